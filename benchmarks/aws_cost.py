@@ -8,12 +8,12 @@ from statistics import mean
 from typing import Any
 
 from benchmarks import prices
-from benchmarks.meter import INDEXES, index_entry, item_bytes
-from benchmarks.metered import Metered
 from benchmarks.prices import GB, MILLION, MINUTES_A_MONTH
 from benchmarks.rows import Row
-from tockwork.aws.items import Attributes
-from tockwork.instants import DAY, from_iso
+from testbed.meter import INDEXES, index_entry, item_bytes
+from testbed.metered import Metered
+from tockwork.backends.aws.items import Attributes
+from tockwork.schedule.instants import DAY, from_iso
 
 JOBS = 10_000
 MINUTES = 20

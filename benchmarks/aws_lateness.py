@@ -22,9 +22,9 @@ from urllib.parse import unquote
 
 from benchmarks.harness import percentile, seconds
 from benchmarks.rows import Row
-from tests.stack.emulator import Emulator, running_emulator
-from tests.stack.harness import Stack
-from tockwork.instants import SECOND, to_iso
+from testbed.emulator import Emulator, running_emulator
+from testbed.stack import Stack
+from tockwork.schedule.instants import SECOND, to_iso
 
 WARM_UP, MEASURED, GRACE = 15, 185, 10
 """Seconds. Saving a job sends its first 160 seconds of messages, and ticks send the rest."""

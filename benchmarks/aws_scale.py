@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from benchmarks.meter import Usage
-from benchmarks.metered import DEFAULTS, Invocation, Metered
 from benchmarks.prices import seconds_of
 from benchmarks.rows import Row
-from tests.support.home import START
-from tockwork.aws.clients import THREADS
-from tockwork.instants import MINUTE
+from testbed.backend import START
+from testbed.meter import Usage
+from testbed.metered import DEFAULTS, Invocation, Metered
+from tockwork.backends.aws.clients import THREADS
+from tockwork.schedule.instants import MINUTE
 
 JOBS = 1_000_000
 BURST = 100_000

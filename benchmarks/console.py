@@ -12,8 +12,8 @@ from playwright.sync_api import Page
 from benchmarks.harness import percentile
 from benchmarks.rows import Row
 from benchmarks.seed import PIPELINE, seed
-from tests.console.browser import chromium, middle, sign_in, tab
-from tests.support.server import Server
+from testbed.browser import chromium, middle, sign_in, tab
+from testbed.server import Server
 
 LOADS = 5
 DRAG_STEPS = 240

@@ -17,13 +17,13 @@ from typing import Any
 from benchmarks.harness import TASKS, apply, python, seconds, serving
 from benchmarks.pipelines import NOTHING, add_reminders
 from benchmarks.rows import Row
-from tests.support.server import Server, eventually
+from testbed.server import Server, eventually
+from tockwork.backends import wall_clock
+from tockwork.backends.local.store import SqliteStore
+from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.backends.memory.backend import MemoryBlobs
 from tockwork.engine.core import Engine
 from tockwork.errors import Conflict
-from tockwork.local.agenda import Agenda
-from tockwork.local.store import SqliteStore
-from tockwork.local.virtual import MemoryBlobs
-from tockwork.wall_clock import wall_clock
 
 MORE_TASKS = """
 def records(ctx):
@@ -171,7 +171,7 @@ def queued_page(count: int) -> float:
     with serving({"remind": NOTHING, "other": NOTHING}) as server:
         server.stop()
         store = SqliteStore(server.state / "tockwork.db")
-        add_reminders(Engine(store, MemoryBlobs(), Agenda(), wall_clock), count)
+        add_reminders(Engine(store, MemoryBlobs(), TimerQueue(), wall_clock), count)
         store.close()
         client = server.start().client
 

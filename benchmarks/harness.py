@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from tests.support.server import Server
+from testbed.server import Server
 
 ROUNDS = 3
 """Ours and the peer's take turns, and the medians are compared."""

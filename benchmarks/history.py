@@ -10,7 +10,7 @@ from statistics import median
 from benchmarks.rows import Row
 from benchmarks.seed import seed
 from benchmarks.start_up import TOCKWORK, milliseconds
-from tests.support.server import Server
+from testbed.server import Server
 from tockwork.client import Client
 
 JOBS = 100

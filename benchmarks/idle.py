@@ -9,7 +9,7 @@ import psutil
 
 from benchmarks.harness import apply, percentile, python, serving
 from benchmarks.rows import Row
-from tests.support.server import Server
+from testbed.server import Server
 
 STAMP = """
 import time
@@ -31,20 +31,20 @@ def idle_jobs(count: int) -> dict[str, Any]:
     }
 
 
-def family(server: Server) -> list[psutil.Process]:
+def process_tree(server: Server) -> list[psutil.Process]:
     parent = psutil.Process(server.process.pid)
     return [parent, *parent.children(recursive=True)]
 
 
 def cpu_seconds(server: Server) -> float:
-    return sum(sum(process.cpu_times()[:4]) for process in family(server))
+    return sum(sum(process.cpu_times()[:4]) for process in process_tree(server))
 
 
 def rows() -> Iterator[Row]:
     with serving(idle_jobs(10_000)) as server:
         server.finish("job-0")
         time.sleep(20)
-        memory = sum(process.memory_full_info().pss for process in family(server))
+        memory = sum(process.memory_full_info().pss for process in process_tree(server))
         yield Row(
             "Memory of all processes (PSS), 10,000 jobs, idle",
             memory / 1e6,

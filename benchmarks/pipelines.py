@@ -6,15 +6,15 @@ from statistics import median
 
 from benchmarks.harness import ROUNDS, finished, python, seconds, serving
 from benchmarks.rows import Row
-from tests.support.home import Home
-from tests.support.server import Server
-from tockwork.engine import control, tick
+from testbed.backend import Backend
+from testbed.server import Server
+from tockwork.backends import wall_clock
+from tockwork.backends.local.store import SqliteStore
+from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.backends.memory.backend import MemoryBlobs
+from tockwork.engine.commands import control, tick
 from tockwork.engine.core import Engine
-from tockwork.instants import DAY, HOUR
-from tockwork.local.agenda import Agenda
-from tockwork.local.store import SqliteStore
-from tockwork.local.virtual import MemoryBlobs
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import DAY, HOUR
 
 NOTHING = {"action": python("nothing")}
 
@@ -31,7 +31,7 @@ def fan_out(count: int) -> float:
         return span(server, count, "item", seconds(server.finish("list", count)["finishedAt"]))
 
 
-def line(count: int) -> float:
+def wait_queue(count: int) -> float:
     with serving({"gated": NOTHING | {"overlap": "queue"}, "warm": NOTHING}) as server:
         server.finish("warm")
         server.client.pause("gated")
@@ -55,7 +55,7 @@ def among_reminders(count: int) -> float:
     with serving({"remind": NOTHING}) as server:
         server.stop()
         store = SqliteStore(server.state / "tockwork.db")
-        add_reminders(Engine(store, MemoryBlobs(), Agenda(), wall_clock), count)
+        add_reminders(Engine(store, MemoryBlobs(), TimerQueue(), wall_clock), count)
         store.close()
         server.start().finish("remind")
         began = time.time()
@@ -66,13 +66,13 @@ def among_reminders(count: int) -> float:
 
 def idle_tick_reads(count: int) -> int:
     """Queries and rows, counted where the store meets SQLite."""
-    home = Home()
-    home.apply({"remind": {}})
-    add_reminders(home.engine, count)
-    home.now += HOUR
-    query, reads = home.store._rows, []
-    home.store._rows = lambda *asked: reads.append(query(*asked)) or reads[-1]
-    tick.tick(home.engine)
+    backend = Backend()
+    backend.apply({"remind": {}})
+    add_reminders(backend.engine, count)
+    backend.now += HOUR
+    query, reads = backend.store._rows, []
+    backend.store._rows = lambda *asked: reads.append(query(*asked)) or reads[-1]
+    tick.tick(backend.engine)
     return sum(1 + len(rows) for rows in reads)
 
 
@@ -92,7 +92,7 @@ def growth(measure: str, per_run: Callable[[int], float], count: int, rounds: in
 def rows() -> Iterator[Row]:
     yield growth("`forEach` of 1,000 items", fan_out, 1000)
     yield growth("`forEach` of 10,000 items", fan_out, 10_000)
-    yield growth("1,000 runs queued behind one gate", line, 1000)
+    yield growth("1,000 runs queued behind one gate", wait_queue, 1000)
     yield growth("200,000 waiting reminders", among_reminders, 200_000, rounds=1)
     many, none = idle_tick_reads(200_000), idle_tick_reads(0)
     yield Row(

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from benchmarks.meter import Usage
-from benchmarks.metered import DEFAULTS, TEMPLATE, Invocation
+from testbed.meter import Usage
+from testbed.metered import DEFAULTS, TEMPLATE, Invocation
 from tockwork.limits import KB, MB
 
 MILLION = 1_000_000

@@ -8,16 +8,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tockwork.engine import catalog, ids, views
+from tockwork.backends.local.files import FileBlobs
+from tockwork.backends.local.state import StateFolder
+from tockwork.backends.local.store import SqliteStore
+from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.engine import ids
+from tockwork.engine.changes import Change
+from tockwork.engine.commands import catalog
 from tockwork.engine.core import Engine
-from tockwork.engine.ports import Change
+from tockwork.engine.queries import job_views
 from tockwork.engine.records import Health, Job, Run
-from tockwork.instants import DAY, HOUR, MINUTE
 from tockwork.jobs.compile import compile_job
-from tockwork.local.agenda import Agenda
-from tockwork.local.files import FileBlobs
-from tockwork.local.state import StateFolder
-from tockwork.local.store import SqliteStore
+from tockwork.schedule.instants import DAY, HOUR, MINUTE
 
 PIPELINE = 200
 """So many of the jobs, `stage-000` and on, form one graph. The others are `job-00000` and on."""
@@ -31,13 +33,13 @@ def seed(state: Path, *, jobs: int = 10_000, runs: int = 1_000_000) -> None:
     One job in ten runs every hour, and the others every six hours."""
     folder, now, chance = StateFolder(state), int(time.time() * 1000), random.Random(0)
     with folder.locked(), closing(SqliteStore(folder.database)) as store:
-        engine = Engine(store, FileBlobs(folder.blobs), Agenda(), lambda: now)
+        engine = Engine(store, FileBlobs(folder.blobs), TimerQueue(), lambda: now)
         drafts = [
-            compile_job(name, definition, settings={}, folder=None, home="local", now=now)[0]
+            compile_job(name, definition, settings={}, folder=None, backend="local", now=now)[0]
             for name, definition in _definitions(jobs, chance)
         ]
         catalog.apply(engine, drafts)
-        records = _histories(list(views.all_jobs(engine)), runs // jobs, now, chance)
+        records = _histories(list(job_views.all_jobs(engine)), runs // jobs, now, chance)
         while some := list(islice(records, _RUNS_PER_COMMIT)):
             with store.batch():
                 for record in some:
@@ -71,7 +73,7 @@ def _histories(
             run = _run(job, latest - age * period, chance)
             yield run
             if age == 0 and run.status == "failed":
-                yield Health(job=job.name, life=job.life, failures=1)
+                yield Health(job=job.name, incarnation=job.incarnation, failures=1)
 
 
 def _run(job: Job, at: int, chance: random.Random) -> Run:
@@ -79,7 +81,7 @@ def _run(job: Job, at: int, chance: random.Random) -> Run:
     return Run(
         id=ids.run_id(job.name, at, f"{chance.getrandbits(40):010x}"),
         job=job.name,
-        life=job.life,
+        incarnation=job.incarnation,
         status="failed" if has_failed else "succeeded",
         trigger="parent" if job.spec.edges else "schedule",
         scheduled_for=at,

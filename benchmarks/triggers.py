@@ -11,7 +11,7 @@ import uvloop
 
 from benchmarks.harness import finished, percentile, python, serving
 from benchmarks.rows import Row
-from tests.support.server import eventually
+from testbed.server import eventually
 
 CALLS = 10_000
 CALLERS = 32

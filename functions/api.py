@@ -1,3 +1,3 @@
-from tockwork.aws import wiring
+from tockwork.backends.aws import wiring
 
 handler = wiring.api_handler()

@@ -5,4 +5,4 @@ ARCHITECTURE ?= arm64
 
 build-Library:
 	PATH="$(CHECKOUT)/.venv/bin:$$PATH" PYTHONPATH="$(CHECKOUT)/src" \
-	  python3 -m tockwork.aws.deploy.build "$(ARTIFACTS_DIR)" $(ARCHITECTURE)
+	  python3 -m tockwork.backends.aws.deploy.build "$(ARTIFACTS_DIR)" $(ARCHITECTURE)

@@ -12,8 +12,8 @@ import click
 from promises import Promises
 
 from tockwork import Client
-from tockwork.aws.account import Stack, explained
-from tockwork.aws.deploy import stack as stacks
+from tockwork.backends.aws.account import Stack, explained
+from tockwork.backends.aws.deploy import stack as stacks
 from tockwork.errors import Conflict, NotFound, TockworkError
 from tockwork.jobs.project import load_project
 
@@ -56,7 +56,7 @@ def main(minutes: float, yes: bool) -> None:
 
 
 def deploy(name: str) -> None:
-    project = load_project([PROJECT], now=time.time_ns() // 1_000_000, stack=name, home="aws")
+    project = load_project([PROJECT], now=time.time_ns() // 1_000_000, stack=name, backend="aws")
     for warning in stacks.deploy(name, project, report=note).warnings:
         note(warning)
     Client(stack=name).apply_project(project, deploying=True)

@@ -12,13 +12,13 @@ import msgspec
 import urllib3
 
 from tockwork import Client
-from tockwork.api.shapes import Run
-from tockwork.aws.account import Stack
-from tockwork.aws.transport import StackTransport
-from tockwork.engine.ports import Hint
+from tockwork.api.schemas import Run
+from tockwork.backends.aws.account import Stack
+from tockwork.backends.aws.transport import StackTransport
+from tockwork.engine.changes import Hint
 from tockwork.engine.records import run_key
-from tockwork.instants import SECOND, from_iso
 from tockwork.limits import MB
+from tockwork.schedule.instants import SECOND, from_iso
 
 T = TypeVar("T")
 

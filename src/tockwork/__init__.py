@@ -28,14 +28,14 @@ __all__ = [
 
 if TYPE_CHECKING:
     from tockwork.client import Client
-    from tockwork.clock.preview import next_times
-    from tockwork.runner.context import Context
+    from tockwork.schedule.preview import next_times
+    from tockwork.worker.context import Context
 else:
     # Every command and every Lambda function imports this package, and few need these.
     _LOADED_ON_USE = {
         "Client": "tockwork.client",
-        "Context": "tockwork.runner.context",
-        "next_times": "tockwork.clock.preview",
+        "Context": "tockwork.worker.context",
+        "next_times": "tockwork.schedule.preview",
     }
 
     def __getattr__(name: str) -> object:

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from tockwork.instants import from_datetime
-from tockwork.runner.context import Context, encode_output
+from tockwork.schedule.instants import from_datetime
+from tockwork.worker.context import Context, encode_output
 
 __all__ = ["Context", "call", "make_context"]
 

@@ -8,10 +8,10 @@ import msgspec
 from pydantic import TypeAdapter
 
 from tockwork import actions
+from tockwork.actions.attempt import Attempt
 from tockwork.actions.step import Step
 from tockwork.expressions import Scope, check_template
-from tockwork.runner.commands import run_here
-from tockwork.work import Attempt
+from tockwork.worker.process.supervisor import run_here
 
 HOSTILE = [
     "$(touch pwned)",

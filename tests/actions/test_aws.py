@@ -8,8 +8,9 @@ from moto import mock_aws
 
 from tests.actions.harness import HOSTILE, run, save
 from tests.net.server import reply
-from tockwork import aws_clients, limits
+from tockwork import limits
 from tockwork.actions.step import ActionFailed
+from tockwork.net import aws_clients
 
 ROLE = "arn:aws:iam::210987654321:role/reports"
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.actions.harness import HOSTILE, Run, run
 from tests.net.server import raw, reply, silence
-from tockwork import aws_clients
 from tockwork.actions.step import ActionFailed
+from tockwork.net import aws_clients
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from testbed.server import eventually
 from tests.actions.harness import Run, run, save
-from tests.support.server import eventually
 from tockwork.actions.step import ActionFailed
 
 

@@ -3,23 +3,23 @@
 import json
 from urllib.parse import urlencode
 
-from tests.support.home import Home as VirtualHome
+from testbed.backend import Backend as MemoryBackend
 from tockwork.api.app import Api
-from tockwork.api.home import Home
+from tockwork.api.backend import Backend
 from tockwork.api.messages import JSON, Request
-from tockwork.work import Polled
+from tockwork.triggers.watching import Polled
 
 ACTION = {"kind": "value", "value": 1}
 
 
 class Caller:
     def __init__(self, stack=None):
-        self.world = VirtualHome()
+        self.world = MemoryBackend()
         self.sent = []
         self.unreachable = set()
         self.polled = Polled([], {})
         self.signals = []
-        self.home = Home(
+        self.backend = Backend(
             engine=self.world.engine,
             secrets=self.world.secrets,
             url=lambda: "https://hooks.example/",
@@ -29,7 +29,7 @@ class Caller:
             folder="/code",
             stack=stack,
         )
-        self.answer = Api(self.home).answer
+        self.answer = Api(self.backend).answer
 
     def raw(self, method, target, body=b"", headers=None, **query):
         path, _, written = target.partition("?")

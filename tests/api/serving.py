@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 from typing import NamedTuple
 
 from tockwork.api.site import Site
-from tockwork.local.server import hosting, listen
+from tockwork.backends.local.server import hosting, listen
 
 TOKEN = "the-token"
 BEARER = {"authorization": f"Bearer {TOKEN}"}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.api.caller import ACTION, Caller
 from tockwork.api.applying import apply_served
-from tockwork.engine import views
+from tockwork.engine.queries import installation, job_views
 from tockwork.errors import InvalidJobs
 from tockwork.jobs.project import load_project
 from tockwork.jobs.starter import EXAMPLE
@@ -23,7 +23,7 @@ def serve(api, path, text):
         [path],
         now=engine.now(),
         applied_by="serve",
-        installed_settings=views.settings(engine),
+        installed_settings=installation.settings(engine),
         check_graph=False,
     )
     return changes(apply_served(engine, project, [path.parent]))
@@ -135,7 +135,7 @@ def test_on_aws_a_long_apply_is_finished_by_repeating_it():
     jobs = {f"new-{number}": DAILY for number in range(200)}
     left = [apply(api, jobs, settings={"timezone": "Asia/Tokyo"})["remaining"] for _ in range(3)]
     assert left[0] > left[1] > left[2] == 0
-    zones = [job.spec.timetable.zone for job in views.all_jobs(api.world.engine)]
+    zones = [job.spec.timetable.zone for job in job_views.all_jobs(api.world.engine)]
     assert zones == ["Asia/Tokyo"] * 450
     assert api.get("/v1/settings") == {"timezone": "Asia/Tokyo"}
 

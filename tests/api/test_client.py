@@ -10,11 +10,11 @@ import tockwork
 from tests.api.caller import ACTION, Caller
 from tests.api.serving import Served, serving
 from tockwork import Client, limits
+from tockwork.actions.attempt import Finished
 from tockwork.api.messages import TEXT, Request, Response
-from tockwork.aws import transport
-from tockwork.aws.deploy import bundle
-from tockwork.local.server import listen
-from tockwork.work import Finished
+from tockwork.backends.aws import transport
+from tockwork.backends.aws.deploy import bundle
+from tockwork.backends.local.server import listen
 
 JOBS = "jobs:\n  a:\n    action: {kind: value, value: 1}\n"
 

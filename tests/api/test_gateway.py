@@ -4,9 +4,9 @@ import sys
 from base64 import b64decode, b64encode
 
 from tockwork import limits
+from tockwork.actions.attempt import Finished
 from tockwork.api import gateway
 from tockwork.api.messages import TEXT, Request, Response
-from tockwork.work import Finished
 
 LAMBDA_LIMIT = 6 * 2**20
 

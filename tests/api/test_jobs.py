@@ -3,9 +3,9 @@ import json
 
 import pytest
 
+from testbed.rivals import before_next_commit
 from tests.api.caller import ACTION
-from tests.support.rivals import before_next_commit
-from tockwork.work import Finished
+from tockwork.actions.attempt import Finished
 
 YAML = {"content-type": "application/yaml"}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.api.caller import Caller
-from tests.aws.account import mock_account
+from tests.backends.aws.account import mock_account
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,9 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.api.caller import Caller
 from tests.api.serving import BEARER, serving
+from tockwork.actions.attempt import Finished
 from tockwork.api.routes import ROUTES
-from tockwork.work import Event, Finished, Polled
+from tockwork.triggers.watching import Event, Polled
 
 CHECKS = [
     not_a_server_error,

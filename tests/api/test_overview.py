@@ -2,40 +2,41 @@ from collections import Counter
 
 import pytest
 
+from tockwork.actions.attempt import Finished
 from tockwork.api import overview
-from tockwork.engine import deliveries, timeline
+from tockwork.engine.commands import deliveries
+from tockwork.engine.queries import timeline
 from tockwork.engine.records import Notice
-from tockwork.instants import MINUTE, from_iso
-from tockwork.work import Finished
+from tockwork.schedule.instants import MINUTE, from_iso
 
 
-def unwell(api):
+def unhealthy(api):
     status = api.get("/v1/status")
     assert status["well"] == (not status["reasons"])
     return [signal["name"] for signal in status["signals"] if not signal["well"]]
 
 
-def test_a_scheduler_that_stops_is_unwell(api):
-    assert unwell(api) == ["tick"]
+def test_a_scheduler_that_stops_is_unhealthy(api):
+    assert unhealthy(api) == ["tick"]
     api.world.wait()
-    assert unwell(api) == []
+    assert unhealthy(api) == []
     api.save("a")
     api("POST", "/v1/jobs/a/runs")
     api.world.now += 10 * MINUTE
-    assert unwell(api) == ["tick", "backlog"]
+    assert unhealthy(api) == ["tick", "backlog"]
     assert "10m ago" in api.get("/v1/status")["reasons"][0]
     api.world.wait()
     api.signals.append({"name": "deadLetters", "well": False, "message": "3 dead letters."})
-    assert unwell(api) == ["deadLetters"]
+    assert unhealthy(api) == ["deadLetters"]
 
 
-def test_a_failing_job_is_listed_but_only_an_unsent_notice_is_unwell(api):
+def test_a_failing_job_is_listed_but_only_an_unsent_notice_is_unhealthy(api):
     world = api.world
     api.save("a")
     world.outcomes["a"] = Finished("failed")
     api("POST", "/v1/jobs/a/runs")
     world.wait()
-    assert (unwell(api), api.get("/v1/status")["troubledJobs"]) == ([], {"a": ["failing"]})
+    assert (unhealthy(api), api.get("/v1/status")["troubledJobs"]) == ([], {"a": ["failing"]})
 
     perform = world.work
     world.work = lambda work: (
@@ -44,7 +45,7 @@ def test_a_failing_job_is_listed_but_only_an_unsent_notice_is_unwell(api):
     api.save("a", notify="ops@example.com")
     api("POST", "/v1/jobs/a/runs")
     world.wait()
-    assert unwell(api) == ["notices"]
+    assert unhealthy(api) == ["notices"]
     assert api.get("/v1/jobs/a")["unsentNotices"][0]["error"] == "no route"
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tockwork.work import Finished
+from tockwork.actions.attempt import Finished
 
 
 def test_a_run_as_json(api):

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from click.testing import CliRunner
 
-from tests.support.server import Server, eventually
+from testbed.server import Server, eventually
 from tockwork import Client
 from tockwork.cli.main import tockwork
 

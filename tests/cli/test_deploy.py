@@ -4,9 +4,9 @@ the jobs; tests/stack deploys for real."""
 import pytest
 
 from tests.cli.support import VALUE, cli, cli_json, on_terminal, write_jobs
-from tockwork.aws.deploy import bundle, stack
-from tockwork.aws.deploy.changes import Change
-from tockwork.connection import LocalConnection
+from tockwork.backends.aws.deploy import bundle, stack
+from tockwork.backends.aws.deploy.changes import Change
+from tockwork.client.connection import LocalConnection
 
 OUTPUTS = {"ApiUrl": "https://api.example", "TableName": "table"}
 

@@ -53,12 +53,12 @@ def test_a_failing_job_stands_out_but_the_scheduler_is_well(server):
     assert "broken: failing" in status
 
 
-def test_status_exits_1_when_unwell(server, monkeypatch):
+def test_status_exits_1_when_unhealthy(server, monkeypatch):
     signal = {"name": "tick", "well": False, "message": "The scheduler has stopped."}
-    unwell = {**server.client.status(), "well": False, "signals": [signal]}
-    monkeypatch.setattr("tockwork.client.Client.status", lambda client: unwell)
+    unhealthy = {**server.client.status(), "well": False, "signals": [signal]}
+    monkeypatch.setattr("tockwork.client.Client.status", lambda client: unhealthy)
     assert "BAD  The scheduler has stopped." in server.cli("status", exits=1).stdout
-    assert server.json("status", exits=1) == unwell
+    assert server.json("status", exits=1) == unhealthy
 
 
 def test_status_of_a_server_that_is_not_running(tmp_path):

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from testbed.server import eventually
 from tests.cli.support import shell
-from tests.support.server import eventually
 from tockwork.cli import times
 from tockwork.cli.commands.history import unprinted
 from tockwork.cli.outlet import Outlet
 from tockwork.cli.table import Column, length, table
 from tockwork.cli.terminal import render, visible
-from tockwork.instants import DAY, HOUR, MINUTE, SECOND, from_iso
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND, from_iso
 
 COLUMNS = [Column("ID"), Column("ABOUT", least=8), Column("N", spare=1), Column("WHY", below=True)]
 ROWS = [

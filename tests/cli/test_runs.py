@@ -7,10 +7,10 @@ from functools import partial
 
 import pytest
 
+from testbed.server import eventually
 from tests.cli.support import COMMAND, ECHO, on_terminal, shell
-from tests.support.server import eventually
-from tockwork.instants import HOUR, from_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.backends import wall_clock
+from tockwork.schedule.instants import HOUR, from_iso
 
 UNTIL_TOLD = "echo first >&2; until [ -e {0} ]; do sleep 0.05; done; echo second >&2"
 
@@ -199,11 +199,11 @@ def test_ctrl_c_leaves_the_run_going_without_a_traceback(server, tmp_path):
     command = [*COMMAND, "run", "patient", "--wait", "--state", server.state]
     # Tests that were started in the background inherit an ignored SIGINT.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as waiter:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as entry:
         [run] = eventually(lambda: list(server.client.runs("patient", status="running")))
-        waiter.send_signal(signal.SIGINT)
-        assert "Traceback" not in waiter.stderr.read()
-    assert waiter.returncode == 1
+        entry.send_signal(signal.SIGINT)
+        assert "Traceback" not in entry.stderr.read()
+    assert entry.returncode == 1
     (tmp_path / "go").touch()
     assert server.client.wait(run["id"], timeout=60)["status"] == "succeeded"
 

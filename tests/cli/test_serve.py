@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
+from testbed.server import eventually
 from tests.cli.support import COMMAND, VALUE, Served, shell, write_jobs
-from tests.support.server import eventually
 
 
 def test_it_prints_the_link_the_jobs_the_runs_and_the_edits(tmp_path):

@@ -2,8 +2,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.console.browser import chromium, sign_in, tab
-from tests.support.server import Server
+from testbed.browser import chromium, sign_in, tab
+from testbed.server import Server
 from tockwork.errors import TockworkError
 
 

@@ -3,8 +3,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.browser import button, card, field, sign_in
-from tests.support.server import Server
+from testbed.browser import button, card, field, sign_in
+from testbed.server import Server
 
 ACTION = {"kind": "value", "value": 1}
 

@@ -4,8 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.console.browser import PHONE, button, card, field, sign_in, tab
-from tests.support.server import Server, eventually
+from testbed.browser import PHONE, button, card, field, sign_in, tab
+from testbed.server import Server, eventually
 
 MARKUP = '<img id="planted" src="x" onerror="planted=1"><script>planted=1</script>'
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.browser import PHONE, button, drag, field, middle, sign_in, tab
+from testbed.browser import PHONE, button, drag, field, middle, sign_in, tab
 
 SWITCH = {"kind": "switch", "cases": [{"when": "true", "branch": "big"}], "default": "small"}
 

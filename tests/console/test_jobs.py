@@ -5,8 +5,8 @@ import re
 import urllib3
 from playwright.sync_api import expect
 
-from tests.console.browser import button, card, field
-from tests.support.server import eventually
+from testbed.browser import button, card, field
+from testbed.server import eventually
 
 FAIL = {"kind": "shell", "command": "echo no route >&2; exit 3"}
 

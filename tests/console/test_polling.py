@@ -3,10 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
+from testbed.browser import button, sign_in
 from tests.api.caller import Caller
 from tests.api.serving import TOKEN, serving
-from tests.console.browser import button, sign_in
-from tockwork.api.shapes import Signal
+from tockwork.api.schemas import Signal
 
 JOBS = 1500
 ROUNDS = 3
@@ -127,7 +127,7 @@ def test_a_hidden_tab_stops_polling_and_catches_up_when_shown(page, visit, path)
     assert "v1/status" in caught_up and len(caught_up) > 1
 
 
-def test_an_unwell_scheduler_is_in_sight_with_its_reason(page, visit, api, monkeypatch):
+def test_an_unhealthy_scheduler_is_in_sight_with_its_reason(page, visit, api, monkeypatch):
     expect(button(page, "Scheduler healthy")).to_be_visible()
     dead = Signal(name="deadLetters", well=False, message="3 messages are dead.")
     monkeypatch.setattr(api, "signals", [dead])

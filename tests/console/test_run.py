@@ -2,8 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.console.browser import button, card, field
-from tests.support.server import eventually
+from testbed.browser import button, card, field
+from testbed.server import eventually
 
 
 def shell(command, **keys):
@@ -15,15 +15,15 @@ def status(page):
 
 
 def test_running_a_job_and_reading_its_log_as_it_grows(page, visit, save, tmp_path):
-    gate = tmp_path / "go"
-    wait = f"until [ -e {gate} ]; do sleep 0.05; done"
+    semaphore = tmp_path / "go"
+    wait = f"until [ -e {semaphore} ]; do sleep 0.05; done"
     save("slow", action=shell(f"printf '\\033[32mbegun\\033[0m\\n' >&2; {wait}; echo ended >&2"))
     visit("/jobs/slow")
     button(page, "Run now").click()
     page.get_by_role("link", name="View run").click()
     expect(page.get_by_role("log")).to_have_text("begun")
     expect(status(page)).to_have_text("Running")
-    gate.touch()
+    semaphore.touch()
     expect(status(page)).to_have_text("Succeeded")
     expect(page.get_by_role("log")).to_have_text("begun ended")
 

@@ -5,10 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from testbed.browser import field, sign_in
 from tests.api.caller import Caller
 from tests.api.serving import TOKEN, serving
-from tests.console.browser import field, sign_in
-from tockwork.work import Finished
+from tockwork.actions.attempt import Finished
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-from tests.support.home import START
-from tests.support.server import Server
+from testbed.backend import START
+from testbed.server import Server
 from tockwork.cli.main import tockwork
 from tockwork.jobs.project import load_project
 

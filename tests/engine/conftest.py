@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.home import Home
+from testbed.backend import Backend
 
 
 @pytest.fixture
-def home():
-    return Home()
+def backend():
+    return Backend()

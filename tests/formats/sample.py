@@ -9,13 +9,14 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from tests.aws.account import TABLE, mock_account
-from tests.support.home import START, Home
-from tockwork.engine import catalog, control, deliveries, events, watching
-from tockwork.engine.ports import Change
+from testbed.backend import START, Backend
+from tests.backends.aws.account import TABLE, mock_account
+from tockwork.actions.attempt import Finished, Suspended
+from tockwork.engine.changes import Change
+from tockwork.engine.commands import catalog, control, deliveries, events, watching
 from tockwork.engine.records import FORMAT, Notice
-from tockwork.instants import HOUR
-from tockwork.work import Event, Finished, Polled, Suspended
+from tockwork.schedule.instants import HOUR
+from tockwork.triggers.watching import Event, Polled
 
 JOBS = """
 hourly:
@@ -36,13 +37,13 @@ paused: {schedule: '@daily'}
 
 
 def lived_in():
-    home = Home()
-    engine, perform = home.engine, home.work
-    home.work = lambda work: (
+    backend = Backend()
+    engine, perform = backend.engine, backend.work
+    backend.work = lambda work: (
         deliveries.finish(engine, work, "refused") if isinstance(work, Notice) else perform(work)
     )
-    home.on_poll = lambda poll: watching.finish(engine, poll, Polled([], {"a.csv": 1}))
-    home.outcomes = {
+    backend.on_poll = lambda poll: watching.finish(engine, poll, Polled([], {"a.csv": 1}))
+    backend.outcomes = {
         "hourly": Finished(
             "succeeded", json.dumps({"rows": [1, 2], "pad": "x" * 5000}), log="ok\n"
         ),
@@ -51,33 +52,33 @@ def lived_in():
         "waits": Suspended(HOUR, '{"index":0}', repeatable=True),
     }
     catalog.save_settings(engine, {"timezone": "UTC"})
-    home.apply(JOBS)
-    home.now += 3 * HOUR + HOUR // 2
+    backend.apply(JOBS)
+    backend.now += 3 * HOUR + HOUR // 2
     catalog.set_paused(engine, "paused", True)
     control.backfill(engine, "paused", START - 72 * HOUR, START, every_slot=False, dry_run=False)
     control.run_at(engine, "handler", START + 48 * HOUR, {"guest": "é"}, "key")
     control.run_now(engine, "broken")
     control.run_now(engine, "waits")
     events.receive(engine, engine.job("hook"), Event("delivery", {"ok": False}))
-    home.wait("2m")
+    backend.wait("2m")
     for _ in range(101):
         control.run_at(engine, "paused", 0)
-    home.wait()
+    backend.wait()
     catalog.set_paused(engine, "paused", False)
-    return home
+    return backend
 
 
 def write(folder):
-    home = lived_in()
+    backend = lived_in()
     folder.mkdir()
     with closing(sqlite3.connect(folder / "tockwork.db")) as copy:
-        home.store._db.backup(copy)
+        backend.store._db.backup(copy)
         keys = copy.execute("SELECT pk, sk FROM items ORDER BY pk, sk").fetchall()
-    blobs = {name: content.decode() for name, content in home.engine.blobs.contents.items()}
+    blobs = {name: content.decode() for name, content in backend.engine.blobs.contents.items()}
     (folder / "blobs.json").write_text(json.dumps(blobs, indent=0) + "\n")
     with mock_account() as account:
         store = account.store()
-        for item in home.store.get_many(keys):
+        for item in backend.store.get_many(keys):
             item.version = 0
             store.commit(Change(item))
         items = account.dynamodb.scan(TableName=TABLE)["Items"]

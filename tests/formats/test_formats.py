@@ -9,15 +9,15 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from tests.aws.account import TABLE, mock_account
-from tests.support.home import START, Home
-from tockwork.aws.items import from_attributes, key_of, to_attributes
-from tockwork.engine import dispatch, tick
+from testbed.backend import START, Backend
+from tests.backends.aws.account import TABLE, mock_account
+from tockwork.actions.attempt import Finished
+from tockwork.backends.aws.items import from_attributes, key_of, to_attributes
+from tockwork.backends.local.store import SqliteStore
+from tockwork.engine.commands import recovery, tick
 from tockwork.engine.records import FORMAT
 from tockwork.errors import TockworkError
-from tockwork.instants import DAY
-from tockwork.local.store import SqliteStore
-from tockwork.work import Finished
+from tockwork.schedule.instants import DAY
 
 SAMPLE = Path(__file__).with_name("format-1")
 KINDS = "cursor gate health job join notice receipt run series settings sweep tick waiter watch"
@@ -57,32 +57,32 @@ def test_every_item_of_the_dump_opens_whole():
 
 @pytest.mark.parametrize("where", ["local", "aws"])
 def test_its_unfinished_work_is_finished(database, where):
-    home = Home(START + 2 * DAY)
+    backend = Backend(START + 2 * DAY)
     for name, text in json.loads((SAMPLE / "blobs.json").read_text()).items():
-        home.engine.blobs.put(name, text.encode())
-    home.outcomes["hourly"] = Finished("succeeded", '{"rows": []}')
+        backend.engine.blobs.put(name, text.encode())
+    backend.outcomes["hourly"] = Finished("succeeded", '{"rows": []}')
     with mock_account() as account:
         if where == "aws":
             for item in dump():
                 account.dynamodb.put_item(TableName=TABLE, Item=item)
-        home.store = home.engine.store = (
+        backend.store = backend.engine.store = (
             account.store() if where == "aws" else SqliteStore(Path(database))
         )
-        dispatch.recover(home.engine)
-        tick.tick(home.engine, afresh=True)
-        home.wait("11s")
+        recovery.recover(backend.engine)
+        tick.tick(backend.engine, afresh=True)
+        backend.wait("11s")
         stored = [key_of(item) for item in dump() if item["kind"]["S"] == "run"]
-        assert {run.status for run in home.store.get_many(stored)} == {
+        assert {run.status for run in backend.store.get_many(stored)} == {
             "succeeded",
             "failed",
             "skipped",
             "interrupted",
         }
-    started = {attempt.job: attempt for attempt in home.started}
+    started = {attempt.job: attempt for attempt in backend.started}
     assert started.keys() == {"hourly", "child", "handler", "waits", "paused"}
     assert json.loads(started["handler"].data["input"]) == {"guest": "é"}
     assert json.loads(started["child"].data["parent"])["pad"] == "x" * 5000
-    assert "ops@example.com" in {notice.to for notice in home.sent}
+    assert "ops@example.com" in {notice.to for notice in backend.sent}
 
 
 def test_a_newer_database_is_refused_untouched(database):

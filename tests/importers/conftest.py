@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from tockwork.clock.preview import coming_starts
+from tockwork.actions.attempt import Attempt
 from tockwork.importers import convert
-from tockwork.instants import from_iso, to_iso
 from tockwork.jobs.project import load_project
-from tockwork.runner import Runner
-from tockwork.work import Attempt
+from tockwork.schedule.instants import from_iso, to_iso
+from tockwork.schedule.preview import coming_starts
+from tockwork.worker.executor import Executor
 
 NOW = from_iso("2029-01-01T00:00Z")
 
@@ -58,11 +58,11 @@ class Moved:
         )
 
         async def execute():
-            runner = Runner({}, save_log=lambda *_: None, guard_commands=False)
+            executor = Executor({}, save_log=lambda *_: None, guard_commands=False)
             try:
-                return await runner.execute(attempt)
+                return await executor.execute(attempt)
             finally:
-                await runner.close()
+                await executor.close()
 
         return asyncio.run(execute())
 

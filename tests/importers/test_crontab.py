@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tockwork import TockworkError
-from tockwork.instants import MINUTE
+from tockwork.schedule.instants import MINUTE
 
 CRONTAB = """\
 # The bakery's jobs

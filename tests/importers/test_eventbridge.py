@@ -6,7 +6,7 @@ from botocore.validate import validate_parameters
 
 from tockwork import TockworkError
 from tockwork.expressions import Scope, render, run_facts
-from tockwork.instants import HOUR, from_iso
+from tockwork.schedule.instants import HOUR, from_iso
 
 PLACE = "eu-north-1:123456789012"
 FUNCTION = f"arn:aws:lambda:{PLACE}:function:bake"

@@ -3,18 +3,20 @@
 import pytest
 
 from tockwork.errors import InvalidJobs
-from tockwork.instants import from_iso
 from tockwork.jobs.compile import compile_job
 from tockwork.jobs.project import load_project
+from tockwork.schedule.instants import from_iso
 
 NOW = from_iso("2027-03-01T12:00:00Z")
 ACTION = {"kind": "value", "value": 1}
 
 
-def compiled(keys, *, name="job", settings=None, home="local"):
+def compiled(keys, *, name="job", settings=None, backend="local"):
     """The draft and warnings of a job that has an action unless `keys` say otherwise."""
     definition = keys if "steps" in keys else {"action": ACTION} | keys
-    return compile_job(name, definition, settings=settings or {}, folder="/app", home=home, now=NOW)
+    return compile_job(
+        name, definition, settings=settings or {}, folder="/app", backend=backend, now=NOW
+    )
 
 
 def spec_of(keys, **options):

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from tests.jobs.building import ACTION, NOW, compiled, refusal, spec_of
 from tockwork import actions, limits, triggers
-from tockwork.clock.preview import coming_starts
 from tockwork.errors import InvalidJobs
-from tockwork.instants import DAY, HOUR, MINUTE, SECOND, to_iso
 from tockwork.jobs import points
 from tockwork.jobs.compile import compile_job, origin_of
 from tockwork.jobs.model import Job, keys_of
 from tockwork.jobs.spec import Notify, Retry, Spec
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND, to_iso
+from tockwork.schedule.preview import coming_starts
 
 CHILD = {"kind": "afterParent", "parent": "a"}
 DAILY = {"kind": "daily", "time": "9:00"}
@@ -310,13 +310,13 @@ def test_bad_names(name):
 
 
 def test_what_only_aws_refuses():
-    assert spec_of({"timeout": "14m"}, home="aws").timeout == 14 * MINUTE
+    assert spec_of({"timeout": "14m"}, backend="aws").timeout == 14 * MINUTE
     for keys, words in [
         ({"timeout": "841s"}, "until"),
         ({"trigger": FOLDER | {"path": "in"}}, "s3"),
     ]:
-        spec_of(keys, home="local")
-        assert words in refusal(compiled, keys, home="aws")[0].message.lower()
+        spec_of(keys, backend="local")
+        assert words in refusal(compiled, keys, backend="aws")[0].message.lower()
 
 
 @pytest.mark.parametrize(
@@ -399,7 +399,9 @@ def test_any_json_is_either_refused_or_gives_a_spec_that_can_be_stored(
     for part in (keys, {"schedule": point}, {"action": action}, {"trigger": trigger}):
         definition = {"action": ACTION} | part
         try:
-            draft, _ = compile_job("a", definition, settings={}, folder=None, home="aws", now=NOW)
+            draft, _ = compile_job(
+                "a", definition, settings={}, folder=None, backend="aws", now=NOW
+            )
         except InvalidJobs as error:
             assert error.problems
         else:

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.jobs.building import ACTION, NOW, refusal, spec_of
-from tockwork.clock.text import parse_text
 from tockwork.errors import ScheduleError
-from tockwork.instants import to_iso
 from tockwork.jobs.preview import preview
 from tockwork.jobs.schedule_text import describe_schedule, read_text, write_text
+from tockwork.schedule.instants import to_iso
+from tockwork.schedule.text import parse_text
 
 TEXT = "# Yöajo\r\nTZ=europe/oslo\r\n  0 2 * * mon-fri   # after the load\r\n\r\n"
 DAILY = {"kind": "daily", "time": "9:00"}

@@ -9,9 +9,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from tests.jobs.building import ACTION, NOW, project
-from tockwork.clock.preview import coming_starts
 from tockwork.errors import Conflict
-from tockwork.instants import SECOND
 from tockwork.jobs import points
 from tockwork.jobs.document import Document
 from tockwork.jobs.job_file import FILE_KEYS
@@ -19,6 +17,8 @@ from tockwork.jobs.model import Job, keys_of
 from tockwork.jobs.schema import job_file_schema
 from tockwork.jobs.settings import Mail, Settings, Vpc, Worker
 from tockwork.jobs.starter import EXAMPLE, write_starter
+from tockwork.schedule.instants import SECOND
+from tockwork.schedule.preview import coming_starts
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = [EXAMPLE, EXAMPLE.with_name("starter"), *sorted((ROOT / "examples").glob("*/"))]
@@ -31,11 +31,11 @@ def schema():
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_a_copy_is_valid_in_both_homes_and_has_the_code_it_calls(folder, tmp_path, schema):
+def test_a_copy_is_valid_in_both_backends_and_has_the_code_it_calls(folder, tmp_path, schema):
     copy = shutil.copytree(folder, tmp_path / "copy")
     schema.validate(Document((copy / "jobs.yaml").read_text()).data)
-    for home in ("local", "aws"):
-        loaded = project(copy, home=home)
+    for backend in ("local", "aws"):
+        loaded = project(copy, backend=backend)
         assert len(loaded.drafts) > 1
         assert loaded.warnings == []
     for step in (step for spec in loaded.specs.values() for step in spec.steps if "call" in step):
@@ -109,4 +109,4 @@ def test_the_references_files_are_valid_for_each_of_their_stacks(write, schema):
     for text in files:
         schema.validate(Document(text).data)
         for stack in project(write(text)).stacks:
-            assert project("jobs.yaml", stack=stack, home="aws").warnings == []
+            assert project("jobs.yaml", stack=stack, backend="aws").warnings == []

@@ -4,17 +4,17 @@ import re
 from pathlib import Path
 
 from tockwork import limits
-from tockwork.api import jobs, messages, outside, refusals, routing, runs
-from tockwork.aws import secrets
-from tockwork.aws.deploy import bundle
-from tockwork.aws.deploy.template import load_template
-from tockwork.clock import cron, durations, moments, text, timetable
+from tockwork.api import errors, integrations, jobs, messages, routing, runs
+from tockwork.backends.aws import secrets
+from tockwork.backends.aws.deploy import bundle
+from tockwork.backends.aws.deploy.template import load_template
+from tockwork.backends.local.loop import MOST_IN_FLIGHT
 from tockwork.expressions import budget, sandbox, syntax
-from tockwork.instants import DAY, MINUTE
 from tockwork.jobs import document, model
 from tockwork.jobs.compile import AWS_TIMEOUT
 from tockwork.limits import KB, MB
-from tockwork.local.loop import MOST_IN_FLIGHT
+from tockwork.schedule import cron, durations, moments, text, timetable
+from tockwork.schedule.instants import DAY, MINUTE
 from tockwork.triggers import feed, folder, hostaway, inbox, service
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -57,11 +57,11 @@ def test_the_table_of_limits():
         [limits.LOG_BYTES, limits.ERROR_CHARACTERS],
         [limits.FOR_EACH_ITEMS, limits.BACKFILL_SLOTS, limits.SIMULATED_RUNS],
         [runs.Key.__metadata__[0].max_length],
-        [outside.SECRET_BYTES, secrets.SECRET_BYTES, longest(outside._SECRET_NAME)],
+        [integrations.SECRET_BYTES, secrets.SECRET_BYTES, longest(integrations._SECRET_NAME)],
         [routing.Route.most_bytes, limits.JOB_FILE_BYTES, messages.LAMBDA_BYTES],
         [limits.HEAD_BYTES],
         [jobs.MOST_JOBS, runs.MOST_RUNS],
-        [refusals.MOST_PROBLEMS],
+        [errors.MOST_PROBLEMS],
         [load_template()["Parameters"]["HookRate"]["Default"]],
         [limits.EVENTS_PER_POLL, service.ANSWER_BYTES],
         [folder.FILES, feed.OCCURRENCES, hostaway.PAGE * hostaway.PAGES, inbox.MESSAGE_BYTES],

@@ -5,52 +5,52 @@ import sys
 
 import pytest
 
-from tests.runner.harness import is_alive
-from tests.support.server import Server, eventually
-from tockwork.engine.ports import Hint
-from tockwork.local.rota import Rota
+from testbed.server import Server, eventually
+from tests.worker.harness import is_alive
+from tockwork.backends.local.fair_queue import FairQueue
+from tockwork.engine.changes import Hint
 
 
 def hint(job, at):
     return Hint(at, (f"runs#{job}", str(at)))
 
 
-def drain(rota, through):
-    return list(iter(lambda: rota.take(through), None))
+def drain(fair_queue, through):
+    return list(iter(lambda: fair_queue.take(through), None))
 
 
 def test_jobs_take_turns_and_each_keeps_its_order():
-    rota, big = Rota(), [hint("big", at) for at in range(1, 5)]
-    rota.send([*big, hint("small", 9), hint("later", 11)])
-    assert rota.take(10) == big[0]
-    rota.send([big[3], hint("stop", 0)])
+    fair_queue, big = FairQueue(), [hint("big", at) for at in range(1, 5)]
+    fair_queue.send([*big, hint("small", 9), hint("later", 11)])
+    assert fair_queue.take(10) == big[0]
+    fair_queue.send([big[3], hint("stop", 0)])
 
-    assert drain(rota, 10) == [hint("stop", 0), hint("small", 9), *big[1:]]
-    assert rota.first() == hint("later", 11)
+    assert drain(fair_queue, 10) == [hint("stop", 0), hint("small", 9), *big[1:]]
+    assert fair_queue.first() == hint("later", 11)
 
 
 def test_what_needs_a_full_folder_is_set_aside_until_there_is_room():
-    rota, full = Rota(), {"/code"}
-    rota.full_folders = lambda: full
-    rota.folders_needed = lambda hint: ["/code"] if "python" in hint.key[0] else []
+    fair_queue, full = FairQueue(), {"/code"}
+    fair_queue.full_folders = lambda: full
+    fair_queue.folders_needed = lambda hint: ["/code"] if "python" in hint.key[0] else []
     waiting = [hint("python-a", 1), hint("python-b", 2), hint("python-a", 3)]
-    rota.send([*waiting, hint("http", 4)])
+    fair_queue.send([*waiting, hint("http", 4)])
 
-    assert drain(rota, 10) == [hint("http", 4)]
-    assert rota.first() is None
+    assert drain(fair_queue, 10) == [hint("http", 4)]
+    assert fair_queue.first() is None
     full.clear()
-    assert rota.first() == waiting[0]
-    assert sorted(drain(rota, 10)) == waiting
+    assert fair_queue.first() == waiting[0]
+    assert sorted(drain(fair_queue, 10)) == waiting
 
 
 def test_after_the_clock_is_set_back_nothing_is_taken_early_or_lost():
-    rota = Rota()
-    rota.send([hint("a", 100), hint("a", 101)])
-    assert rota.take(200) == hint("a", 100)
-    rota.send([hint("a", 40)])
+    fair_queue = FairQueue()
+    fair_queue.send([hint("a", 100), hint("a", 101)])
+    assert fair_queue.take(200) == hint("a", 100)
+    fair_queue.send([hint("a", 40)])
 
-    assert drain(rota, 50) == [hint("a", 40)]
-    assert drain(rota, 200) == [hint("a", 101)]
+    assert drain(fair_queue, 50) == [hint("a", 40)]
+    assert drain(fair_queue, 200) == [hint("a", 101)]
 
 
 TASKS = """
@@ -123,7 +123,7 @@ def test_a_shell_actions_daemon_ends_with_its_run(tmp_path, ending):
         eventually(lambda: not is_alive(pid), 30)
 
 
-def test_a_command_ends_under_a_keeper_as_it_does_without(tmp_path):
+def test_a_command_ends_under_a_supervisor_as_it_does_without(tmp_path):
     commands = {
         "echo out; echo why >&2; exit 3": "the command exited with status 3: why",
         "trap 'trap \"\" TERM; kill 0' EXIT; echo out": None,

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from testbed.server import eventually
 from tests.net.server import raw, reply, serving, silence
-from tests.support.server import eventually
 from tockwork import net
 from tockwork.net import connections
 

@@ -2,9 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from tockwork import notices
-from tockwork.instants import from_iso
+from tockwork.engine.records import Message
 from tockwork.jobs.settings import check_settings
-from tockwork.work import Message
+from tockwork.schedule.instants import from_iso
 
 FAILURE = Message(
     "failed",

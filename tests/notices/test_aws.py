@@ -5,8 +5,8 @@ import pytest
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.ses import ses_backends
 
-from tests.aws.account import mock_account
-from tockwork import aws_clients
+from tests.backends.aws.account import mock_account
+from tockwork.net import aws_clients
 from tockwork.notices import NoticeFailed
 
 REGION = "eu-north-1"

@@ -4,9 +4,9 @@ import socket
 import pytest
 
 from tests.net.server import reply, serving
+from tockwork.engine.records import Message
 from tockwork.notices import NoticeFailed, hook
 from tockwork.notices.letter import Letter
-from tockwork.work import Message
 
 
 @pytest.fixture

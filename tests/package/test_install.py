@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from tests.support.server import Server, eventually
+from testbed.server import Server, eventually
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")

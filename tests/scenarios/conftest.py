@@ -1,4 +1,4 @@
-"""Every test that takes `home` runs twice: on the local home, and on the AWS functions."""
+"""Every test that takes `home` runs twice: on the local back end, and on the AWS functions."""
 
 from contextlib import closing
 from functools import cache
@@ -6,11 +6,11 @@ from functools import cache
 import pytest
 from botocore.loaders import create_loader
 
-from tests.aws.account import mock_account
-from tests.scenarios.aws_home import AwsHome
-from tests.scenarios.local_home import LocalHome
+from tests.backends.aws.account import mock_account
+from tests.scenarios.aws_backend import AwsBackend
+from tests.scenarios.local_backend import LocalBackend
 from tests.scenarios.service import running_service
-from tockwork import aws_clients
+from tockwork.net import aws_clients
 
 shared_loader = cache(create_loader)
 
@@ -32,10 +32,10 @@ def account(monkeypatch):
 
 
 @pytest.fixture(params=["local", "aws"])
-def home(request, tmp_path, service):
+def backend(request, tmp_path, service):
     if request.param == "local":
-        home = LocalHome(tmp_path, service)
+        backend = LocalBackend(tmp_path, service)
     else:
-        home = AwsHome(tmp_path, request.getfixturevalue("account"), service)
-    with closing(home):
-        yield home
+        backend = AwsBackend(tmp_path, request.getfixturevalue("account"), service)
+    with closing(backend):
+        yield backend

@@ -5,24 +5,24 @@ from contextlib import closing, suppress
 import pytest
 from botocore.exceptions import ClientError
 
-from benchmarks.meter import Meter, item_bytes
-from tests.aws.account import TABLE
-from tests.scenarios.aws_home import AwsHome
+from testbed.meter import Meter, item_bytes
+from tests.backends.aws.account import TABLE
+from tests.scenarios.aws_backend import AwsBackend
 
 
 @pytest.mark.parametrize(("keys", "most"), [({}, 9), ({"minDelay": "20m"}, 15)])
 def test_an_hourly_run_stays_within_its_write_units(tmp_path, account, keys, most):
     def an_hour():
-        before = home.meter.reading()
-        home.wait("1h")
-        return home.meter.reading() - before
+        before = backend.meter.reading()
+        backend.wait("1h")
+        return backend.meter.reading() - before
 
-    with closing(AwsHome(tmp_path, account, every_tick=True)) as home:
+    with closing(AwsBackend(tmp_path, account, every_tick=True)) as backend:
         idle = an_hour()
         job = {"schedule": {"kind": "hourly", "minute": 30}} | keys
-        home.apply({"refresh-the-sales-dashboard": job})
+        backend.apply({"refresh-the-sales-dashboard": job})
         busy = an_hour()
-        assert home.history("refresh-the-sales-dashboard") == ["09:30 succeeded"]
+        assert backend.history("refresh-the-sales-dashboard") == ["09:30 succeeded"]
 
     assert 0 < busy.write_units - idle.write_units <= most
     assert idle.invocations == {"tick": 60}

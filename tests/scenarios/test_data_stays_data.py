@@ -15,19 +15,19 @@ AWKWARD = (
 
 
 @pytest.fixture
-def send(home):
+def send(backend):
     """Gives `$input.body` to a job with this action, through a webhook, and returns its run."""
 
     def send(action, value=AWKWARD):
-        home.client.set_secret("KEY", "never asked for")
-        home.apply({"job": {"trigger": {"kind": "webhook"}, "action": action}})
-        _, answer = home.post(home.client.hook("job")["url"], value)
-        return home.client.get_run(answer["run"])
+        backend.client.set_secret("KEY", "never asked for")
+        backend.apply({"job": {"trigger": {"kind": "webhook"}, "action": action}})
+        _, answer = backend.post(backend.client.hook("job")["url"], value)
+        return backend.client.get_run(answer["run"])
 
     return send
 
 
-def test_a_value_is_one_word_anywhere_in_a_shell_script(home, send):
+def test_a_value_is_one_word_anywhere_in_a_shell_script(backend, send):
     script = """
 printf '<%s>' {{ $input.body }} "{{ $input.body }}" '{{ $input.body }}' "$VALUE" \\
     "$(printf %s {{ $input.body }})"
@@ -37,7 +37,7 @@ END
 """
     run = send({"kind": "shell", "command": script, "env": {"VALUE": "{{ $input.body }}"}})
     assert run["output"] == f"<{AWKWARD}>" * 6
-    assert not (home.folder / "ran").exists()
+    assert not (backend.folder / "ran").exists()
 
 
 def test_a_value_is_one_argument_of_a_program(send):
@@ -45,8 +45,8 @@ def test_a_value_is_one_argument_of_a_program(send):
     assert run["output"] == f"<-{AWKWARD}>"
 
 
-def test_a_value_cannot_lead_a_command_out_of_its_folder(home, send):
-    (home.folder / "data").mkdir()
+def test_a_value_cannot_lead_a_command_out_of_its_folder(backend, send):
+    (backend.folder / "data").mkdir()
     run = send({"kind": "shell", "command": "pwd", "cwd": "data/{{ $input.body }}"}, "../..")
     assert (run["status"], run["output"]) == ("failed", None)
 
@@ -71,10 +71,10 @@ def test_a_value_keeps_its_place_in_a_request(send, service):
     assert json.loads(call.body) == [AWKWARD]
 
 
-def test_a_value_is_never_a_template_all_through_a_pipeline(home):
-    home.code("def echo(ctx, value):\n    return value")
-    home.client.set_secret("KEY", "never asked for")
-    home.apply(
+def test_a_value_is_never_a_template_all_through_a_pipeline(backend):
+    backend.code("def echo(ctx, value):\n    return value")
+    backend.client.set_secret("KEY", "never asked for")
+    backend.apply(
         """
         choose:
           action: { kind: switch, cases: [{ when: $input.a == $input.b, branch: same }] }
@@ -93,9 +93,9 @@ def test_a_value_is_never_a_template_all_through_a_pipeline(home):
           action: { kind: value, value: '{{ $parents.each }}{{ $parents.choose.b }}' }
         """
     )
-    home.run("choose", {"a": AWKWARD, "b": AWKWARD})
-    home.wait("1m")
-    assert home.outputs("join") == [f"<{AWKWARD}>{AWKWARD}"]
+    backend.run("choose", {"a": AWKWARD, "b": AWKWARD})
+    backend.wait("1m")
+    assert backend.outputs("join") == [f"<{AWKWARD}>{AWKWARD}"]
 
 
 @pytest.mark.parametrize("url", ["{{ $input.body.url }}", "http://{{ $input.body.host }}:PORT/"])

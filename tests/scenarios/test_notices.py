@@ -9,7 +9,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from moto.ses import ses_backends
 
-from tockwork.instants import HOUR, from_iso
+from tockwork.schedule.instants import HOUR, from_iso
 
 
 @pytest.fixture
@@ -35,33 +35,33 @@ def told(service):
     return [f"{one['at'][11:16]} {one['occasion']}" for one in service.posted("/notices")]
 
 
-def play(home, service, answers, notify):
+def play(backend, service, answers, notify):
     """One run a minute, from 08:00, with these outcomes."""
     service.answer("/work", *answers)
     action = {"kind": "http", "url": f"{service.url}/work"}
-    home.apply({"sync": {"action": action, "notify": {"to": f"{service.url}/notices"} | notify}})
+    backend.apply({"sync": {"action": action, "notify": {"to": f"{service.url}/notices"} | notify}})
     for _ in answers:
-        home.run("sync")
-        home.wait("1m")
+        backend.run("sync")
+        backend.wait("1m")
 
 
-def test_by_default_failures_and_the_recovery_are_told(home, service):
-    play(home, service, [200, 500, 500, 200, 200], {})
+def test_by_default_failures_and_the_recovery_are_told(backend, service):
+    play(backend, service, [200, 500, 500, 200, 200], {})
     assert told(service) == ["08:01 failed", "08:02 failed", "08:03 recovered"]
 
 
-def test_after_waits_for_failures_in_a_row(home, service):
-    play(home, service, [500, 200, 500, 500, 200], {"after": 2})
+def test_after_waits_for_failures_in_a_row(backend, service):
+    play(backend, service, [500, 200, 500, 500, 200], {"after": 2})
     assert told(service) == ["08:03 failed", "08:04 recovered"]
 
 
-def test_on_chooses_the_occasions(home, service):
-    play(home, service, [200, 500, 200], {"on": ["succeeded"]})
+def test_on_chooses_the_occasions(backend, service):
+    play(backend, service, [200, 500, 200], {"on": ["succeeded"]})
     assert told(service) == ["08:00 succeeded", "08:02 succeeded"]
 
 
-def test_a_mail_names_the_job_time_step_and_error_and_how_to_see_the_run(home, mailbox):
-    home.apply(
+def test_a_mail_names_the_job_time_step_and_error_and_how_to_see_the_run(backend, mailbox):
+    backend.apply(
         """
         rollup:
           timezone: Europe/Helsinki
@@ -70,93 +70,93 @@ def test_a_mail_names_the_job_time_step_and_error_and_how_to_see_the_run(home, m
         """,
         settings=mailbox.settings,
     )
-    run = home.run("rollup")
+    run = backend.run("rollup")
     assert sorted(one["To"] for one in mailbox.letters) == ["boss@example.com", "ops@example.com"]
     letter = mailbox.letters[0]
     assert "rollup failed" in letter["Subject"]
-    command = f"tockwork logs {run['id']}" + (" --stack test" if home.kind == "aws" else "")
+    command = f"tockwork logs {run['id']}" + (" --stack test" if backend.kind == "aws" else "")
     for fact in ("2027-03-01 10:00:00", "Step: load", "no rows", command):
         assert fact in letter.get_content()
 
 
-def test_notices_go_through_ses_and_sns(home, account):
+def test_notices_go_through_ses_and_sns(backend, account):
     sns, sqs = account.client("sns"), account.client("sqs")
     topic = sns.create_topic(Name="alerts")["TopicArn"]
     queue = sqs.create_queue(QueueName="alerts")["QueueUrl"]
     sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=topic.replace(":sns:", ":sqs:"))
     account.client("ses").verify_email_identity(EmailAddress="jobs@example.com")
-    home.apply(
+    backend.apply(
         f"rollup: {{notify: [ops@example.com, '{topic}'], action: *failing}}",
         settings={"mail": {"kind": "ses", "from": "jobs@example.com"}},
     )
-    run = home.run("rollup")
+    run = backend.run("rollup")
     (published,) = sqs.receive_message(QueueUrl=queue)["Messages"]
     assert run["id"] in json.loads(published["Body"])["Message"]
     assert len(ses_backends[topic.split(":")[4]]["us-east-1"].sent_messages) == 1
 
 
-def test_a_notice_that_cannot_be_sent_is_shown_and_retried_and_holds_up_no_other(home, service):
+def test_a_notice_that_cannot_be_sent_is_shown_and_retried_and_holds_up_no_other(backend, service):
     service.answer("/down", 503)
-    home.apply(
+    backend.apply(
         """
         sync: { notify: ['{{ $vars.api }}/down', '{{ $vars.api }}/notices'], action: *failing }
         """
     )
-    home.run("sync")
-    home.wait("2m")
-    (unsent,) = home.client.job("sync")["unsentNotices"]
+    backend.run("sync")
+    backend.wait("2m")
+    (unsent,) = backend.client.job("sync")["unsentNotices"]
     assert unsent["attempts"] == len(service.calls("/down")) > 1 and "503" in unsent["error"]
-    assert home.client.status()["unsentNotices"] == [unsent]
+    assert backend.client.status()["unsentNotices"] == [unsent]
 
     service.answer("/down", 200)
-    home.outage("1m")
-    home.wait("1h")
-    assert home.client.job("sync")["unsentNotices"] == []
+    backend.outage("1m")
+    backend.wait("1h")
+    assert backend.client.job("sync")["unsentNotices"] == []
     assert len(service.calls("/down")) == unsent["attempts"] + 1
     assert told(service) == ["08:00 failed"]
 
 
-def test_a_test_notice_reaches_each_recipient_and_says_who_was_missed(home, service, mailbox):
+def test_a_test_notice_reaches_each_recipient_and_says_who_was_missed(backend, service, mailbox):
     service.answer("/down", 404)
-    home.apply(
+    backend.apply(
         "sync: {notify: [ops@example.com, '{{ $vars.api }}/down']}", settings=mailbox.settings
     )
-    result = home.client.test_notice("sync")
+    result = backend.client.test_notice("sync")
     by_mail, by_http = result["deliveries"]
     assert (result["sent"], by_mail["error"]) == (False, None) and "404" in by_http["error"]
-    assert (len(mailbox.letters), home.runs()) == (1, [])
+    assert (len(mailbox.letters), backend.runs()) == (1, [])
 
 
 EXPECTED = "sync: {expectSuccessEvery: 26h, notify: '{{ $vars.api }}/notices'}"
 
 
-def test_a_job_is_overdue_once_no_run_has_succeeded_for_so_long(home, service):
-    home.apply(EXPECTED)
-    home.wait("2h")
-    succeeded = from_iso(home.run("sync")["finishedAt"])
-    home.wait("25h59m")
-    assert (home.client.job("sync")["trouble"], told(service)) == ([], [])
-    home.wait("3d1m")
-    assert home.client.status()["troubledJobs"] == {"sync": ["overdue"]}
+def test_a_job_is_overdue_once_no_run_has_succeeded_for_so_long(backend, service):
+    backend.apply(EXPECTED)
+    backend.wait("2h")
+    succeeded = from_iso(backend.run("sync")["finishedAt"])
+    backend.wait("25h59m")
+    assert (backend.client.job("sync")["trouble"], told(service)) == ([], [])
+    backend.wait("3d1m")
+    assert backend.client.status()["troubledJobs"] == {"sync": ["overdue"]}
     assert [from_iso(one["at"]) for one in service.posted("/notices")] == [succeeded + 26 * HOUR]
-    home.run("sync")
+    backend.run("sync")
     assert told(service) == ["12:00 overdue", "12:00 recovered"]
-    assert home.client.job("sync")["trouble"] == []
+    assert backend.client.job("sync")["trouble"] == []
 
 
-def test_a_job_that_never_ran_turns_overdue_but_not_during_a_pause(home, service):
-    home.apply(EXPECTED)
-    home.client.pause("sync")
-    home.wait("3d")
-    home.client.resume("sync")
-    home.wait("25h")
+def test_a_job_that_never_ran_turns_overdue_but_not_during_a_pause(backend, service):
+    backend.apply(EXPECTED)
+    backend.client.pause("sync")
+    backend.wait("3d")
+    backend.client.resume("sync")
+    backend.wait("25h")
     assert told(service) == []
-    home.wait("1h")
+    backend.wait("1h")
     assert told(service) == ["10:00 overdue"]
 
 
-def test_skipped_and_cancelled_runs_are_neither_failures_nor_successes(home, service):
-    home.apply(
+def test_skipped_and_cancelled_runs_are_neither_failures_nor_successes(backend, service):
+    backend.apply(
         """
         sync:
           overlap: skip
@@ -165,9 +165,9 @@ def test_skipped_and_cancelled_runs_are_neither_failures_nor_successes(home, ser
           action: *held
         """
     )
-    first = home.run("sync")
-    home.wait("5m")
-    assert home.run("sync")["status"] == "skipped"
-    home.client.cancel(first["id"])
-    home.wait("5m")
+    first = backend.run("sync")
+    backend.wait("5m")
+    assert backend.run("sync")["status"] == "skipped"
+    backend.client.cancel(first["id"])
+    backend.wait("5m")
     assert told(service) == ["08:10 overdue"]

@@ -7,23 +7,23 @@ from tockwork.errors import InvalidJobs
 EACH_MINUTE = "schedule: {kind: interval, every: 1m}"
 
 
-def test_min_delay_counts_from_the_last_finish_whatever_its_outcome(home):
-    home.apply(f"sync: {{{EACH_MINUTE}, minDelay: 100s, action: *held}}")
-    home.wait("2m30s")
-    home.release(500)
-    home.wait("2m30s")
-    assert home.history("sync") == [
+def test_min_delay_counts_from_the_last_finish_whatever_its_outcome(backend):
+    backend.apply(f"sync: {{{EACH_MINUTE}, minDelay: 100s, action: *held}}")
+    backend.wait("2m30s")
+    backend.release(500)
+    backend.wait("2m30s")
+    assert backend.history("sync") == [
         "08:01 failed",
         "08:02 skipped minDelay",
         "08:03 skipped minDelay",
         "08:04 skipped minDelay",
         "08:05 running",
     ]
-    assert len(home.executed) == 2
+    assert len(backend.executed) == 2
 
 
-def test_only_run_now_bypasses_min_delay_and_a_skipped_run_fires_nothing(home):
-    home.apply(
+def test_only_run_now_bypasses_min_delay_and_a_skipped_run_fires_nothing(backend):
+    backend.apply(
         """
         load: {}
         sync: { schedule: { kind: afterParent, parent: load }, minDelay: 1h }
@@ -31,45 +31,49 @@ def test_only_run_now_bypasses_min_delay_and_a_skipped_run_fires_nothing(home):
         """
     )
     for job in ("load", "load", "sync"):
-        home.run(job)
-        home.wait("1m")
-    home.client.run("sync", at="2027-03-01T09:01")
-    home.wait("1h")
-    assert home.history("sync") == [
+        backend.run(job)
+        backend.wait("1m")
+    backend.client.run("sync", at="2027-03-01T09:01")
+    backend.wait("1h")
+    assert backend.history("sync") == [
         "08:00 succeeded",
         "08:01 skipped minDelay",
         "08:02 succeeded",
         "09:01 skipped minDelay",
     ]
-    assert home.history("after") == ["08:00 succeeded", "08:02 succeeded"]
+    assert backend.history("after") == ["08:00 succeeded", "08:02 succeeded"]
 
 
-def test_two_points_at_one_instant_under_min_delay_give_one_execution(home):
-    home.apply("sync: {schedule: [{kind: hourly}, {kind: daily, time: 9:00}], minDelay: 20m}")
-    home.wait("1h")
-    assert sorted(home.history("sync")) == ["09:00 skipped minDelay", "09:00 succeeded"]
+def test_two_points_at_one_instant_under_min_delay_give_one_execution(backend):
+    backend.apply("sync: {schedule: [{kind: hourly}, {kind: daily, time: 9:00}], minDelay: 20m}")
+    backend.wait("1h")
+    assert sorted(backend.history("sync")) == ["09:00 skipped minDelay", "09:00 succeeded"]
 
 
-def test_min_delay_counts_an_interruption_from_when_it_is_recorded(home):
-    home.apply("sync: {schedule: '0,35,45 9 * * *', minDelay: 10m, action: *held}")
-    home.wait("1h")
-    home.outage("30m")
-    home.wait("15m")
-    assert home.history("sync") == ["09:00 interrupted", "09:35 skipped minDelay", "09:45 running"]
+def test_min_delay_counts_an_interruption_from_when_it_is_recorded(backend):
+    backend.apply("sync: {schedule: '0,35,45 9 * * *', minDelay: 10m, action: *held}")
+    backend.wait("1h")
+    backend.outage("30m")
+    backend.wait("15m")
+    assert backend.history("sync") == [
+        "09:00 interrupted",
+        "09:35 skipped minDelay",
+        "09:45 running",
+    ]
 
 
-def test_a_retry_waits_out_min_delay(home):
-    home.apply("sync: {minDelay: 10m, retry: 2, action: *failing}")
-    home.run("sync")
-    home.wait("30m")
-    assert home.history("sync") == ["08:00 failed", "08:10 failed", "08:20 failed"]
+def test_a_retry_waits_out_min_delay(backend):
+    backend.apply("sync: {minDelay: 10m, retry: 2, action: *failing}")
+    backend.run("sync")
+    backend.wait("30m")
+    assert backend.history("sync") == ["08:00 failed", "08:10 failed", "08:20 failed"]
 
 
-def test_a_backfill_waits_out_min_delay(home):
-    home.apply("sync: {schedule: {kind: daily, time: 7:00}, minDelay: 10m}")
-    home.client.backfill("sync", "2027-02-26", "2027-02-28")
-    home.wait("30m")
-    assert sorted(home.starts("sync")) == ["03-01 08:00", "03-01 08:10", "03-01 08:20"]
+def test_a_backfill_waits_out_min_delay(backend):
+    backend.apply("sync: {schedule: {kind: daily, time: 7:00}, minDelay: 10m}")
+    backend.client.backfill("sync", "2027-02-26", "2027-02-28")
+    backend.wait("30m")
+    assert sorted(backend.starts("sync")) == ["03-01 08:00", "03-01 08:10", "03-01 08:20"]
 
 
 @pytest.mark.parametrize(
@@ -81,26 +85,28 @@ def test_a_backfill_waits_out_min_delay(home):
     ],
     ids=["queue", "replace", "forEach"],
 )
-def test_min_delay_is_refused_with_what_it_would_defeat(home, keys):
-    home.apply("list: {}")
+def test_min_delay_is_refused_with_what_it_would_defeat(backend, keys):
+    backend.apply("list: {}")
     with pytest.raises(InvalidJobs, match="minDelay"):
-        home.client.save("sync", {"minDelay": "1m", "action": {"kind": "value", "value": 1}} | keys)
-    assert [job["name"] for job in home.client.jobs()] == ["list"]
+        backend.client.save(
+            "sync", {"minDelay": "1m", "action": {"kind": "value", "value": 1}} | keys
+        )
+    assert [job["name"] for job in backend.client.jobs()] == ["list"]
 
 
-def test_runs_overlap_by_default(home):
-    home.apply(f"sync: {{{EACH_MINUTE}, action: *held}}")
-    home.wait("3m")
-    assert home.history("sync") == ["08:01 running", "08:02 running", "08:03 running"]
+def test_runs_overlap_by_default(backend):
+    backend.apply(f"sync: {{{EACH_MINUTE}, action: *held}}")
+    backend.wait("3m")
+    assert backend.history("sync") == ["08:01 running", "08:02 running", "08:03 running"]
 
 
-def test_skip_applies_at_the_concurrency_and_run_now_obeys_it(home):
-    home.apply(f"sync: {{{EACH_MINUTE}, overlap: skip, concurrency: 2, action: *held}}")
-    home.wait("3m30s")
-    home.run("sync")
-    home.release()
-    home.wait("30s")
-    assert home.history("sync") == [
+def test_skip_applies_at_the_concurrency_and_run_now_obeys_it(backend):
+    backend.apply(f"sync: {{{EACH_MINUTE}, overlap: skip, concurrency: 2, action: *held}}")
+    backend.wait("3m30s")
+    backend.run("sync")
+    backend.release()
+    backend.wait("30s")
+    assert backend.history("sync") == [
         "08:01 succeeded",
         "08:02 running",
         "08:03 skipped overlap",
@@ -109,13 +115,13 @@ def test_skip_applies_at_the_concurrency_and_run_now_obeys_it(home):
     ]
 
 
-def test_concurrency_alone_queues_oldest_first(home):
-    home.apply("sync: {concurrency: 2, action: *held}")
+def test_concurrency_alone_queues_oldest_first(backend):
+    backend.apply("sync: {concurrency: 2, action: *held}")
     for number in range(4):
-        home.run("sync", number)
-        home.wait("1m")
-    home.release(position=1)
-    assert [(run["input"], run["status"]) for run in home.runs()] == [
+        backend.run("sync", number)
+        backend.wait("1m")
+    backend.release(position=1)
+    assert [(run["input"], run["status"]) for run in backend.runs()] == [
         (0, "running"),
         (1, "succeeded"),
         (2, "running"),
@@ -123,26 +129,26 @@ def test_concurrency_alone_queues_oldest_first(home):
     ]
 
 
-def test_replace_stops_the_oldest_and_then_starts(home):
-    home.apply(f"sync: {{{EACH_MINUTE}, overlap: replace, retry: 1, action: *held}}")
-    home.wait("2m30s")
-    assert home.history("sync") == ["08:01 cancelled replaced", "08:02 running"]
-    home.run("sync")
-    assert home.history("sync")[1:] == ["08:02 cancelled replaced", "08:02:30 running"]
+def test_replace_stops_the_oldest_and_then_starts(backend):
+    backend.apply(f"sync: {{{EACH_MINUTE}, overlap: replace, retry: 1, action: *held}}")
+    backend.wait("2m30s")
+    assert backend.history("sync") == ["08:01 cancelled replaced", "08:02 running"]
+    backend.run("sync")
+    assert backend.history("sync")[1:] == ["08:02 cancelled replaced", "08:02:30 running"]
 
 
 @pytest.mark.parametrize("overlap", ["skip", "queue", "replace"])
-def test_a_retry_is_never_skipped_but_waits(home, overlap):
-    home.apply(f"sync: {{overlap: {overlap}, retry: 1, action: *held}}")
-    home.run("sync")
-    home.release(500)
-    home.wait("55s")
-    home.run("sync")
-    home.wait("15s")
-    assert home.history("sync") == ["08:00 failed", "08:00:55 running", "08:00 queued"]
-    home.release()
-    home.wait("10s")
-    assert [(run["attempt"], run["status"]) for run in home.runs()] == [
+def test_a_retry_is_never_skipped_but_waits(backend, overlap):
+    backend.apply(f"sync: {{overlap: {overlap}, retry: 1, action: *held}}")
+    backend.run("sync")
+    backend.release(500)
+    backend.wait("55s")
+    backend.run("sync")
+    backend.wait("15s")
+    assert backend.history("sync") == ["08:00 failed", "08:00:55 running", "08:00 queued"]
+    backend.release()
+    backend.wait("10s")
+    assert [(run["attempt"], run["status"]) for run in backend.runs()] == [
         (1, "failed"),
         (1, "succeeded"),
         (2, "running"),
@@ -150,78 +156,84 @@ def test_a_retry_is_never_skipped_but_waits(home, overlap):
 
 
 @pytest.fixture
-def queue(home):
+def queue(backend):
     """One run in flight, and two behind it."""
-    home.apply("sync: {overlap: queue, action: *held}")
+    backend.apply("sync: {overlap: queue, action: *held}")
     for _ in range(3):
-        home.run("sync")
-        home.wait("1m")
-    return home.runs("sync")
+        backend.run("sync")
+        backend.wait("1m")
+    return backend.runs("sync")
 
 
-def test_a_pause_holds_queued_runs_until_the_resume(home, queue):
-    home.client.pause("sync")
-    home.release()
-    home.wait("57m")
-    assert home.history("sync") == ["08:00 succeeded", "08:01 queued", "08:02 queued"]
-    home.client.resume("sync")
-    home.wait("1m")
-    home.release()
-    assert home.history("sync") == ["08:00 succeeded", "09:00 succeeded", "09:01 running"]
+def test_a_pause_holds_queued_runs_until_the_resume(backend, queue):
+    backend.client.pause("sync")
+    backend.release()
+    backend.wait("57m")
+    assert backend.history("sync") == ["08:00 succeeded", "08:01 queued", "08:02 queued"]
+    backend.client.resume("sync")
+    backend.wait("1m")
+    backend.release()
+    assert backend.history("sync") == ["08:00 succeeded", "09:00 succeeded", "09:01 running"]
 
 
-def test_cancelling_a_queued_run_lets_the_next_move_up(home, queue):
-    home.client.cancel(queue[1]["id"])
-    home.release()
-    assert home.history("sync") == ["08:00 succeeded", "08:01 cancelled requested", "08:03 running"]
+def test_cancelling_a_queued_run_lets_the_next_move_up(backend, queue):
+    backend.client.cancel(queue[1]["id"])
+    backend.release()
+    assert backend.history("sync") == [
+        "08:00 succeeded",
+        "08:01 cancelled requested",
+        "08:03 running",
+    ]
 
 
-def test_a_dead_worker_does_not_hold_the_queue_for_good(home, queue):
-    home.outage("27m")
-    home.wait("1m")
-    assert [run["status"] for run in home.runs()] == ["interrupted", "running", "queued"]
+def test_a_dead_worker_does_not_hold_the_queue_for_good(backend, queue):
+    backend.outage("27m")
+    backend.wait("1m")
+    assert [run["status"] for run in backend.runs()] == ["interrupted", "running", "queued"]
 
 
 @pytest.mark.parametrize(
     ("edit", "running"), [("concurrency: 2", 2), ("overlap: allow", 3)], ids=["raised", "lifted"]
 )
-def test_an_edit_of_the_limit_takes_effect_on_the_queue_at_once(home, queue, edit, running):
-    home.apply(f"sync: {{{edit}, action: *held}}")
-    home.wait()
-    assert len(home.runs(status="running")) == running
+def test_an_edit_of_the_limit_takes_effect_on_the_queue_at_once(backend, queue, edit, running):
+    backend.apply(f"sync: {{{edit}, action: *held}}")
+    backend.wait()
+    assert len(backend.runs(status="running")) == running
 
 
-def test_deleting_a_job_cancels_its_queued_runs(home, queue):
-    home.client.delete("sync")
-    home.wait()
-    waiting = [home.client.get_run(run["id"]) for run in queue[1:]]
+def test_deleting_a_job_cancels_its_queued_runs(backend, queue):
+    backend.client.delete("sync")
+    backend.wait()
+    waiting = [backend.client.get_run(run["id"]) for run in queue[1:]]
     assert [(run["status"], run["reason"]) for run in waiting] == [("cancelled", "deleted")] * 2
-    home.release()
-    assert len(home.executed) == 1
+    backend.release()
+    assert len(backend.executed) == 1
 
 
-def test_a_new_limit_counts_the_runs_already_in_flight(home):
-    home.apply("sync: {action: *held}")
-    home.run("sync")
-    home.wait("1m")
-    home.apply("sync: {overlap: skip, action: *held}")
-    assert home.run("sync")["reason"] == "overlap"
+def test_a_new_limit_counts_the_runs_already_in_flight(backend):
+    backend.apply("sync: {action: *held}")
+    backend.run("sync")
+    backend.wait("1m")
+    backend.apply("sync: {overlap: skip, action: *held}")
+    assert backend.run("sync")["reason"] == "overlap"
 
 
-def test_repeated_messages_change_no_verdict(home):
-    home.delivers_twice = True
+def test_repeated_messages_change_no_verdict(backend):
+    backend.delivers_twice = True
     limits = {
         "queue": "overlap: queue",
         "skip": "overlap: skip",
         "replace": "overlap: replace, concurrency: 2",
         "cool": "minDelay: 30s",
     }
-    home.apply("".join(f"{n}: {{{EACH_MINUTE}, {k}, action: *held}}\n" for n, k in limits.items()))
-    home.wait("3m")
-    assert {job: [run["status"] for run in home.runs(job)] for job in limits} == {
+    backend.apply(
+        "".join(f"{n}: {{{EACH_MINUTE}, {k}, action: *held}}\n" for n, k in limits.items())
+    )
+    backend.wait("3m")
+    assert {job: [run["status"] for run in backend.runs(job)] for job in limits} == {
         "queue": ["running", "queued", "queued"],
         "skip": ["running", "skipped", "skipped"],
         "replace": ["cancelled", "running", "running"],
         "cool": ["running", "skipped", "skipped"],
     }
-    assert len(home.executed) == 6
+    assert len(backend.executed) == 6

@@ -8,8 +8,8 @@ from tockwork.limits import MB
 @pytest.mark.parametrize(
     ("answer", "followers"), [(200, ["always", "on-success"]), (500, ["always", "on-failure"])]
 )
-def test_on_chooses_the_children(home, answer, followers):
-    home.apply(
+def test_on_chooses_the_children(backend, answer, followers):
+    backend.apply(
         """
         load: { action: *held }
         on-success: { schedule: { kind: afterParent, parent: load } }
@@ -17,28 +17,30 @@ def test_on_chooses_the_children(home, answer, followers):
         always: { schedule: { kind: afterParent, parent: load, on: completed } }
         """
     )
-    load = home.run("load")
-    assert len(home.runs()) == 1
-    home.release(answer)
-    assert sorted(run["job"] for run in home.runs() if run["parentRun"] == load["id"]) == followers
+    load = backend.run("load")
+    assert len(backend.runs()) == 1
+    backend.release(answer)
+    assert (
+        sorted(run["job"] for run in backend.runs() if run["parentRun"] == load["id"]) == followers
+    )
 
 
-def test_on_failed_covers_an_interruption(home):
-    home.apply(
+def test_on_failed_covers_an_interruption(backend):
+    backend.apply(
         """
         load: { action: *held }
         on-failure: { schedule: { kind: afterParent, parent: load, on: failed } }
         """
     )
-    home.run("load")
-    home.outage("1h")
-    home.wait("1m")
-    assert home.only_run("on-failure")["status"] == "succeeded"
+    backend.run("load")
+    backend.outage("1h")
+    backend.wait("1m")
+    assert backend.only_run("on-failure")["status"] == "succeeded"
 
 
 @pytest.mark.parametrize(("errors", "branch"), [(500, "page"), (5, "ticket"), (0, "ignore")])
-def test_a_switch_passes_its_data_on_to_the_first_branch_that_matches(home, errors, branch):
-    home.apply(
+def test_a_switch_passes_its_data_on_to_the_first_branch_that_matches(backend, errors, branch):
+    backend.apply(
         """
         triage:
           action:
@@ -53,9 +55,9 @@ def test_a_switch_passes_its_data_on_to_the_first_branch_that_matches(home, erro
         any: { schedule: { kind: afterParent, parent: triage } }
         """
     )
-    run = home.run("triage", {"errors": errors})
+    run = backend.run("triage", {"errors": errors})
     assert (run["branch"], run["output"]) == (branch, {"errors": errors})
-    assert {run["job"] for run in home.runs()} == {"triage", branch, "any"}
+    assert {run["job"] for run in backend.runs()} == {"triage", branch, "any"}
 
 
 FAN_OUT = """
@@ -66,8 +68,8 @@ FAN_OUT = """
     """
 
 
-def test_for_each_gives_one_run_per_item_and_each_has_its_own_children(home):
-    home.apply(
+def test_for_each_gives_one_run_per_item_and_each_has_its_own_children(backend):
+    backend.apply(
         FAN_OUT
         + """
     after:
@@ -75,37 +77,39 @@ def test_for_each_gives_one_run_per_item_and_each_has_its_own_children(home):
       action: { kind: value, value: '{{ $parent }}' }
     """
     )
-    home.run("list", [])
-    assert home.runs("each") == []
-    home.run("list", [1, 2, 2])
-    assert sorted(home.outputs("each")) == sorted(home.outputs("after")) == [6, 6, 12]
+    backend.run("list", [])
+    assert backend.runs("each") == []
+    backend.run("list", [1, 2, 2])
+    assert sorted(backend.outputs("each")) == sorted(backend.outputs("after")) == [6, 6, 12]
 
 
-def test_only_the_item_that_failed_is_retried(home):
-    home.apply(FAN_OUT + "  retry: 1")
-    home.run("list", [1, 0])
-    home.wait("1m")
-    runs = [(home.client.data(run["id"], "item"), run["attempt"]) for run in home.runs("each")]
+def test_only_the_item_that_failed_is_retried(backend):
+    backend.apply(FAN_OUT + "  retry: 1")
+    backend.run("list", [1, 0])
+    backend.wait("1m")
+    runs = [
+        (backend.client.data(run["id"], "item"), run["attempt"]) for run in backend.runs("each")
+    ]
     assert sorted(runs) == [(0, 1), (0, 2), (1, 1)]
 
 
-def test_for_each_behind_a_queue_keeps_the_order_of_the_list(home):
-    home.apply(FAN_OUT + "  concurrency: 1")
-    home.run("list", [4, 1, 3, 2])
-    started = [home.client.get_run(run_id)["output"] for run_id in home.executed[1:]]
+def test_for_each_behind_a_queue_keeps_the_order_of_the_list(backend):
+    backend.apply(FAN_OUT + "  concurrency: 1")
+    backend.run("list", [4, 1, 3, 2])
+    started = [backend.client.get_run(run_id)["output"] for run_id in backend.executed[1:]]
     assert started == [3, 12, 4, 6]
 
 
-def test_for_each_over_something_else_than_a_list_fails_one_run(home):
-    home.apply(FAN_OUT + "  retry: 1")
-    assert home.run("list", "abc")["status"] == "succeeded"
-    home.wait("5m")
-    run = home.only_run("each")
+def test_for_each_over_something_else_than_a_list_fails_one_run(backend):
+    backend.apply(FAN_OUT + "  retry: 1")
+    assert backend.run("list", "abc")["status"] == "succeeded"
+    backend.wait("5m")
+    run = backend.only_run("each")
     assert run["status"] == "failed" and "list" in run["error"]
 
 
-def test_for_each_and_branch_work_together(home):
-    home.apply(
+def test_for_each_and_branch_work_together(backend):
+    backend.apply(
         """
         triage: { action: { kind: switch, cases: [{ when: $input | length > 1, branch: many }] } }
         each:
@@ -113,9 +117,9 @@ def test_for_each_and_branch_work_together(home):
           action: { kind: value, value: '{{ $item }}' }
         """
     )
-    assert home.run("triage", ["a"])["branch"] is None
-    home.run("triage", ["b", "c"])
-    assert sorted(home.outputs("each")) == ["b", "c"]
+    assert backend.run("triage", ["a"])["branch"] is None
+    backend.run("triage", ["b", "c"])
+    assert sorted(backend.outputs("each")) == ["b", "c"]
 
 
 JOIN = """
@@ -127,29 +131,29 @@ JOIN = """
     """
 
 
-def test_a_join_fires_once_each_parent_has_succeeded_since_it_last_fired(home):
-    home.apply(JOIN)
+def test_a_join_fires_once_each_parent_has_succeeded_since_it_last_fired(backend):
+    backend.apply(JOIN)
     steps = [("orders", 10), ("orders", 20), ("refunds", 1), ("refunds", 2), ("orders", 30)]
     for job, number in steps:
-        home.run(job, {"n": number})
-        home.wait("1s")
-    assert home.outputs("balance") == [19, 28]
+        backend.run(job, {"n": number})
+        backend.wait("1s")
+    assert backend.outputs("balance") == [19, 28]
 
 
-def test_a_join_wants_successes_and_none_older_than_a_day(home):
-    home.apply(JOIN)
-    home.run("orders", {"n": 10})
-    assert home.run("refunds")["status"] == "failed"
-    home.wait("25h")
-    home.run("refunds", {"n": 1})
-    assert home.runs("balance") == []
-    home.wait("23h")
-    home.run("orders", {"n": 20})
-    assert home.outputs("balance") == [19]
+def test_a_join_wants_successes_and_none_older_than_a_day(backend):
+    backend.apply(JOIN)
+    backend.run("orders", {"n": 10})
+    assert backend.run("refunds")["status"] == "failed"
+    backend.wait("25h")
+    backend.run("refunds", {"n": 1})
+    assert backend.runs("balance") == []
+    backend.wait("23h")
+    backend.run("orders", {"n": 20})
+    assert backend.outputs("balance") == [19]
 
 
-def test_a_join_waits_for_a_retry_survives_a_restart_and_hands_over_large_outputs(home):
-    home.apply(
+def test_a_join_waits_for_a_retry_survives_a_restart_and_hands_over_large_outputs(backend):
+    backend.apply(
         """
         start: { action: { kind: value, value: '{{ $input }}' } }
         quick:
@@ -164,21 +168,21 @@ def test_a_join_waits_for_a_retry_survives_a_restart_and_hands_over_large_output
           action: { kind: value, value: '{{ ($parents.quick ~ $parents.flaky) | length }}' }
         """
     )
-    home.run("start", "x" * MB)
-    home.outage()
-    home.wait("5m")
-    assert (home.history("join"), home.outputs("join")) == (["08:01 succeeded"], [2 * MB])
+    backend.run("start", "x" * MB)
+    backend.outage()
+    backend.wait("5m")
+    assert (backend.history("join"), backend.outputs("join")) == (["08:01 succeeded"], [2 * MB])
 
 
-def test_parents_that_finish_together_fire_their_join_once(home):
-    home.delivers_twice = True
+def test_parents_that_finish_together_fire_their_join_once(backend):
+    backend.delivers_twice = True
     parents = {name: {"schedule": "5 8 * * *"} for name in "abc"}
-    home.apply(parents | {"join": {"schedule": {"kind": "afterAll", "parents": list(parents)}}})
-    home.wait("10m")
-    assert home.history("join") == ["08:05 succeeded"]
+    backend.apply(parents | {"join": {"schedule": {"kind": "afterAll", "parents": list(parents)}}})
+    backend.wait("10m")
+    assert backend.history("join") == ["08:05 succeeded"]
 
 
-def test_a_chain_is_longer_than_lambdas_sixteen_hops(home):
+def test_a_chain_is_longer_than_lambdas_sixteen_hops(backend):
     chain = {
         f"hop-{number}": {
             "schedule": {"kind": "afterParent", "parent": f"hop-{number - 1}"} if number else [],
@@ -186,22 +190,22 @@ def test_a_chain_is_longer_than_lambdas_sixteen_hops(home):
         }
         for number in range(18)
     }
-    home.apply(chain)
-    home.run("hop-0")
-    assert home.outputs("hop-17") == [18]
+    backend.apply(chain)
+    backend.run("hop-0")
+    assert backend.outputs("hop-17") == [18]
 
 
-def test_a_join_keeps_its_arrivals_through_an_edit_but_not_through_a_deletion(home):
+def test_a_join_keeps_its_arrivals_through_an_edit_but_not_through_a_deletion(backend):
     join = "join: {schedule: {kind: afterAll, parents: [b, a]}}"
-    home.apply("{a: {}, b: {}, join: {schedule: {kind: afterAll, parents: [a, b]}}}")
-    home.run("a")
-    home.apply(join)
-    home.wait("1m")
-    home.run("b")
-    assert home.history("join") == ["08:01 succeeded"]
-    home.run("a")
-    home.wait("1m")
-    home.client.delete("join")
-    home.apply(join)
-    home.run("b")
-    assert home.history("join") == []
+    backend.apply("{a: {}, b: {}, join: {schedule: {kind: afterAll, parents: [a, b]}}}")
+    backend.run("a")
+    backend.apply(join)
+    backend.wait("1m")
+    backend.run("b")
+    assert backend.history("join") == ["08:01 succeeded"]
+    backend.run("a")
+    backend.wait("1m")
+    backend.client.delete("join")
+    backend.apply(join)
+    backend.run("b")
+    assert backend.history("join") == []

@@ -8,8 +8,8 @@ from tockwork.errors import InvalidJobs, NotFound, TooLarge
 from tockwork.limits import MB
 
 
-def test_a_scheduled_run_and_its_child_leave_these_records(home):
-    home.apply(
+def test_a_scheduled_run_and_its_child_leave_these_records(backend):
+    backend.apply(
         """
         fetch:
           schedule: { kind: daily, time: '08:05' }
@@ -19,10 +19,10 @@ def test_a_scheduled_run_and_its_child_leave_these_records(home):
           action: { kind: value, value: '{{ $parent.rows }}' }
         """
     )
-    home.wait("4m59s")
-    assert home.runs() == []
-    home.wait("1s")
-    fetch, report = home.only_run("fetch"), home.only_run("report")
+    backend.wait("4m59s")
+    assert backend.runs() == []
+    backend.wait("1s")
+    fetch, report = backend.only_run("fetch"), backend.only_run("report")
     expected = {
         "job": "fetch",
         "status": "succeeded",
@@ -36,19 +36,19 @@ def test_a_scheduled_run_and_its_child_leave_these_records(home):
     assert (report["trigger"], report["parentRun"], report["output"]) == ("parent", fetch["id"], 3)
 
 
-def test_a_run_is_queued_then_running_then_finished(home):
-    home.apply("slow: {action: *held}")
-    run = home.client.run("slow", {"n": 1})
+def test_a_run_is_queued_then_running_then_finished(backend):
+    backend.apply("slow: {action: *held}")
+    run = backend.client.run("slow", {"n": 1})
     assert (run["status"], run["trigger"], run["input"]) == ("queued", "manual", {"n": 1})
-    home.wait("3m")
-    assert home.history("slow") == ["08:00 running"]
-    home.release()
-    assert home.client.wait(run["id"])["finishedAt"] == "2027-03-01T08:03:00.000Z"
+    backend.wait("3m")
+    assert backend.history("slow") == ["08:00 running"]
+    backend.release()
+    assert backend.client.wait(run["id"])["finishedAt"] == "2027-03-01T08:03:00.000Z"
 
 
-def test_whatever_is_delivered_twice_each_attempt_starts_once(home, service):
-    home.delivers_twice = True
-    home.apply(
+def test_whatever_is_delivered_twice_each_attempt_starts_once(backend, service):
+    backend.delivers_twice = True
+    backend.apply(
         f"""
         list:
           schedule: {{ kind: daily, time: '08:05' }}
@@ -65,31 +65,31 @@ def test_whatever_is_delivered_twice_each_attempt_starts_once(home, service):
         handler: {{}}
         """
     )
-    home.wait("10m")
-    jobs = sorted(run["job"] for run in home.runs())
+    backend.wait("10m")
+    jobs = sorted(run["job"] for run in backend.runs())
     assert jobs == ["each", "each", "flaky", "flaky", "handler", "list"]
-    assert sorted(home.executed) == sorted(run["id"] for run in home.runs())
+    assert sorted(backend.executed) == sorted(run["id"] for run in backend.runs())
     assert len(service.calls("/notices")) == 1
 
 
-def test_a_timeout_ends_the_action_and_counts_as_a_failure(home):
-    home.apply("stuck: {timeout: 1s, action: {kind: shell, command: 'sleep 600'}}")
-    run = home.run("stuck")
+def test_a_timeout_ends_the_action_and_counts_as_a_failure(backend):
+    backend.apply("stuck: {timeout: 1s, action: {kind: shell, command: 'sleep 600'}}")
+    run = backend.run("stuck")
     assert (run["status"], run["error"]) == ("timedOut", "timed out after 1s")
-    assert home.runs(status="failed") == home.runs(status="timedOut") == [run]
+    assert backend.runs(status="failed") == backend.runs(status="timedOut") == [run]
 
 
-def test_only_aws_refuses_a_timeout_that_outlives_a_lambda(home):
+def test_only_aws_refuses_a_timeout_that_outlives_a_lambda(backend):
     job = {"timeout": "15m", "action": {"kind": "value", "value": 1}}
-    if home.kind == "aws":
+    if backend.kind == "aws":
         with pytest.raises(InvalidJobs, match="until"):
-            home.client.save("long", job)
+            backend.client.save("long", job)
     else:
-        assert home.client.save("long", job)["definition"] == job
+        assert backend.client.save("long", job)["definition"] == job
 
 
-def test_failed_and_completed_are_families_of_statuses(home):
-    home.apply(
+def test_failed_and_completed_are_families_of_statuses(backend):
+    backend.apply(
         """
         fine: { minDelay: 1h, schedule: { kind: once, at: '2027-03-01T08:01' } }
         broken: { action: *failing }
@@ -98,14 +98,14 @@ def test_failed_and_completed_are_families_of_statuses(home):
         """
     )
     for job in ("fine", "broken", "lost"):
-        home.run(job)
-    home.client.cancel(home.run("unwanted")["id"])
-    home.wait()
-    home.outage()
-    home.wait("20m")
+        backend.run(job)
+    backend.client.cancel(backend.run("unwanted")["id"])
+    backend.wait()
+    backend.outage()
+    backend.wait("20m")
 
     def statuses(wanted, job=None):
-        return sorted(run["status"] for run in home.runs(job, status=wanted))
+        return sorted(run["status"] for run in backend.runs(job, status=wanted))
 
     assert statuses("failed") == ["failed", "interrupted"]
     assert statuses("completed") == ["cancelled", "failed", "interrupted", "succeeded"]
@@ -116,14 +116,14 @@ def test_failed_and_completed_are_families_of_statuses(home):
     )
 
 
-def test_four_megabytes_go_in_come_out_and_reach_a_child(home):
-    home.code(
+def test_four_megabytes_go_in_come_out_and_reach_a_child(backend):
+    backend.code(
         """
         def reverse(ctx):
             return ctx.input[::-1]
         """
     )
-    home.apply(
+    backend.apply(
         """
         reverse: { action: { kind: python, call: 'tasks:reverse' } }
         pass-on:
@@ -133,44 +133,44 @@ def test_four_megabytes_go_in_come_out_and_reach_a_child(home):
     )
     given = 'é"' + "x" * (4 * MB - 6)
     assert len(json.dumps(given, ensure_ascii=False).encode()) == 4 * MB
-    run = home.run("reverse", given)
+    run = backend.run("reverse", given)
     intact = run["input"] == given, run["output"] == given[::-1]
     assert intact == (True, True), run["error"]
-    assert bool(home.only_run("pass-on")["output"] == given[::-1])
+    assert bool(backend.only_run("pass-on")["output"] == given[::-1])
 
 
-def test_more_than_four_megabytes_are_refused_as_input_and_fail_as_output(home):
-    home.apply("double: {action: {kind: value, value: ['{{ $input }}', '{{ $input }}']}}")
+def test_more_than_four_megabytes_are_refused_as_input_and_fail_as_output(backend):
+    backend.apply("double: {action: {kind: value, value: ['{{ $input }}', '{{ $input }}']}}")
     with pytest.raises(TooLarge, match="input"):
-        home.client.run("double", "x" * (4 * MB - 1))
-    assert home.runs() == []
-    run = home.run("double", "x" * 2 * MB)
+        backend.client.run("double", "x" * (4 * MB - 1))
+    assert backend.runs() == []
+    run = backend.run("double", "x" * 2 * MB)
     assert run["status"] == "failed" and "output" in run["error"]
 
 
-def test_lists_carry_data_under_four_kilobytes_and_mark_the_rest(home):
-    home.apply("grow: {action: {kind: value, value: '{{ $input }}x'}}")
-    whole = home.run("grow", "x" * 4093)
-    (listed,) = home.runs()
+def test_lists_carry_data_under_four_kilobytes_and_mark_the_rest(backend):
+    backend.apply("grow: {action: {kind: value, value: '{{ $input }}x'}}")
+    whole = backend.run("grow", "x" * 4093)
+    (listed,) = backend.runs()
     assert (listed["input"], listed["output"]) == ("x" * 4093, None)
     assert (listed["leftOut"], whole["output"]) == (["output"], "x" * 4094)
 
 
-def test_a_long_log_keeps_its_head_and_tail(home):
-    home.apply("chatty: {action: {kind: shell, command: 'seq 400000 >&2'}}")
-    log = home.client.log(home.run("chatty")["id"])
+def test_a_long_log_keeps_its_head_and_tail(backend):
+    backend.apply("chatty: {action: {kind: shell, command: 'seq 400000 >&2'}}")
+    log = backend.client.log(backend.run("chatty")["id"])
     assert (log[:4], log[-14:]) == ("1\n2\n", "399999\n400000\n")
     assert 0.99 * MB < len(log.encode()) <= MB and "\n200000\n" not in log
 
 
-def test_a_finished_run_is_shown_for_its_retention(home):
-    home.apply("{brief: {retention: 1d}, usual: {}}")
-    brief, usual = home.run("brief"), home.run("usual")
-    home.wait("23h")
-    assert len(home.runs()) == 2
-    home.wait("2h")
-    assert (home.runs(), home.runs("brief")) == ([usual], [])
+def test_a_finished_run_is_shown_for_its_retention(backend):
+    backend.apply("{brief: {retention: 1d}, usual: {}}")
+    brief, usual = backend.run("brief"), backend.run("usual")
+    backend.wait("23h")
+    assert len(backend.runs()) == 2
+    backend.wait("2h")
+    assert (backend.runs(), backend.runs("brief")) == ([usual], [])
     with pytest.raises(NotFound):
-        home.client.get_run(brief["id"])
-    home.wait("29d")
-    assert home.runs() == []
+        backend.client.get_run(brief["id"])
+    backend.wait("29d")
+    assert backend.runs() == []

@@ -25,46 +25,46 @@ def traces(value, words=()):
 
 
 @pytest.fixture
-def leaks(home, service):
-    """The traces of a value in all that the home stores, the API shows and notices say."""
+def leaks(backend, service):
+    """The traces of a value in all that the back end stores, the API shows and notices say."""
 
     def leaks(value=VALUE, words=WORDS):
-        runs = [home.client.get_run(run["id"]) for run in home.runs()]
-        jobs = [home.client.job(job["name"]) for job in home.client.jobs()]
-        logs = [home.client.log(run["id"]) for run in runs]
-        shown = [runs, jobs, logs, home.client.status(), service.posted("/notices")]
-        stored = home.stored()
+        runs = [backend.client.get_run(run["id"]) for run in backend.runs()]
+        jobs = [backend.client.job(job["name"]) for job in backend.client.jobs()]
+        logs = [backend.client.log(run["id"]) for run in runs]
+        shown = [runs, jobs, logs, backend.client.status(), service.posted("/notices")]
+        stored = backend.stored()
         assert all(run["id"].encode() in stored for run in runs), "the search misses records"
         everything = stored + json.dumps(shown, ensure_ascii=False).encode()
         return [trace for trace in traces(value, words) if trace in everything]
 
-    home.client.set_secret("KEY", VALUE)
+    backend.client.set_secret("KEY", VALUE)
     return leaks
 
 
-def test_the_search_finds_what_is_no_secret_in_a_record_and_in_a_blob(home, leaks):
-    home.apply("echo: {action: {kind: value, value: '{{ $input }}'}}")
-    home.run("echo", "Kettle9")
-    home.run("echo", "." * 5000 + base64.b64encode(b"user:" + VALUE.encode()).decode())
-    assert len([trace for trace in traces(VALUE, WORDS) if trace in home.stored()]) == 2
+def test_the_search_finds_what_is_no_secret_in_a_record_and_in_a_blob(backend, leaks):
+    backend.apply("echo: {action: {kind: value, value: '{{ $input }}'}}")
+    backend.run("echo", "Kettle9")
+    backend.run("echo", "." * 5000 + base64.b64encode(b"user:" + VALUE.encode()).decode())
+    assert len([trace for trace in traces(VALUE, WORDS) if trace in backend.stored()]) == 2
     assert len(leaks()) == 2
 
 
-def test_secrets_are_set_listed_replaced_and_deleted_but_never_read(home, service):
-    home.apply(
+def test_secrets_are_set_listed_replaced_and_deleted_but_never_read(backend, service):
+    backend.apply(
         "call: {action: {kind: http, url: '{{ $vars.api }}/in', json: '{{ $secrets.KEY }}'}}"
     )
     for value in ("first value", "second value"):
-        home.client.set_secret("KEY", value)
-        home.run("call")
+        backend.client.set_secret("KEY", value)
+        backend.run("call")
     assert service.posted("/in") == ["first value", "second value"]
-    assert home.client.secrets() == ["KEY"]
-    assert home.send("GET", "/v1/secrets/KEY", {}, b"")[0] == 405
+    assert backend.client.secrets() == ["KEY"]
+    assert backend.send("GET", "/v1/secrets/KEY", {}, b"")[0] == 405
 
-    home.client.delete_secret("KEY")
-    assert "$secrets.KEY" in home.run("call")["error"]
+    backend.client.delete_secret("KEY")
+    assert "$secrets.KEY" in backend.run("call")["error"]
     with pytest.raises(NotFound):
-        home.client.delete_secret("KEY")
+        backend.client.delete_secret("KEY")
 
 
 FOLLOWERS = """
@@ -78,8 +78,8 @@ FOLLOWERS = """
         """
 
 
-def test_python_cannot_print_return_or_raise_a_secret(home, service, leaks):
-    home.code(
+def test_python_cannot_print_return_or_raise_a_secret(backend, service, leaks):
+    backend.code(
         """
         import base64, json, logging
         from urllib.parse import quote, quote_plus
@@ -96,22 +96,22 @@ def test_python_cannot_print_return_or_raise_a_secret(home, service, leaks):
             return {key: forms, "length": len(key), "padding": "." * 5000}
         """
     )
-    home.apply(
+    backend.apply(
         """
         leaky:
           action: { kind: python, call: 'tasks:leak' }"""
         + FOLLOWERS
     )
-    assert home.run("leaky")["output"]["length"] == len(VALUE)
-    home.run("leaky", "raise")
-    home.wait("1m")
-    assert "***" in home.only_run("handler")["output"]["error"]
+    assert backend.run("leaky")["output"]["length"] == len(VALUE)
+    backend.run("leaky", "raise")
+    backend.wait("1m")
+    assert "***" in backend.only_run("handler")["output"]["error"]
     assert "***" in service.posted("/notices")[0]["error"]
     assert leaks() == []
 
 
-def test_a_command_cannot_print_a_secret(home, service, leaks):
-    home.apply(
+def test_a_command_cannot_print_a_secret(backend, service, leaks):
+    backend.apply(
         """
         leaky:
           action:
@@ -123,19 +123,19 @@ def test_a_command_cannot_print_a_secret(home, service, leaks):
               set +x; echo "refused $KEY" >&2; exit 1"""
         + FOLLOWERS
     )
-    home.run("leaky")
-    home.wait("1m")
+    backend.run("leaky")
+    backend.wait("1m")
     assert "refused ***" in service.posted("/notices")[0]["error"]
     assert leaks() == []
 
 
-def test_a_service_cannot_echo_a_secret_into_the_history(home, service, leaks):
+def test_a_service_cannot_echo_a_secret_into_the_history(backend, service, leaks):
     def echo(handler):
         call = handler.received
         reply({"path": call.path, **call.headers, "body": call.body.decode()}, 401)(handler)
 
     service.answer("/echo", echo)
-    home.apply(
+    backend.apply(
         f"""
         leaky:
           action:
@@ -146,16 +146,16 @@ def test_a_service_cannot_echo_a_secret_into_the_history(home, service, leaks):
             json: {{ key: '{{{{ $secrets.KEY }}}}' }}"""
         + FOLLOWERS
     )
-    home.run("leaky")
-    home.wait("1m")
+    backend.run("leaky")
+    backend.wait("1m")
     assert service.posted("/echo") == [{"key": VALUE}] * 2
-    assert home.only_run("child")["output"]["body"]["path"] == "/echo?key=***"
+    assert backend.only_run("child")["output"]["body"]["path"] == "/echo?key=***"
     assert leaks() == []
 
 
-def test_a_run_that_waits_stores_no_secret_between_its_polls(home, service, leaks):
+def test_a_run_that_waits_stores_no_secret_between_its_polls(backend, service, leaks):
     service.answer("/poll", {"done": False, "key": VALUE}, {"done": True, "key": VALUE})
-    home.apply(
+    backend.apply(
         """
         wait:
           steps:
@@ -167,53 +167,56 @@ def test_a_run_that_waits_stores_no_secret_between_its_polls(home, service, leak
                 when: $result.body.done
         """
     )
-    home.run("wait")
-    home.wait("45s")
-    assert (home.only_run("wait")["status"], leaks()) == ("running", [])
-    home.wait("45s")
-    assert (home.only_run("wait")["output"]["body"], leaks()) == ({"done": True, "key": "***"}, [])
+    backend.run("wait")
+    backend.wait("45s")
+    assert (backend.only_run("wait")["status"], leaks()) == ("running", [])
+    backend.wait("45s")
+    assert (backend.only_run("wait")["output"]["body"], leaks()) == (
+        {"done": True, "key": "***"},
+        [],
+    )
 
 
 @pytest.mark.parametrize("expression", ["$secrets.KEY | int", "$input[$secrets.KEY]"])
-def test_an_expressions_error_quotes_no_secret(home, leaks, expression):
-    home.apply({"bad": {"action": {"kind": "value", "value": f"{{{{ {expression} }}}}"}}})
-    assert (home.run("bad", {})["status"], leaks()) == ("failed", [])
+def test_an_expressions_error_quotes_no_secret(backend, leaks, expression):
+    backend.apply({"bad": {"action": {"kind": "value", "value": f"{{{{ {expression} }}}}"}}})
+    assert (backend.run("bad", {})["status"], leaks()) == ("failed", [])
 
 
-def test_a_recipient_that_is_a_secret_stays_one_when_sending_fails(home, service, leaks):
+def test_a_recipient_that_is_a_secret_stays_one_when_sending_fails(backend, service, leaks):
     service.answer("/T0/Hq81zzPw", reply(b"no such hook: /T0/Hq81zzPw", 404))
-    home.client.set_secret("HOOK", url := f"{service.url}/T0/Hq81zzPw")
-    home.apply("broken: {notify: '{{ $secrets.HOOK }}', action: *failing}")
-    home.run("broken")
-    assert "404" in home.client.job("broken")["unsentNotices"][0]["error"]
-    assert "Hq81zzPw" not in json.dumps(home.client.test_notice("broken"))
+    backend.client.set_secret("HOOK", url := f"{service.url}/T0/Hq81zzPw")
+    backend.apply("broken: {notify: '{{ $secrets.HOOK }}', action: *failing}")
+    backend.run("broken")
+    assert "404" in backend.client.job("broken")["unsentNotices"][0]["error"]
+    assert "Hq81zzPw" not in json.dumps(backend.client.test_notice("broken"))
     assert leaks(url, ["Hq81zzPw"]) == []
 
 
-def test_a_webhooks_credentials_are_not_kept(home, leaks):
-    home.client.set_secret("SIGNING", SECRET)
-    home.apply(
+def test_a_webhooks_credentials_are_not_kept(backend, leaks):
+    backend.client.set_secret("SIGNING", SECRET)
+    backend.apply(
         """
         token: { trigger: { kind: webhook } }
         basic: { trigger: { kind: webhook, verify: basic, secret: KEY } }
         signed: { trigger: { kind: webhook, verify: standard, secret: SIGNING } }
         """
     )
-    url = home.client.hook("token")["url"]
+    url = backend.client.hook("token")["url"]
     token = url.partition("token=")[2]
     basic = {"Authorization": "Basic " + base64.b64encode(f"me:{VALUE}".encode()).decode()}
-    signed = SIGNERS["standard"](SECRET, b"{}", home.now)
+    signed = SIGNERS["standard"](SECRET, b"{}", backend.now)
     calls = [(url, {}), ("/hooks/token", {"Authorization": f"Bearer {token}"})]
     for target, headers in [*calls, ("/hooks/basic", basic), ("/hooks/signed", signed)]:
-        assert home.post(target, {}, headers)[0] == 202
+        assert backend.post(target, {}, headers)[0] == 202
     assert leaks() + leaks(token, []) + leaks(SECRET, [signed["Webhook-Signature"]]) == []
 
 
-def test_a_watchers_credential_is_not_in_its_error_or_its_notice(home, service, leaks):
-    home.client.set_secret("BOT", token := "4242:AAE-revoked_token")
-    with Telegram(lambda: home.now) as bot:
+def test_a_watchers_credential_is_not_in_its_error_or_its_notice(backend, service, leaks):
+    backend.client.set_secret("BOT", token := "4242:AAE-revoked_token")
+    with Telegram(lambda: backend.now) as bot:
         trigger = {"kind": "telegram-watch", "secret": "BOT", "chats": 7, "baseUrl": bot.url}
-        home.apply({"bot": {"trigger": trigger, "notify": f"{service.url}/notices"}})
-        home.wait("10m")
-    assert service.posted("/notices")[0]["error"] == home.client.job("bot")["watcher"]["error"]
+        backend.apply({"bot": {"trigger": trigger, "notify": f"{service.url}/notices"}})
+        backend.wait("10m")
+    assert service.posted("/notices")[0]["error"] == backend.client.job("bot")["watcher"]["error"]
     assert leaks(token, ["revoked_token"]) == []

@@ -26,19 +26,21 @@ PROOFS = SIGNERS | {"github": github, "basic": basic}
 
 
 @pytest.fixture
-def hook(home):
+def hook(backend):
     """Saves the job `hook`, with further trigger fields and job keys, and gives its URL."""
 
     def hook(fields=None, **keys):
-        home.apply({"hook": {"trigger": {"kind": "webhook", **(fields or {})}, **keys}})
-        return home.client.hook("hook")["url"]
+        backend.apply({"hook": {"trigger": {"kind": "webhook", **(fields or {})}, **keys}})
+        return backend.client.hook("hook")["url"]
 
     return hook
 
 
-def test_a_call_is_answered_with_its_run_whose_input_is_the_call(home, hook):
-    status, answer = home.post(hook() + "&shop=oslo", {"n": 1}, {"X-Event": "paid", "Cookie": "c"})
-    run = home.only_run("hook")
+def test_a_call_is_answered_with_its_run_whose_input_is_the_call(backend, hook):
+    status, answer = backend.post(
+        hook() + "&shop=oslo", {"n": 1}, {"X-Event": "paid", "Cookie": "c"}
+    )
+    run = backend.only_run("hook")
     assert (status, answer) == (202, {"run": run["id"]})
     assert (run["status"], run["trigger"]) == ("succeeded", "webhook")
     assert run["input"] == {
@@ -48,78 +50,82 @@ def test_a_call_is_answered_with_its_run_whose_input_is_the_call(home, hook):
     }
 
 
-def test_an_accepted_call_outlives_an_outage(home, hook):
+def test_an_accepted_call_outlives_an_outage(backend, hook):
     target = "/hooks/hook?" + hook().partition("?")[2]
-    assert home.send("POST", target, {"content-type": "text/plain"}, b"hello")[0] == 202
-    home.outage("1d")
-    home.wait("1m")
-    run = home.only_run("hook")
+    assert backend.send("POST", target, {"content-type": "text/plain"}, b"hello")[0] == 202
+    backend.outage("1d")
+    backend.wait("1m")
+    run = backend.only_run("hook")
     assert (run["status"], run["input"]["body"]) == ("succeeded", "hello")
 
 
-def test_a_token_is_good_for_one_job_until_it_is_rotated_or_the_job_recreated(home, hook):
+def test_a_token_is_good_for_one_job_until_it_is_rotated_or_the_job_recreated(backend, hook):
     def bearer(url):
         return {"Authorization": "Bearer " + url.partition("token=")[2]}
 
     first = hook()
-    home.apply("other: {trigger: {kind: webhook}}")
-    assert home.post("/hooks/hook", {})[0] == home.post("/hooks/other", {}, bearer(first))[0] == 401
-    assert home.runs() == []
+    backend.apply("other: {trigger: {kind: webhook}}")
+    assert (
+        backend.post("/hooks/hook", {})[0]
+        == backend.post("/hooks/other", {}, bearer(first))[0]
+        == 401
+    )
+    assert backend.runs() == []
     assert hook(description="edited") == first
-    assert home.post("/hooks/hook", {}, bearer(first))[0] == 202
+    assert backend.post("/hooks/hook", {}, bearer(first))[0] == 202
 
-    second = home.client.hook("hook", rotate=True)["url"]
-    assert (home.post(first, {})[0], home.post(second, {})[0]) == (401, 202)
-    home.client.delete("hook")
+    second = backend.client.hook("hook", rotate=True)["url"]
+    assert (backend.post(first, {})[0], backend.post(second, {})[0]) == (401, 202)
+    backend.client.delete("hook")
     hook()
-    assert home.post(first, {})[0] == home.post(second, {})[0] == 401
+    assert backend.post(first, {})[0] == backend.post(second, {})[0] == 401
 
 
 @pytest.mark.parametrize("mode", PROOFS)
-def test_a_call_needs_the_secret_and_its_repeat_is_the_same_run(home, hook, mode):
+def test_a_call_needs_the_secret_and_its_repeat_is_the_same_run(backend, hook, mode):
     url = hook({"verify": mode, "secret": "KEY"})
 
     def call(secret):
-        return home.post(url, BODY, PROOFS[mode](secret, BODY, home.now))
+        return backend.post(url, BODY, PROOFS[mode](secret, BODY, backend.now))
 
     assert call(SECRET)[0] == 401
-    home.client.set_secret("KEY", SECRET)
-    assert (call(OTHER)[0], home.runs()) == (401, [])
+    backend.client.set_secret("KEY", SECRET)
+    assert (call(OTHER)[0], backend.runs()) == (401, [])
     first = call(SECRET)
-    home.wait("1h")
-    assert call(SECRET) == first == (202, {"run": home.only_run("hook")["id"]})
+    backend.wait("1h")
+    assert call(SECRET) == first == (202, {"run": backend.only_run("hook")["id"]})
 
 
-def test_an_idempotency_key_is_remembered_past_a_short_retention_and_an_edit(home, hook):
+def test_an_idempotency_key_is_remembered_past_a_short_retention_and_an_edit(backend, hook):
     url, key = hook(retention="1h"), {"Idempotency-Key": "order-1"}
-    first = home.post(url, {}, key)
-    home.wait("10d")
+    first = backend.post(url, {}, key)
+    backend.wait("10d")
     hook(retention="2h")
-    assert home.post(url, {}, key) == first
-    assert len(home.executed) == 1
-    home.post(url, {})
-    home.post(url, {})
-    assert len(home.executed) == 3
+    assert backend.post(url, {}, key) == first
+    assert len(backend.executed) == 1
+    backend.post(url, {})
+    backend.post(url, {})
+    assert len(backend.executed) == 3
 
 
-def test_when_filters_calls_on_false_or_a_missing_name(home, hook):
+def test_when_filters_calls_on_false_or_a_missing_name(backend, hook):
     url = hook({"when": "$input.body.total > 100"})
     for body in ({"total": 500}, {"total": 5}, {}):
-        assert home.post(url, body)[0] == 202
-        home.wait("1m")
-    assert home.history("hook") == [
+        assert backend.post(url, body)[0] == 202
+        backend.wait("1m")
+    assert backend.history("hook") == [
         "08:00 succeeded",
         "08:01 skipped filtered",
         "08:02 skipped filtered",
     ]
 
 
-def test_min_delay_thins_out_a_chatty_hook_and_filtered_calls_do_not_count(home, hook):
+def test_min_delay_thins_out_a_chatty_hook_and_filtered_calls_do_not_count(backend, hook):
     url = hook({"when": "$input.body.wanted"}, minDelay="90s")
     for wanted in (False, True, True, True):
-        home.post(url, {"wanted": wanted})
-        home.wait("1m")
-    assert home.history("hook") == [
+        backend.post(url, {"wanted": wanted})
+        backend.wait("1m")
+    assert backend.history("hook") == [
         "08:00 skipped filtered",
         "08:01 succeeded",
         "08:02 skipped minDelay",
@@ -127,19 +133,19 @@ def test_min_delay_thins_out_a_chatty_hook_and_filtered_calls_do_not_count(home,
     ]
 
 
-def test_a_large_call_is_taken_and_an_oversized_one_stores_nothing(home, hook):
+def test_a_large_call_is_taken_and_an_oversized_one_stores_nothing(backend, hook):
     url = hook(action={"kind": "value", "value": "{{ $input.body | length }}"})
-    assert (home.post(url, "x" * 4 * MB)[0], home.runs()) == (413, [])
-    assert home.post(url, "x" * (4 * MB - 200))[0] == 202
-    assert home.outputs("hook") == [4 * MB - 200]
+    assert (backend.post(url, "x" * 4 * MB)[0], backend.runs()) == (413, [])
+    assert backend.post(url, "x" * (4 * MB - 200))[0] == 202
+    assert backend.outputs("hook") == [4 * MB - 200]
 
 
-def test_slacks_challenge_is_answered_without_a_run(home, hook):
-    home.client.set_secret("KEY", SECRET)
+def test_slacks_challenge_is_answered_without_a_run(backend, hook):
+    backend.client.set_secret("KEY", SECRET)
     body = json.dumps({"type": "url_verification", "challenge": "c-1"}).encode()
-    signed = SIGNERS["slack"](SECRET, body, home.now)
-    assert home.post(hook({"verify": "slack", "secret": "KEY"}), body, signed) == (200, "c-1")
-    assert home.runs() == []
+    signed = SIGNERS["slack"](SECRET, body, backend.now)
+    assert backend.post(hook({"verify": "slack", "secret": "KEY"}), body, signed) == (200, "c-1")
+    assert backend.runs() == []
 
 
 @pytest.mark.parametrize(
@@ -150,6 +156,6 @@ def test_slacks_challenge_is_answered_without_a_run(home, hook):
     ],
     ids=["schedule", "handler"],
 )
-def test_a_job_with_a_trigger_is_always_a_root(home, jobs):
+def test_a_job_with_a_trigger_is_always_a_root(backend, jobs):
     with pytest.raises(InvalidJobs, match="trigger"):
-        home.apply(jobs)
+        backend.apply(jobs)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
-from tockwork.instants import HOUR, MINUTE, SECOND, to_datetime, to_iso
+from tockwork.schedule.instants import HOUR, MINUTE, SECOND, to_datetime, to_iso
 
 NAMES = ["a", "b", "b-2", "c", "d", "e"]
 """A job follows only earlier ones, and hands its failures only to later ones."""

@@ -6,21 +6,18 @@ from collections.abc import Callable
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tockwork.aws import store
-from tockwork.engine import (
-    admission,
+from tockwork.backends.aws import store
+from tockwork.engine.commands import (
     claims,
     edits,
     events,
     followups,
-    offspring,
-    series,
     settle,
-    slots,
+    slot_ranges,
     tick,
-    transitions,
     watching,
 )
+from tockwork.engine.rules import admission, children, joins, slots, transitions
 
 
 class Mutation(NamedTuple):
@@ -147,13 +144,13 @@ MUTATIONS = {
         followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 5
     ),
     "a new child ignores a parent that had finished": Mutation(
-        offspring.fires, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
+        children.fires, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
     ),
     "a join is emptied when it fires": Mutation(
-        offspring.arrive, "= {}, newest", "= fresh, newest", "joins_fire_once_for_each_meeting", 7
+        joins.arrive, "= {}, newest", "= fresh, newest", "joins_fire_once_for_each_meeting", 7
     ),
     "catching up skips a slot that has run": Mutation(
-        series._take_next,
+        slot_ranges._take_next,
         "engine.store.get(run_key(slot_run)) is None",
         "True",
         "nothing_is_left_to_do",

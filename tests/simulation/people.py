@@ -3,17 +3,17 @@
 import json
 
 from tests.simulation.definitions import NAMES, Author
-from tockwork.engine import catalog, control, events
+from tockwork.engine.commands import catalog, control, events
 from tockwork.engine.ids import id_of
 from tockwork.errors import InvalidJobs
-from tockwork.instants import MINUTE, SECOND
 from tockwork.jobs.compile import compile_job
-from tockwork.work import Event
+from tockwork.schedule.instants import MINUTE, SECOND
+from tockwork.triggers.watching import Event
 
 
 class People:
-    def __init__(self, world, outside, home):
-        self.world, self.outside, self.home = world, outside, home
+    def __init__(self, world, integrations, backend):
+        self.world, self.integrations, self.backend = world, integrations, backend
         self.author = Author(world)
         self.at_work = True
         habits = [self.edit, self.edit, self.pause, self.pause, self.run_now, self.remind]
@@ -21,7 +21,7 @@ class People:
         self._habits = world.some_of([*habits, self.edit, self.run_now])
 
     def stored_jobs(self):
-        rows = [self.home.table.plain((f"job#{name}", "job")) for name in NAMES]
+        rows = [self.backend.table.plain((f"job#{name}", "job")) for name in NAMES]
         return {row["name"]: row for row in rows if row}
 
     def definitions(self):
@@ -47,7 +47,7 @@ class People:
             self.apply({name: self.author.job(name, jobs)})
 
     def apply(self, jobs):
-        options = {"settings": {}, "folder": None, "home": "aws", "now": self.world.time}
+        options = {"settings": {}, "folder": None, "backend": "aws", "now": self.world.time}
         try:
             drafts = [compile_job(name, job, **options)[0] for name, job in jobs.items()]
         except InvalidJobs:
@@ -74,12 +74,12 @@ class People:
         self._ask("resume", lambda engine: catalog.set_paused(engine, name, False).paused, job=name)
 
     def run_now(self, name, jobs):
-        given = self.outside.payload(tag=self.world.token())
+        given = self.integrations.payload(tag=self.world.token())
         self._ask("run now", lambda engine: control.run_now(engine, name, given).id, input=given)
 
     def remind(self, name, jobs):
         world = self.world
-        given = self.outside.payload(tag=world.token())
+        given = self.integrations.payload(tag=world.token())
         at, key = world.time + world.between(-MINUTE, 8 * MINUTE), world.random.choice([None, "k"])
 
         def call(engine):
@@ -92,12 +92,12 @@ class People:
         self._ask("withdraw", lambda engine: control.cancel_reminder(engine, name, "k").id)
 
     def cancel(self, name, jobs):
-        if keys := [key for key in self.home.table.due if key[0] == f"runs#{name}"]:
+        if keys := [key for key in self.backend.table.due if key[0] == f"runs#{name}"]:
             run = id_of(self.world.random.choice(keys))
             self._ask("cancel", lambda engine: control.cancel(engine, run).status, run=run)
 
     def rerun(self, name, jobs):
-        if orders := list(self.home.table.partitions[f"runs#{name}"]):
+        if orders := list(self.backend.table.partitions[f"runs#{name}"]):
             run = f"{name}.{self.world.random.choice(orders)}"
             self._ask("rerun", lambda engine: control.rerun(engine, run).id, run=run)
 
@@ -116,10 +116,10 @@ class People:
         source = jobs[name]["trigger"].get("secret")
         for _ in range(45 if world.chance(0.02) else world.between(1, 4)):
             if source:
-                self.outside.emit(source)
+                self.integrations.emit(source)
             else:
                 self._post(
-                    name, self.outside.payload(event=world.token(), wanted=world.chance(0.8))
+                    name, self.integrations.payload(event=world.token(), wanted=world.chance(0.8))
                 )
 
     def wind_down(self):
@@ -160,4 +160,4 @@ class People:
             self.world.note("answer", value=call(engine))
             self.world.counts[what] += 1
 
-        self.home.request(request)
+        self.backend.request(request)

@@ -5,11 +5,11 @@ from itertools import count
 from typing import NamedTuple
 
 from tests.simulation import model
-from tests.simulation.homes import Aws, Local, confined
-from tests.simulation.outside import Outside
+from tests.simulation.backends import Aws, Local, confined
+from tests.simulation.integrations import Integrations
 from tests.simulation.people import People
 from tests.simulation.world import World
-from tockwork.instants import DAY, HOUR, MINUTE, NEVER, SECOND, from_iso
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, NEVER, SECOND, from_iso
 
 SKEW = 2 * SECOND
 """How far a function's clock may be from the true time, either way."""
@@ -65,39 +65,39 @@ class Result(NamedTuple):
 
 
 class Scenario:
-    def __init__(self, seed, home=None):
+    def __init__(self, seed, backend=None):
         self.world = world = World(seed, from_iso(_STARTS[seed % len(_STARTS)]))
         world.clock_origin += world.between(0, 10 * MINUTE)
         world.slowest_request = world.random.choice([5, 20, 150])
-        self.outside = Outside(world)
-        kind = home or (Local if world.chance(0.2) else Aws)
-        self.home = kind(world, self.outside)
-        self.people = People(world, self.outside, self.home)
+        self.integrations = Integrations(world)
+        kind = backend or (Local if world.chance(0.2) else Aws)
+        self.backend = kind(world, self.integrations)
+        self.people = People(world, self.integrations, self.backend)
 
     def play(self, story):
         world = self.world
-        with confined(world, self.outside):
-            self.home.start()
+        with confined(world, self.integrations):
+            self.backend.start()
             world.run_for(SECOND)
             story(self)
             self._calm()
-            world.note("end", items=self.home.table.contents())
+            world.note("end", items=self.backend.table.contents())
         violations, features = model.judge(world.trace)
         return Result(violations, +(world.counts + features), world.trace)
 
     def outage(self, parts, duration):
         self.world.down = set(parts)
         if parts == EVERYTHING:
-            self.home.crash()
+            self.backend.crash()
         self.world.run_for(duration)
         self.world.down = set()
-        self.home.repair()
+        self.backend.repair()
 
     def _calm(self):
-        world, table = self.world, self.home.table
+        world, table = self.world, self.backend.table
         world.rates, world.on_stall = {}, lambda job: None
-        self.people.at_work, self.outside.slow_rate = False, 0
-        self.outside.failure_rate = min(self.outside.failure_rate, 0.1)
+        self.people.at_work, self.integrations.slow_rate = False, 0
+        self.integrations.failure_rate = min(self.integrations.failure_rate, 0.1)
         world.run_for(3 * MINUTE)
         calm_at = world.time
         for _ in range(_LONGEST_CALM // (2 * MINUTE)):
@@ -112,7 +112,7 @@ class Scenario:
 
     def _rests(self, key, due, calm_at):
         if key[0].startswith("watch#"):
-            watch = self.home.table.plain(key)
+            watch = self.backend.table.plain(key)
             caught_up = watch.get("polledAt", 0) > calm_at and due > self.world.time
             return caught_up and "claim" not in watch
         return due == NEVER
@@ -120,12 +120,12 @@ class Scenario:
 
 def storm(scenario):
     world, people = scenario.world, scenario.people
-    local = isinstance(scenario.home, Local)
+    local = isinstance(scenario.backend, Local)
     faulty = world.chance(0.93)
     if faulty and not local and world.chance(0.4):
         world.skew = SKEW
     if not faulty and not local:
-        scenario.home.stream.keeps_order = True
+        scenario.backend.stream.keeps_order = True
     world.note("weather", faulty=faulty, skew=world.skew)
     people.set_up()
     if faulty:
@@ -152,7 +152,7 @@ def storm(scenario):
 
 
 def _disaster(scenario, local):
-    world, home = scenario.world, scenario.home
+    world, backend = scenario.world, scenario.backend
     if world.chance(0.12):
         world.counts["outage of days"] += 1
         world.run_for(5 * MINUTE)
@@ -161,11 +161,11 @@ def _disaster(scenario, local):
         )
         world.run_for(MINUTE)
         # A slot whose record expired before any tick had seen it would be counted as missed.
-        cursors = [due for key, due in home.table.due.items() if key[1] == "cursor"]
+        cursors = [due for key, due in backend.table.due.items() if key[1] == "cursor"]
         if min(cursors, default=NEVER) > world.time - DAY:
-            home.table.expire()
+            backend.table.expire()
     elif local and world.chance(0.6):
-        home.jump(world.between(-6 * MINUTE, world.random.choice([0, 3 * HOUR])))
+        backend.jump(world.between(-6 * MINUTE, world.random.choice([0, 3 * HOUR])))
     else:
         name = "outage of everything" if local else world.random.choice(list(OUTAGES))
         world.counts[name] += 1
@@ -174,7 +174,7 @@ def _disaster(scenario, local):
 
 def backlog(scenario):
     """The workers are so far behind that they claim slots just as the tick gives them up."""
-    world, messages = scenario.world, scenario.home.messages
+    world, messages = scenario.world, scenario.backend.messages
     world.note("weather", faulty=True, skew=0)
     world.counts["backlog of messages"] += 1
     scenario.people.set_up()

@@ -6,12 +6,12 @@ from functools import partial
 import msgspec
 from botocore.exceptions import ClientError
 
-from tockwork.aws.items import key_attributes, key_of
+from tockwork.backends.aws.items import key_attributes, key_of
+from tockwork.engine.changes import TRANSACTION_ITEMS
 from tockwork.engine.ids import job_of
-from tockwork.engine.ports import TRANSACTION_ITEMS
 from tockwork.engine.records import Item
 from tockwork.errors import NotFound, Unavailable
-from tockwork.instants import MINUTE, SECOND
+from tockwork.schedule.instants import MINUTE, SECOND
 
 _SDK_TRIES = 5
 _LATENESS = [(0, 5 * SECOND), (100 * SECOND, 2 * MINUTE), (0, 10 * MINUTE)]

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from tests.simulation.homes import Aws
+from tests.simulation.backends import Aws
 from tests.simulation.scenario import EVERYTHING, Scenario
-from tockwork.instants import DAY
+from tockwork.schedule.instants import DAY
 
 ACTION = {"action": {"kind": "value", "value": 1}}
 JOBS = {
@@ -36,7 +36,7 @@ def a_year(scenario):
     world.rates = dict(FAULTS)
     for month in range(12):
         world.run_for(30 * DAY)
-        scenario.home.table.expire()
+        scenario.backend.table.expire()
         if month == 5:
             scenario.outage(EVERYTHING, 5 * DAY)
 

@@ -44,7 +44,7 @@ class Step:
 class Task(greenlet):
     turn = 0
     """Counts its wakings, which voids the alarms that were set before."""
-    waiter = value = error = None
+    entry = value = error = None
 
     def result(self):
         if self.error:
@@ -66,7 +66,7 @@ class World:
         self.counts = Counter()
         self.steps_under_way = 0
         self.on_stall = lambda job: None
-        self._agenda = []
+        self._timer_queue = []
         self._numbers = count(1)
         self._tasks = {}
         self._hub = getcurrent()
@@ -108,12 +108,12 @@ class World:
         self.trace.append(facts)
 
     def after(self, delay, call):
-        heapq.heappush(self._agenda, (self.elapsed + delay, next(self._numbers), call, None))
+        heapq.heappush(self._timer_queue, (self.elapsed + delay, next(self._numbers), call, None))
 
     def run_for(self, duration):
-        end, agenda = self.elapsed + duration, self._agenda
-        while agenda and agenda[0][0] <= end:
-            self.elapsed, _, call, turn = heapq.heappop(agenda)
+        end, timer_queue = self.elapsed + duration, self._timer_queue
+        while timer_queue and timer_queue[0][0] <= end:
+            self.elapsed, _, call, turn = heapq.heappop(timer_queue)
             if turn is None:
                 call()
             elif call.turn == turn:
@@ -150,8 +150,8 @@ class World:
                 if process:
                     self.report(error)
             del self._tasks[task]
-            if task.waiter:
-                self.wake(task.waiter)
+            if task.entry:
+                self.wake(task.entry)
 
         task = Task(run, self._hub)
         task.process = process or getcurrent().process
@@ -169,7 +169,9 @@ class World:
             self.note("bug", error=f"{error!r} in {'.'.join(places[-4:])}")
 
     def wake(self, task, delay=0):
-        heapq.heappush(self._agenda, (self.elapsed + delay, next(self._numbers), task, task.turn))
+        heapq.heappush(
+            self._timer_queue, (self.elapsed + delay, next(self._numbers), task, task.turn)
+        )
 
     def sleep(self, delay):
         """Until the time has passed, or the task is woken. None: only the latter."""
@@ -188,9 +190,9 @@ class World:
     def wait(self, task, timeout=None):
         """Whether the task has ended."""
         if not task.dead:
-            task.waiter = getcurrent()
+            task.entry = getcurrent()
             self.sleep(timeout)
-            task.waiter = None
+            task.entry = None
         return task.dead
 
     def each(self, work, things):

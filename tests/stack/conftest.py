@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.stack.emulator import running_emulator
-from tests.stack.harness import PROJECT, Stack
+from testbed.emulator import running_emulator
+from testbed.stack import PROJECT, Stack
 
 
 @pytest.hookimpl(tryfirst=True)

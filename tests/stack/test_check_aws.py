@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.stack.tools import CHECKOUT
+from testbed.tools import CHECKOUT
 
 COMMAND = CHECKOUT / "scripts" / "check-aws", "--yes", "--minutes", "0.25"
 

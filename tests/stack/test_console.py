@@ -5,8 +5,8 @@ import subprocess
 import urllib3
 from playwright.sync_api import expect
 
-from tests.console.browser import button, card, chromium, field, tab
-from tests.stack.harness import TOCKWORK
+from testbed.browser import button, card, chromium, field, tab
+from testbed.stack import TOCKWORK
 
 
 def test_a_job_is_made_run_and_read_in_the_console_of_a_stack(stack):

@@ -5,14 +5,14 @@ import zipfile
 
 import pytest
 
+from testbed.emulator import wait_until
+from testbed.stack import PROJECT, Stack
+from testbed.tools import program
 from tests.net.server import serving
-from tests.stack.emulator import wait_until
-from tests.stack.harness import PROJECT, Stack
-from tests.stack.tools import program
-from tockwork.aws.deploy import build, template
-from tockwork.aws.deploy.build import find_uv
-from tockwork.aws.deploy.files import STACK_ROOT
-from tockwork.aws.deploy.stack import deploy
+from tockwork.backends.aws.deploy import build, template
+from tockwork.backends.aws.deploy.build import find_uv
+from tockwork.backends.aws.deploy.files import STACK_ROOT
+from tockwork.backends.aws.deploy.stack import deploy
 from tockwork.errors import TockworkError
 from tockwork.jobs.project import load_project
 
@@ -141,7 +141,7 @@ def test_a_first_deploy_that_fails_names_the_cause_and_can_be_repeated(emulator,
     }
     monkeypatch.setattr(template, "load_template", lambda: doomed)
     with pytest.raises(TockworkError, match=r"(?s)ROLLBACK_COMPLETE.*Clash: .*already exists"):
-        deploy("again", load_project([PROJECT], now=0, home="aws"), report=print)
+        deploy("again", load_project([PROJECT], now=0, backend="aws"), report=print)
     stack = Stack(emulator, "again")
     stack.cli("deploy", PROJECT)
     assert stack.json("run", "hello", "--wait")["output"] == "hello"

@@ -11,11 +11,11 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.stack.emulator import wait_until
-from tests.stack.harness import PROJECT, Stack
+from testbed.emulator import wait_until
+from testbed.stack import PROJECT, Stack
 from tockwork import Client
 from tockwork.errors import Unavailable
-from tockwork.instants import SECOND, from_iso
+from tockwork.schedule.instants import SECOND, from_iso
 
 JOBS = """
 defaults: { timeout: 30s }

@@ -2,10 +2,10 @@
 
 from importlib.metadata import version
 
-from tests.stack.emulator import wait_until
-from tockwork.aws.deploy import build, bundle
-from tockwork.instants import from_iso
+from testbed.emulator import wait_until
+from tockwork.backends.aws.deploy import build, bundle
 from tockwork.limits import MB
+from tockwork.schedule.instants import from_iso
 
 
 def test_the_minute_tick_fires_a_job_the_stream_its_child_and_min_delay_skips(stack):
@@ -86,5 +86,5 @@ def test_status_shows_the_stacks_signals(stack):
 
 def test_the_library_has_bytecode_and_leaves_the_promised_room(stack):
     files = build.files_under(stack.emulator.folder / "built" / "Library")
-    assert "python/tockwork/aws/__pycache__/worker.cpython-313.pyc" in files
+    assert "python/tockwork/backends/aws/__pycache__/worker.cpython-313.pyc" in files
     assert sum(file.stat().st_size for file in files.values()) + bundle.BUNDLE_BYTES < 250 * MB

@@ -2,8 +2,8 @@
 
 import re
 
-from tests.stack.emulator import wait_until
-from tests.stack.tools import CHECKOUT
+from testbed.emulator import wait_until
+from testbed.tools import CHECKOUT
 from tests.triggers.services import Telegram
 
 

@@ -2,8 +2,8 @@
 
 from tests.net.server import reply, serving
 from tockwork import Client
-from tockwork.instants import SECOND, from_iso
 from tockwork.limits import MB
+from tockwork.schedule.instants import SECOND, from_iso
 
 
 def test_a_retry_a_branch_and_a_join_hand_a_megabyte_along(stack):

@@ -8,16 +8,17 @@ from uuid import uuid4
 import msgspec
 import pytest
 
-from tests.aws.account import table_definition
-from tests.stack.emulator import wait_until
-from tests.support.home import START, drafts
-from tockwork.aws.store import DynamoStore
-from tockwork.engine import catalog, dispatch, views
+from testbed.backend import START, drafts
+from testbed.emulator import wait_until
+from tests.backends.aws.account import table_definition
+from tockwork.backends.aws.store import DynamoStore
+from tockwork.backends.memory.backend import MemoryBlobs
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands import catalog, dispatch
 from tockwork.engine.core import Engine
-from tockwork.engine.ports import Hint
+from tockwork.engine.queries import run_views
 from tockwork.engine.records import run_key
-from tockwork.instants import MINUTE
-from tockwork.local.virtual import MemoryBlobs
+from tockwork.schedule.instants import MINUTE
 
 RACERS = 16
 ROUNDS = 10
@@ -46,7 +47,7 @@ def race(track, name, job, racers_per_hint):
 
     def go(hint):
         line.wait(60)
-        return dispatch.tend(track.engine, hint)
+        return dispatch.dispatch(track.engine, hint)
 
     with ThreadPoolExecutor(RACERS) as threads:
         return [claim for claim in threads.map(go, hints) if claim]
@@ -55,7 +56,7 @@ def race(track, name, job, racers_per_hint):
 def test_sixteen_threads_racing_for_one_slot_give_one_execution(track):
     for name in (f"slot-{number}" for number in range(ROUNDS)):
         claims = race(track, name, {"schedule": "1 8 * * *"}, RACERS)
-        assert views.runs(track.engine, name=name, limit=99).items == [claims[0].run]
+        assert run_views.runs(track.engine, name=name, limit=99).items == [claims[0].run]
         assert len(claims) == 1
 
 
@@ -63,7 +64,7 @@ def test_sixteen_threads_racing_for_one_cooldown_give_one_execution(track):
     job = {"schedule": [{"kind": "hourly", "minute": 1}] * RACERS, "minDelay": "10m"}
     for name in (f"cooldown-{number}" for number in range(ROUNDS)):
         assert len(race(track, name, job, 1)) == 1
-        reasons = [run.reason for run in views.runs(track.engine, name=name, limit=99).items]
+        reasons = [run.reason for run in run_views.runs(track.engine, name=name, limit=99).items]
         assert (reasons.count(None), reasons.count("minDelay")) == (1, RACERS - 1)
 
 

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.stack.emulator import wait_until
-from tests.stack.harness import Stack
+from testbed.emulator import wait_until
+from testbed.stack import Stack
 from tests.triggers.services import Telegram, wall_clock
 from tests.triggers.test_webhook import BODY, JSON, OTHER, SECRET, SIGNERS
 

@@ -3,15 +3,15 @@
 import pytest
 from msgspec.structs import replace
 
-from tests.aws.account import mock_account
-from tests.support.home import START, drafts
+from testbed.backend import START, drafts
+from tests.backends.aws.account import mock_account
+from tockwork.backends.local.files import FileBlobs, FileSecrets
+from tockwork.backends.local.store import SqliteStore
+from tockwork.engine.changes import TRANSACTION_ITEMS, Change
 from tockwork.engine.ids import run_id
-from tockwork.engine.ports import TRANSACTION_ITEMS, Change
-from tockwork.engine.records import Gate, Job, Missed, Run, Settings, Stored
+from tockwork.engine.records import Job, Missed, Run, Semaphore, Settings, Stored
 from tockwork.errors import NotFound
-from tockwork.instants import NEVER
-from tockwork.local.files import FileBlobs, FileSecrets
-from tockwork.local.store import SqliteStore
+from tockwork.schedule.instants import NEVER
 
 
 @pytest.fixture(params=["local", "aws"])
@@ -35,7 +35,9 @@ def store(ports):
 def run(number, job="a", **fields):
     at = START + number
     fields = {"status": "queued", "trigger": "manual"} | fields
-    return Run(id=run_id(job, at, "00"), job=job, life="1", scheduled_for=at, ready_at=at, **fields)
+    return Run(
+        id=run_id(job, at, "00"), job=job, incarnation="1", scheduled_for=at, ready_at=at, **fields
+    )
 
 
 def put(store, *items):
@@ -50,7 +52,7 @@ def test_an_item_reads_back_whole(store):
         store,
         Job(
             name="a",
-            life="1",
+            incarnation="1",
             definition=draft.definition,
             spec=draft.spec,
             created_at=START,
@@ -105,9 +107,9 @@ def test_a_version_does_not_return_with_a_recreated_item(store):
 
 @pytest.mark.parametrize("stale", ["put", "delete", "check", "absence"])
 def test_a_change_is_all_or_nothing(store, stale):
-    gate, doomed = put(store, Gate(job="a", life="1"), run(2))
-    old = replace(gate)
-    put(store, gate)
+    semaphore, doomed = put(store, Semaphore(job="a", incarnation="1"), run(2))
+    old = replace(semaphore)
+    put(store, semaphore)
     change = Change(run(1))
     change.deletes.append(doomed)
     if stale in ("put", "delete"):
@@ -115,15 +117,15 @@ def test_a_change_is_all_or_nothing(store, stale):
     else:
         change.checks.append((old.key, old.version if stale == "check" else 0))
     assert not store.commit(change)
-    assert store.get_many([run(1).key, doomed.key, gate.key]) == [None, doomed, gate]
+    assert store.get_many([run(1).key, doomed.key, semaphore.key]) == [None, doomed, semaphore]
 
 
 def test_checks_write_nothing(store):
-    (gate,) = put(store, Gate(job="a", life="1"))
+    (semaphore,) = put(store, Semaphore(job="a", incarnation="1"))
     change = Change(run(1))
-    change.checks += [(gate.key, gate.version), (("no", "thing"), 0)]
+    change.checks += [(semaphore.key, semaphore.version), (("no", "thing"), 0)]
     assert store.commit(change)
-    assert store.get_many([gate.key, ("no", "thing")]) == [gate, None]
+    assert store.get_many([semaphore.key, ("no", "thing")]) == [semaphore, None]
 
 
 def test_the_largest_transaction_is_taken(store):

@@ -7,7 +7,7 @@ from moto import mock_aws
 from tests.triggers import services
 from tests.triggers.dovecot import OAUTH_USER, running_dovecot
 from tests.triggers.watcher import Clock
-from tockwork import aws_clients
+from tockwork.net import aws_clients
 from tockwork.triggers import hostaway as hostaway_kind
 from tockwork.triggers import service
 

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tockwork.instants import DAY, HOUR, MINUTE, SECOND, to_datetime
-from tockwork.wall_clock import wall_clock
+from tockwork.backends import wall_clock
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND, to_datetime
 
 SIGN_IN_PAGE = b"\n<!DOCTYPE html><html><title>Sign in</title><body>a,b</body></html>"
 

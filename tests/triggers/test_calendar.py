@@ -2,7 +2,7 @@ import pytest
 
 from tests.triggers.services import ics
 from tests.triggers.watcher import Watcher, pick, refusal
-from tockwork.instants import DAY, HOUR, MINUTE, from_iso
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, from_iso
 from tockwork.triggers import feed
 
 CHANGES = ["created", "updated", "cancelled"]

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support.rivals import take_all
+from testbed.rivals import take_all
 from tests.triggers.dovecot import PASSWORD, letter
 from tests.triggers.services import ics
-from tests.triggers.watcher import HomeOnClock
-from tockwork import errands, limits, net, triggers
-from tockwork.engine import dispatch, events, tick
-from tockwork.engine.ports import Hint
+from tests.triggers.watcher import BackendOnClock
+from tockwork import limits, net, triggers
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands import dispatch, events, recovery, tick
 from tockwork.engine.records import watch_key
-from tockwork.instants import MINUTE, to_datetime
+from tockwork.schedule.instants import MINUTE, to_datetime
+from tockwork.worker import tasks
 
 
 class Source(NamedTuple):
@@ -108,14 +109,14 @@ class Killed(BaseException):
 class Fuse:
     """Counts the moments before and after each effect of a poll, and kills at one of them."""
 
-    def __init__(self, patch, home, moment):
+    def __init__(self, patch, backend, moment):
         self.left, self.place = moment, None
-        engine = home.engine
+        engine = backend.engine
         for owner, name in [
             (engine.store, "commit"),
             (engine.blobs, "put"),
             (engine.blobs, "delete"),
-            (errands, "poll"),
+            (tasks, "poll"),
             (net, "request"),
         ]:
             patch.setattr(owner, name, self._around(name, getattr(owner, name)))
@@ -136,17 +137,17 @@ class Fuse:
             raise Killed
 
 
-def poll_until_killed(home, moment):
+def poll_until_killed(backend, moment):
     """Where the worker died, or None if it got through the backlog."""
-    key = watch_key(home.engine.job("watcher").spec.trigger.source)
+    key = watch_key(backend.engine.job("watcher").spec.trigger.source)
     with pytest.MonkeyPatch.context() as patch:
-        fuse = Fuse(patch, home, moment)
+        fuse = Fuse(patch, backend, moment)
         try:
-            while len(home.runs()) < 3 or home.store.get(key).due_at <= home.now:
-                home.now = home.store.get(key).due_at
-                home.on_poll(dispatch.tend(home.engine, Hint(home.now, key)))
+            while len(backend.runs()) < 3 or backend.store.get(key).due_at <= backend.now:
+                backend.now = backend.store.get(key).due_at
+                backend.on_poll(dispatch.dispatch(backend.engine, Hint(backend.now, key)))
         except Killed:
-            take_all(home)
+            take_all(backend)
     return fuse.place
 
 
@@ -159,26 +160,26 @@ def test_each_event_gives_exactly_one_run(request, monkeypatch, clock, make_sour
     places = set()
     for moment in count():
         source = make_source(request.getfixturevalue, str(moment))
-        home = HomeOnClock(clock)
-        home.secrets["KEY"] = source.secret
+        backend = BackendOnClock(clock)
+        backend.secrets["KEY"] = source.secret
         source.add("before the baseline")
-        home.apply({"watcher": {"trigger": source.trigger | {"every": "5m"}}})
-        home.wait()
+        backend.apply({"watcher": {"trigger": source.trigger | {"every": "5m"}}})
+        backend.wait()
         for name in "cde":
             source.add(name)
 
-        place = poll_until_killed(home, moment)
+        place = poll_until_killed(backend, moment)
         for name in "ba":
             source.add(name)
         if moment % 3 == 0:  # A local server restarts. On AWS, the lease runs out.
-            dispatch.recover(home.engine)
-            tick.tick(home.engine, afresh=True)
-        home.wait("20m")
+            recovery.recover(backend.engine)
+            tick.tick(backend.engine, afresh=True)
+        backend.wait("20m")
 
-        runs = home.runs()
-        names = sorted(source.name_in(home.data(run, "input")) for run in runs)
+        runs = backend.runs()
+        names = sorted(source.name_in(backend.data(run, "input")) for run in runs)
         assert names == list("abcde"), f"killed {place}, at moment {moment}"
-        assert len(home.started) == 5 and {run.status for run in runs} == {"succeeded"}
+        assert len(backend.started) == 5 and {run.status for run in runs} == {"succeeded"}
         if place is None:
             break
         places.add(place)

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tests.triggers.watcher import Watcher, compiled, pick, refusal
-from tockwork.instants import HOUR, SECOND
+from tockwork.schedule.instants import HOUR, SECOND
 from tockwork.triggers import folder as kind
 
 
@@ -123,7 +123,7 @@ def test_a_missing_or_unmounted_folder_is_not_an_empty_one(drop, watch):
     drop.rename(drop.with_name("away"))
     assert str(watcher.failure()) == f"The folder {drop} cannot be read: No such file or directory."
     drop.mkdir()
-    watcher.cursor["device"] += 1
+    watcher.position["device"] += 1
     assert "not to be mounted" in str(watcher.failure())
     drop.with_name("away").rename(drop)
     assert settled(watcher) == []
@@ -209,7 +209,7 @@ def test_a_missing_bucket_fails(s3, clock):
 
 def test_fields():
     trigger = {"kind": "folder-watch", "path": "drop"}
-    assert "s3://bucket/prefix" in refusal(trigger, home="aws")
+    assert "s3://bucket/prefix" in refusal(trigger, backend="aws")
     assert "s3://bucket/prefix" in refusal(trigger | {"path": "gs://drop"})
     assert "wildcards in `pattern`" in refusal(trigger | {"path": "drop/*.csv"})
     assert "not a pattern" in refusal(trigger | {"pattern": "[z-a]"})

@@ -2,7 +2,7 @@ import pytest
 
 from tests.triggers.services import Answer
 from tests.triggers.watcher import Watcher, pick
-from tockwork.instants import DAY, SECOND
+from tockwork.schedule.instants import DAY, SECOND
 from tockwork.triggers import hostaway as kind
 
 ALL = ["created", "updated", "cancelled"]
@@ -76,7 +76,7 @@ def test_activity_on_an_old_booking_is_no_new_booking(hostaway, watch, clock):
     for number in (1, 2, 3):
         hostaway.save(number, guestNote="thanks")
     assert changes(watcher) == []
-    assert list(watcher.cursor["seen"]) == ["2"]
+    assert list(watcher.position["seen"]) == ["2"]
 
 
 def test_a_change_that_is_not_marked_as_activity_is_found_the_next_day(hostaway, watch, clock):
@@ -93,7 +93,7 @@ def test_a_long_list_is_read_through_the_rate_limit(hostaway, watch):
     for number in range(3250):
         hostaway.save(number)
     watcher = watch()
-    assert (len(watcher.cursor["seen"]), hostaway.throttled) == (3250, 2)
+    assert (len(watcher.position["seen"]), hostaway.throttled) == (3250, 2)
 
 
 def test_a_backlog_after_an_outage_comes_oldest_first(hostaway, watch, clock):

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import urllib3
 
-from tests.support.server import Server, eventually
+from testbed.server import Server, eventually
 from tests.triggers.test_webhook import BODY, JSON, OTHER, SECRET, SIGNERS
-from tockwork.wall_clock import wall_clock
+from tockwork.backends import wall_clock
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.triggers.services import SIGN_IN_PAGE, Answer
 from tests.triggers.watcher import Watcher
-from tockwork.instants import SECOND
+from tockwork.schedule.instants import SECOND
 from tockwork.triggers import service
 
 PRIVATE = "4242:private-part"

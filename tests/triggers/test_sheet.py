@@ -1,7 +1,7 @@
 import pytest
 
 from tests.triggers.watcher import Watcher, compiled, pick, refusal
-from tockwork.instants import HOUR
+from tockwork.schedule.instants import HOUR
 
 HEADER = ["Order", "Item", "Status"]
 

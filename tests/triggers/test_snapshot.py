@@ -13,12 +13,12 @@ def start(current):
     return snapshot.baseline(Request({}, None, 1000, "UTC", None, {}), current)
 
 
-def poll(cursor, current, *, limit=1000, on=BOTH):
+def poll(position, current, *, limit=1000, on=BOTH):
     def describe(key, earlier):
         return {"change": snapshot.created_or_updated(earlier), "item": (key, current[key])}
 
     return snapshot.compare(
-        Request({}, cursor, 1000, "UTC", None, {}, limit), current, describe, on
+        Request({}, position, 1000, "UTC", None, {}, limit), current, describe, on
     )
 
 
@@ -27,11 +27,11 @@ def ids(polled):
 
 
 def test_a_change_keeps_its_id_when_it_is_pushed_into_a_later_poll():
-    cursor = start({"gone": "1"})
-    lost = poll(cursor, {"gone": "1", "z": "1"}, limit=1)
+    position = start({"gone": "1"})
+    lost = poll(position, {"gone": "1", "z": "1"}, limit=1)
     moved_on = {"a": "1", "z": "1"}
-    first = poll(cursor, moved_on, limit=1)
-    second = poll(first.cursor, moved_on, limit=1)
+    first = poll(position, moved_on, limit=1)
+    second = poll(first.position, moved_on, limit=1)
     assert (first.more, second.more) == (True, False)
     assert ids(second) == ids(lost)
 
@@ -48,23 +48,23 @@ sources = st.dictionaries(st.sampled_from("abcd"), st.sampled_from("AB"))
 
 @given(st.lists(sources, max_size=12), st.integers(1, 3))
 def test_no_id_is_used_twice_however_values_come_and_go(states, limit):
-    cursor, used = start({}), Counter()
+    position, used = start({}), Counter()
     for current in states:
-        polled = poll(cursor, current, limit=limit)
-        changed = [item for item in current.items() if cursor["seen"].get(item[0]) != item[1]]
+        polled = poll(position, current, limit=limit)
+        changed = [item for item in current.items() if position["seen"].get(item[0]) != item[1]]
         assert list(ids(polled)) == changed[:limit]
         assert polled.more == (len(changed) > limit)
         used.update(event.id for event in polled.events)
-        cursor = polled.cursor
+        position = polled.position
     assert set(used.values()) <= {1}
 
 
 @given(sources, sources, sources, st.integers(1, 3))
 def test_a_repeated_poll_names_each_lasting_change_as_before(seen, before, after, limit):
-    cursor = start(seen)
-    lost, repeated = ids(poll(cursor, before, limit=limit)), {}
-    while (polled := poll(cursor, after, limit=limit)).cursor != cursor:
+    position = start(seen)
+    lost, repeated = ids(poll(position, before, limit=limit)), {}
+    while (polled := poll(position, after, limit=limit)).position != position:
         repeated |= ids(polled)
-        cursor = polled.cursor
+        position = polled.position
     lasting = lost.keys() & after.items()
     assert {item: repeated[item] for item in lasting} == {item: lost[item] for item in lasting}

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.triggers.watcher import Watcher, compiled, pick, refusal
-from tockwork.instants import DAY, SECOND
+from tockwork.schedule.instants import DAY, SECOND
 
 TRIGGER = {"kind": "telegram-watch", "secret": "BOT", "chats": 7}
 

@@ -7,13 +7,13 @@ import stripe
 import urllib3
 from slack_sdk.signature import SignatureVerifier
 
-from tests.support.home import MemorySecrets
+from testbed.backend import MemorySecrets
 from tests.triggers.watcher import START, compiled, refusal
 from tockwork import limits
-from tockwork.instants import MINUTE, SECOND, to_datetime
-from tockwork.triggers.tokens import HookTokens
+from tockwork.api.hook_tokens import HookTokens
+from tockwork.schedule.instants import MINUTE, SECOND, to_datetime
+from tockwork.triggers.watching import Event
 from tockwork.triggers.webhook import Challenge, Refusal, receive
-from tockwork.work import Event
 
 SECRET = "whsec_" + base64.b64encode(b"twenty-five bytes of key.").decode()
 OTHER = "whsec_" + base64.b64encode(b"some other key altogether").decode()

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from tests.support.home import Home, MemorySecrets
-from tockwork import errands, triggers
+from testbed.backend import Backend, MemorySecrets
+from tockwork import triggers
 from tockwork.errors import InvalidJobs
-from tockwork.instants import MINUTE, SECOND, from_iso
 from tockwork.jobs.compile import compile_job
-from tockwork.triggers.watching import Request
-from tockwork.work import PollFailed
+from tockwork.schedule.instants import MINUTE, SECOND, from_iso
+from tockwork.triggers.watching import PollFailed, Request
+from tockwork.worker import tasks
 
 START = from_iso("2027-03-01T12:00:00Z")
 
@@ -26,20 +26,20 @@ class Clock:
         self.now += round(seconds * SECOND)
 
 
-class HomeOnClock(Home):
+class BackendOnClock(Backend):
     """Shares its time with the stand-in services."""
 
     def __init__(self, clock):
         self.clock = clock
         super().__init__(clock.now)
-        self.on_poll = lambda poll: errands.perform(self.engine, poll, self.secrets, None)
+        self.on_poll = lambda poll: tasks.perform(self.engine, poll, self.secrets, None)
 
     now = property(lambda self: self.clock.now, lambda self, now: setattr(self.clock, "now", now))
 
 
-def compiled(trigger, *, job="watcher", home="local"):
+def compiled(trigger, *, job="watcher", backend="local"):
     definition = {"trigger": trigger, "action": {"kind": "value", "value": 1}}
-    draft, _ = compile_job(job, definition, settings={}, folder=None, home=home, now=START)
+    draft, _ = compile_job(job, definition, settings={}, folder=None, backend=backend, now=START)
     return draft.spec.trigger
 
 
@@ -55,14 +55,14 @@ class Watcher:
         self.listeners = {"watcher": compiled(trigger).fields}
         self.clock, self.zone, self.folder, self.limit = clock, zone, folder, limit
         self.secrets = MemorySecrets(secrets)
-        self.cursor = self.last = None
+        self.position = self.last = None
         self.ids = set()
 
     def peek(self, trial=False):
         """A poll whose cursor is never stored, as when the worker dies."""
-        cursor = json.loads(json.dumps(self.cursor))
+        position = json.loads(json.dumps(self.position))
         request = Request(
-            self.listeners, cursor, self.clock(), self.zone, self.folder, self.secrets, self.limit
+            self.listeners, position, self.clock(), self.zone, self.folder, self.secrets, self.limit
         )
         request.trial = trial
         polled = self.kind.poll(request)
@@ -76,7 +76,7 @@ class Watcher:
         for event in self.last.events:
             assert event.id not in self.ids
             self.ids.add(event.id)
-        self.cursor = json.loads(json.dumps(self.last.cursor))
+        self.position = json.loads(json.dumps(self.last.position))
         return [event.input for event in self.last.events]
 
     def started(self):
@@ -90,8 +90,8 @@ class Watcher:
         return caught.value
 
     def is_idle(self):
-        before = self.cursor
-        return self.poll() == [] and self.cursor == before and not self.last.more
+        before = self.position
+        return self.poll() == [] and self.position == before and not self.last.more
 
     def _keeps_secrets(self, text):
         assert not [name for name, value in self.secrets.items() if value in text]

@@ -10,14 +10,15 @@ from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
-from tockwork import aws_clients, limits
+from tockwork import limits
 from tockwork.actions.step import ActionFailed, Step
 from tockwork.actions.written import Object, render_object
 from tockwork.expressions import render_text
 from tockwork.expressions.errors import near_miss
 from tockwork.expressions.values import json_or_text
-from tockwork.fields import Check
-from tockwork.instants import SECOND, from_datetime, to_iso
+from tockwork.net import aws_clients
+from tockwork.parsing.fields import Check
+from tockwork.schedule.instants import SECOND, from_datetime, to_iso
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from tockwork.actions.step import ActionFailed, Step
 from tockwork.actions.written import Object, render_object
 from tockwork.expressions import render, render_text
 from tockwork.expressions.values import as_text, json_or_text, query_string
-from tockwork.fields import Check, Parse
+from tockwork.parsing.fields import Check, Parse
 
 _SECRET = re.compile(r"\{\{\s*\$secrets\.([\w-]+)\s*\}\}")
 _QUOTED_CHARACTERS = 300

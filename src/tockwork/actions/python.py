@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from tockwork.actions.step import Step
 from tockwork.actions.written import Object, render_object
-from tockwork.fields import Parse
+from tockwork.parsing.fields import Parse
 
 
 def _parse_call(written: object) -> str:

@@ -18,8 +18,8 @@ from tockwork.expressions import Scope, render_text
 from tockwork.expressions.syntax import HOLE, outline
 from tockwork.expressions.template import pieces
 from tockwork.expressions.values import as_text, json_or_text
-from tockwork.fields import Check, Parse
-from tockwork.instants import to_iso
+from tockwork.parsing.fields import Check, Parse
+from tockwork.schedule.instants import to_iso
 
 _LONGEST_IN_ENVIRONMENT = 16 * limits.KB
 """Linux refuses a variable of over 128 KB, so a script reads longer values from files."""

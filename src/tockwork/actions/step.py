@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tockwork.actions import threads
-from tockwork.work import Attempt
+from tockwork.actions.attempt import Attempt
 
 if TYPE_CHECKING:
     from tockwork.expressions import Scope

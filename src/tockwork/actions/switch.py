@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from tockwork.actions.step import Step
 from tockwork.actions.written import Text
 from tockwork.expressions import check_expression, evaluate
-from tockwork.fields import Check
+from tockwork.parsing.fields import Check
 
 
 def _check_branch(name: str) -> None:

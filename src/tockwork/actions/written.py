@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from tockwork.actions.step import ActionFailed
 from tockwork.expressions import Scope, check_expression, render
 from tockwork.expressions.values import as_text, type_in_words
-from tockwork.fields import Parse
+from tockwork.parsing.fields import Parse
 
 
 def _scalar_as_text(value: Any) -> Any:

@@ -5,9 +5,9 @@ import logging
 from collections.abc import Sequence
 
 from tockwork.api import hooks
-from tockwork.api.home import Home
+from tockwork.api.backend import Backend
+from tockwork.api.errors import refusal, response_for
 from tockwork.api.messages import HOOKS, Request, Response
-from tockwork.api.refusals import refusal, response_for
 from tockwork.api.routing import Route
 from tockwork.errors import TockworkError
 
@@ -15,8 +15,8 @@ logger = logging.getLogger(__name__)
 
 
 class Api:
-    def __init__(self, home: Home) -> None:
-        self.home = home
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
 
     def answer(self, request: Request) -> Response:
         try:
@@ -33,7 +33,7 @@ class Api:
         for route in _routes_for(request.path):
             if (parameters := route.match(segments)) is not None:
                 if route.method == request.method:
-                    return route.call(self.home, parameters, request)
+                    return route.call(self.backend, parameters, request)
                 allowed.append(route.method)
         if allowed:
             methods = ", ".join(allowed)

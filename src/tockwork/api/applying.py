@@ -11,17 +11,18 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from tockwork import limits
-from tockwork.api import shapes
-from tockwork.api.home import Home, HomeKind
+from tockwork.api import schemas
+from tockwork.api.backend import Backend, BackendKind
+from tockwork.api.errors import problem_json
 from tockwork.api.presenting import definition_of
-from tockwork.api.refusals import problem_json
-from tockwork.api.routing import Body, Cursor
-from tockwork.engine import catalog, views
+from tockwork.api.routing import Body, PageToken
+from tockwork.engine.commands import catalog
 from tockwork.engine.core import Engine
+from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Job, job_key
 from tockwork.errors import InvalidJobs, Problem
-from tockwork.instants import SECOND
 from tockwork.jobs.spec import Draft, Origin
+from tockwork.schedule.instants import SECOND
 
 if TYPE_CHECKING:
     from tockwork.jobs.project import Project
@@ -53,14 +54,14 @@ class Application(Body):
     dry_run: bool = False
 
 
-def apply_jobs(home: Home, body: Application) -> shapes.Applied:
+def apply_jobs(backend: Backend, body: Application) -> schemas.Applied:
     """Check jobs and settings together, then save them. A refusal changes nothing."""
     from tockwork.jobs.compile import compile_job, origin_of
     from tockwork.jobs.settings import check_settings
 
-    engine, now = home.engine, home.engine.now()
+    engine, now = backend.engine, backend.engine.now()
     settings = None if body.settings is None else check_settings(body.settings)
-    effective = views.settings(engine) if settings is None else settings
+    effective = installation.settings(engine) if settings is None else settings
     drafts, errors, warnings = [], [], []
     for name, job in body.jobs.items():
         try:
@@ -68,8 +69,8 @@ def apply_jobs(home: Home, body: Application) -> shapes.Applied:
                 name,
                 job.definition,
                 settings=effective,
-                folder=job.folder or home.folder,
-                home=home.kind,
+                folder=job.folder or backend.folder,
+                backend=backend.kind,
                 now=now,
             )
         except InvalidJobs as refusal:
@@ -79,7 +80,7 @@ def apply_jobs(home: Home, body: Application) -> shapes.Applied:
         drafts.append(replace(draft, origin=origin_of(job.definition, job.file, body.applied_by)))
     if errors:
         raise InvalidJobs(errors)
-    if home.kind == "aws" and body.applied_by == "apply":
+    if backend.kind == "aws" and body.applied_by == "apply":
         drafts = _still_deployed(engine, drafts)
     files = {job.file for job in body.jobs.values() if job.file}
 
@@ -87,16 +88,16 @@ def apply_jobs(home: Home, body: Application) -> shapes.Applied:
         return body.applied_by in ("apply", origin.applied_by) or origin.file in files
 
     if not body.dry_run:
-        home.reload_code()
+        backend.reload_code()
     return _apply(
         engine,
         drafts,
         settings,
         warnings,
-        home=home.kind,
+        backend=backend.kind,
         is_pruned=is_pruned if body.prune else None,
         dry_run=body.dry_run,
-        deadline=now + _TIME_FOR_CHANGES if home.kind == "aws" else None,
+        deadline=now + _TIME_FOR_CHANGES if backend.kind == "aws" else None,
     )
 
 
@@ -105,8 +106,8 @@ def apply_served(
     project: "Project",
     paths: Iterable[str | os.PathLike[str]],
     *,
-    home: HomeKind = "local",
-) -> shapes.Applied:
+    backend: BackendKind = "local",
+) -> schemas.Applied:
     """What `serve` does with its files. It deletes the jobs that it once applied from these paths
     and that are gone, as well as those of the bundled example, and lets an edit stand until that
     job changes in its file."""
@@ -133,7 +134,7 @@ def apply_served(
             project.drafts,
             project.settings,
             project.warnings,
-            home=home,
+            backend=backend,
             is_pruned=is_pruned,
             keep_edits=True,
         )
@@ -145,12 +146,12 @@ def apply_served(
 
 
 def list_definitions(
-    home: Home, *, limit: Annotated[int, Meta(ge=1, le=1000)] = 1000, after: Cursor = ""
-) -> shapes.DefinitionPage:
+    backend: Backend, *, limit: Annotated[int, Meta(ge=1, le=1000)] = 1000, after: PageToken = ""
+) -> schemas.DefinitionPage:
     """List definitions as they were written, for an export."""
-    items: list[shapes.Definition] = []
+    items: list[schemas.Definition] = []
     room = _EXPORT_BYTES
-    for job in views.all_jobs(home.engine, after=after):
+    for job in job_views.all_jobs(backend.engine, after=after):
         if len(items) == limit or room < 0:
             return {"items": items, "next": items[-1]["name"]}
         room -= len(job.definition.encode())
@@ -158,9 +159,9 @@ def list_definitions(
     return {"items": items, "next": None}
 
 
-def get_settings(home: Home) -> dict[str, Any]:
+def get_settings(backend: Backend) -> dict[str, Any]:
     """Show the installation's settings."""
-    return views.settings(home.engine)
+    return installation.settings(backend.engine)
 
 
 def _still_deployed(engine: Engine, drafts: list[Draft]) -> list[Draft]:
@@ -181,13 +182,13 @@ def _apply(
     settings: dict[str, Any] | None,
     warnings: Sequence[Problem],
     *,
-    home: HomeKind,
+    backend: BackendKind,
     is_pruned: Callable[[Origin], bool] | None,
     keep_edits: bool = False,
     dry_run: bool = False,
     deadline: int | None = None,
-) -> shapes.Applied:
-    installed = views.settings(engine)
+) -> schemas.Applied:
+    installed = installation.settings(engine)
     settings = installed if settings is None else settings
     warnings = list(warnings)
 
@@ -201,8 +202,8 @@ def _apply(
     if settings.get("timezone") != installed.get("timezone"):
         planned = submit(drafts, dry_run=True).differences
         replaced = {one.job for one in planned if one.change != "kept"}
-        staying = (job for job in views.all_jobs(engine) if job.name not in replaced)
-        rezoned = {one.name: one for one in _rezoned(engine, staying, settings, home, warnings)}
+        staying = (job for job in job_views.all_jobs(engine) if job.name not in replaced)
+        rezoned = {one.name: one for one in _rezoned(engine, staying, settings, backend, warnings)}
 
     wanted = {draft.name: draft for draft in drafts} | rezoned
     differences, remaining = submit(list(wanted.values()), dry_run=dry_run, deadline=deadline)
@@ -223,7 +224,7 @@ def _rezoned(
     engine: Engine,
     jobs: Iterable[Job],
     settings: dict[str, Any],
-    home: HomeKind,
+    backend: BackendKind,
     warnings: list[Problem],
 ) -> Iterator[Draft]:
     """Those of the stored jobs that follow the installation's zone, compiled anew."""
@@ -236,7 +237,7 @@ def _rezoned(
                 definition_of(job),
                 settings=settings,
                 folder=job.spec.folder,
-                home=home,
+                backend=backend,
                 now=engine.now(),
             )
         except InvalidJobs as refusal:
@@ -249,8 +250,8 @@ def _rezoned(
 
 def _changes(
     differences: Sequence[catalog.Difference], drafts: Mapping[str, Draft]
-) -> list[shapes.JobChange]:
-    changes: list[shapes.JobChange] = []
+) -> list[schemas.JobChange]:
+    changes: list[schemas.JobChange] = []
     room = _DETAIL_BYTES
     for name, change, before in differences:
         if change == "unchanged":
@@ -264,7 +265,7 @@ def _changes(
     return sorted(changes, key=lambda change: change["job"])
 
 
-def _changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[shapes.KeyChange]:
+def _changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[schemas.KeyChange]:
     return [
         {"key": key, "before": before.get(key), "after": after.get(key)}
         for key in {**after, **before}

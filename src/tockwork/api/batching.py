@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 
 from tockwork import limits
+from tockwork.api.errors import response_for
 from tockwork.api.messages import Request, Response
-from tockwork.api.refusals import response_for
 from tockwork.errors import TockworkError
 
 Batch = Callable[[], AbstractContextManager[object]]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tockwork import limits
+from tockwork.api.errors import refusal
 from tockwork.api.messages import LAMBDA_BYTES, Request, Response
-from tockwork.api.refusals import refusal
 
 _PLAIN_BYTES = 512 * limits.KB
 """Escaped as a JSON string a body can grow sixfold, and in base64 only by a third."""

@@ -7,15 +7,16 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from tockwork import limits
-from tockwork.api import shapes
-from tockwork.api.home import Home
+from tockwork.api import schemas
+from tockwork.api.backend import Backend
+from tockwork.api.errors import refusal
 from tockwork.api.messages import HOOKS, JSON, TEXT, Request, Response
-from tockwork.api.refusals import refusal
 from tockwork.api.routing import Route
-from tockwork.engine import events, views
+from tockwork.engine.commands import events
+from tockwork.engine.queries import job_views
 from tockwork.engine.records import Job
-from tockwork.instants import HOUR
 from tockwork.jobs.spec import Trigger
+from tockwork.schedule.instants import HOUR
 from tockwork.triggers import webhook
 
 logger = logging.getLogger(__name__)
@@ -34,34 +35,34 @@ def webhook_of(job: Job) -> Trigger | None:
     return trigger if trigger and trigger.kind == "webhook" else None
 
 
-def call_hook(home: Home, job: str, body: Request) -> Response:
+def call_hook(backend: Backend, job: str, body: Request) -> Response:
     """Start a run from a webhook's call. The answer comes once the run is stored."""
     if len(body.body) > limits.DATA_BYTES:
         return refusal(413, f"the body is larger than {limits.DATA_BYTES // limits.MB} MB")
-    found = views.find_job(home.engine, job)
+    found = job_views.find_job(backend.engine, job)
     trigger = found and webhook_of(found)
     if not found or not trigger:
         return _UNVERIFIED
     if "secret" in trigger.fields:
-        secret = home.secrets.get(trigger.fields["secret"])
+        secret = backend.secrets.get(trigger.fields["secret"])
     else:
-        secret = home.tokens.expected(found.name, found.life, found.hook_generation)
+        secret = backend.tokens.expected(found.name, found.incarnation, found.hook_generation)
     received = webhook.receive(
         trigger.fields,
         body=body.body,
         headers=body.headers,
         query=dict(parse_qsl(body.query, keep_blank_values=True)),
         secret=secret,
-        now=home.engine.now(),
+        now=backend.engine.now(),
     )
     if isinstance(received, webhook.Challenge):
         return Response(200, received.text.encode(), TEXT)
     if isinstance(received, webhook.Refusal):
         if received.status != 401:
             return refusal(received.status, received.message)
-        _tell_operator(job, received.message, home.engine.now() // HOUR)
+        _tell_operator(job, received.message, backend.engine.now() // HOUR)
         return _UNVERIFIED
-    accepted = shapes.Accepted(run=events.receive(home.engine, found, received))
+    accepted = schemas.Accepted(run=events.receive(backend.engine, found, received))
     return Response(202, msgspec.json.encode(accepted), JSON)
 
 

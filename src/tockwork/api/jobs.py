@@ -6,17 +6,18 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from tockwork.api import shapes
-from tockwork.api.home import Home
+from tockwork.api import schemas
+from tockwork.api.backend import Backend
+from tockwork.api.errors import problem_json
 from tockwork.api.lookup import instant, job_named
 from tockwork.api.presenting import definition_of, detail_json, jobs_json
-from tockwork.api.refusals import problem_json
-from tockwork.api.routing import Cursor, Limit, Written, decode
-from tockwork.engine import catalog, views
+from tockwork.api.routing import Limit, PageToken, Written, decode
+from tockwork.engine.commands import catalog
+from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Job
 from tockwork.errors import Conflict, InvalidJobs, TooLarge
-from tockwork.instants import to_iso
 from tockwork.jobs import export, schedule_text
+from tockwork.schedule.instants import to_iso
 
 MOST_JOBS = 500
 
@@ -40,7 +41,7 @@ class Unsaved(msgspec.Struct, rename="camel"):
 
 
 def list_jobs(
-    home: Home,
+    backend: Backend,
     *,
     tag: str | None = None,
     search: Annotated[str, Meta(description="Part of the name, in any letter case.")] = "",
@@ -48,44 +49,44 @@ def list_jobs(
     order: Literal["name", "trouble"] = "name",
     recent: Annotated[int, Meta(ge=0, le=50, description="Runs to show for each job.")] = 1,
     limit: Limit = 100,
-    after: Cursor = "",
-) -> shapes.JobPage:
+    after: PageToken = "",
+) -> schemas.JobPage:
     """List jobs by name, or with those in trouble first."""
     among = set(names.split(",")) if names else None
     if among and len(among) > MOST_JOBS:
         raise TooLarge(f"`names` holds up to {MOST_JOBS} jobs")
-    page = views.jobs(
-        home.engine,
+    page = job_views.jobs(
+        backend.engine,
         limit=min(limit, MOST_JOBS),
         after=after,
         tag=tag,
         search=search,
         among=among,
-        troubled_first=order == "trouble",
+        failing_first=order == "trouble",
     )
-    return {"items": jobs_json(home.engine, page.items, recent=recent), "next": page.next}
+    return {"items": jobs_json(backend.engine, page.items, recent=recent), "next": page.next}
 
 
-def count_tags(home: Home) -> shapes.Tags:
+def count_tags(backend: Backend) -> schemas.Tags:
     """Count the jobs, in all and by tag. This reads every job."""
-    tags = [job.spec.tags for job in views.all_jobs(home.engine)]
+    tags = [job.spec.tags for job in job_views.all_jobs(backend.engine)]
     counts = Counter(tag for own in tags for tag in own)
     return {"jobs": len(tags), "tags": dict(sorted(counts.items()))}
 
 
-def get_job(home: Home, job: str) -> shapes.JobDetail:
+def get_job(backend: Backend, job: str) -> schemas.JobDetail:
     """Show a job: its definition, its state and its latest runs."""
-    return detail_json(home.engine, job_named(home, job))
+    return detail_json(backend.engine, job_named(backend, job))
 
 
 def save_job(
-    home: Home, job: str, body: Written, *, revision: Revision | None = None
-) -> shapes.SavedJob:
+    backend: Backend, job: str, body: Written, *, revision: Revision | None = None
+) -> schemas.SavedJob:
     """Create a job, or replace its definition."""
     definition = _definition_in(body)
-    home.reload_code()
+    backend.reload_code()
     try:
-        return _save(home, job, definition, views.find_job(home.engine, job), revision)
+        return _save(backend, job, definition, job_views.find_job(backend.engine, job), revision)
     except InvalidJobs as refusal:
         if not body.is_yaml:
             raise
@@ -94,27 +95,29 @@ def save_job(
         raise InvalidJobs(export.place_in_yaml(body.text, own) + others) from None
 
 
-def delete_job(home: Home, job: str) -> None:
+def delete_job(backend: Backend, job: str) -> None:
     """Delete a job, and cancel its queued runs."""
-    catalog.delete(home.engine, job_named(home, job).name)
+    catalog.delete(backend.engine, job_named(backend, job).name)
 
 
-def get_schedule(home: Home, job: str) -> str:
+def get_schedule(backend: Backend, job: str) -> str:
     """Read a job's schedule text."""
-    found = job_named(home, job)
+    found = job_named(backend, job)
     return schedule_text.read_text(definition_of(found), found.spec)
 
 
 def set_schedule(
-    home: Home, job: str, body: str, *, revision: Revision | None = None
-) -> shapes.SavedJob:
+    backend: Backend, job: str, body: str, *, revision: Revision | None = None
+) -> schemas.SavedJob:
     """Replace a job's clock points with schedule text."""
-    settings = views.settings(home.engine)
-    for _ in home.engine.tries():
-        old = job_named(home, job)
+    settings = installation.settings(backend.engine)
+    for _ in backend.engine.tries():
+        old = job_named(backend, job)
         definition = schedule_text.write_text(definition_of(old), body, settings=settings)
         try:
-            return _save(home, job, definition, old, old.revision if revision is None else revision)
+            return _save(
+                backend, job, definition, old, old.revision if revision is None else revision
+            )
         except Conflict:
             # Another edit came in between. Unless the caller minds, the text goes on top of it.
             if revision is not None:
@@ -122,21 +125,21 @@ def set_schedule(
     raise AssertionError("tries() ends by raising")
 
 
-def pause_job(home: Home, job: str) -> shapes.JobDetail:
+def pause_job(backend: Backend, job: str) -> schemas.JobDetail:
     """Pause a job. Applying a file does not undo this."""
-    return _set_paused(home, job, True)
+    return _set_paused(backend, job, True)
 
 
-def resume_job(home: Home, job: str) -> shapes.JobDetail:
+def resume_job(backend: Backend, job: str) -> schemas.JobDetail:
     """Resume a job, from now on."""
-    return _set_paused(home, job, False)
+    return _set_paused(backend, job, False)
 
 
-def preview_schedule(home: Home, body: Unsaved) -> shapes.Preview:
+def preview_schedule(backend: Backend, body: Unsaved) -> schemas.Preview:
     """Describe an unsaved schedule, and give its next runs."""
     from tockwork.jobs import preview
 
-    settings, now = views.settings(home.engine), home.engine.now()
+    settings, now = installation.settings(backend.engine), backend.engine.now()
     definition = {
         field.encode_name: value
         for field in msgspec.structs.fields(body)
@@ -159,7 +162,7 @@ def preview_schedule(home: Home, body: Unsaved) -> shapes.Preview:
     }
 
 
-def convert_definition(home: Home, body: Written) -> shapes.Converted:
+def convert_definition(backend: Backend, body: Written) -> schemas.Converted:
     """Give a definition, which may be unfinished, both as JSON and as YAML."""
     from tockwork.jobs.compile import as_json
 
@@ -174,23 +177,23 @@ def _definition_in(body: Written) -> dict[str, Any]:
 
 
 def _save(
-    home: Home, name: str, definition: dict[str, Any], old: Job | None, revision: int | None
-) -> shapes.SavedJob:
+    backend: Backend, name: str, definition: dict[str, Any], old: Job | None, revision: int | None
+) -> schemas.SavedJob:
     from tockwork.jobs.compile import compile_job
 
-    engine = home.engine
+    engine = backend.engine
     draft, warnings = compile_job(
         name,
         definition,
-        settings=views.settings(engine),
-        folder=old.spec.folder if old else home.folder,
-        home=home.kind,
+        settings=installation.settings(engine),
+        folder=old.spec.folder if old else backend.folder,
+        backend=backend.kind,
         now=engine.now(),
     )
     saved = catalog.save(engine, draft, revision=revision)
     return {**detail_json(engine, saved), "warnings": list(map(problem_json, warnings))}
 
 
-def _set_paused(home: Home, name: str, paused: bool) -> shapes.JobDetail:
-    job = catalog.set_paused(home.engine, job_named(home, name).name, paused)
-    return detail_json(home.engine, job)
+def _set_paused(backend: Backend, name: str, paused: bool) -> schemas.JobDetail:
+    job = catalog.set_paused(backend.engine, job_named(backend, name).name, paused)
+    return detail_json(backend.engine, job)

@@ -1,32 +1,34 @@
 """From the words of a request to the jobs, runs and instants that they name."""
 
-from tockwork.api.home import Home
-from tockwork.clock.moments import parse_instant
-from tockwork.engine import views
+from tockwork.api.backend import Backend
+from tockwork.engine.queries import installation, job_views, run_views
 from tockwork.engine.records import Job, Run
 from tockwork.errors import NotFound, ScheduleError
-from tockwork.jobs.spelling import quoted, suggestion
+from tockwork.parsing.spelling import quoted, suggestion
+from tockwork.schedule.moments import parse_instant
 
 _NAMES_COMPARED = 2000
 
 
-def job_named(home: Home, name: str) -> Job:
-    if job := views.find_job(home.engine, name):
+def job_named(backend: Backend, name: str) -> Job:
+    if job := job_views.find_job(backend.engine, name):
         return job
-    known = views.job_names(home.engine, limit=_NAMES_COMPARED)
+    known = job_views.job_names(backend.engine, limit=_NAMES_COMPARED)
     raise NotFound(f"there is no job named {quoted(name)}{suggestion(name, known)}")
 
 
-def shown_run(home: Home, run_id: str) -> Run:
-    run = home.engine.run(run_id)
-    if not views.is_shown(run, home.engine.now()):
+def shown_run(backend: Backend, run_id: str) -> Run:
+    run = backend.engine.run(run_id)
+    if not run_views.is_shown(run, backend.engine.now()):
         raise NotFound(f"the run {run_id} is older than its job's retention")
     return run
 
 
-def zone_of(home: Home, job: Job | None) -> str:
+def zone_of(backend: Backend, job: Job | None) -> str:
     zone: str = (
-        job.spec.timetable.zone if job else views.settings(home.engine).get("timezone", "UTC")
+        job.spec.timetable.zone
+        if job
+        else installation.settings(backend.engine).get("timezone", "UTC")
     )
     return zone
 

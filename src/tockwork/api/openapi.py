@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tockwork.api import shapes
+from tockwork.api import schemas
 from tockwork.api.messages import JSON, YAML, Request, Response
 from tockwork.api.routing import Route, Written
 
@@ -41,7 +41,7 @@ def document(routes: Sequence[Route], version: str) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     for route in routes:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schema_of)
-    error = {JSON: {"schema": schema_of(shapes.Error)}}
+    error = {JSON: {"schema": schema_of(schemas.Error)}}
     return {
         "openapi": "3.1.0",
         "info": {
@@ -111,7 +111,7 @@ def _answers(shape: Any, schema_of: Callable[[Any], Schema]) -> dict[str, Any]:
     if shape is None:
         return {"204": {"description": "Done."}}
     if shape is Response:
-        accepted = {JSON: {"schema": schema_of(shapes.Accepted)}}
+        accepted = {JSON: {"schema": schema_of(schemas.Accepted)}}
         return {
             "200": {"description": "The answer to Slack's URL challenge.", "content": _PLAIN},
             "202": {"description": "The run is stored.", "content": accepted},

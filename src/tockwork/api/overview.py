@@ -8,15 +8,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from tockwork.api import shapes
-from tockwork.api.home import Home
+from tockwork.api import schemas
+from tockwork.api.backend import Backend
 from tockwork.api.lookup import job_named, zone_of
-from tockwork.api.presenting import iso, jobs_json, notice_json, trouble_of
-from tockwork.clock.durations import format_duration
-from tockwork.engine import timeline, views
+from tockwork.api.presenting import iso, jobs_json, notice_json, problems_of
+from tockwork.engine.queries import installation, job_views, timeline
 from tockwork.engine.records import Job
 from tockwork.errors import TooLarge
-from tockwork.instants import HOUR, MINUTE, SECOND, to_iso
+from tockwork.schedule.durations import format_duration
+from tockwork.schedule.instants import HOUR, MINUTE, SECOND, to_iso
 
 MOST_NODES = 1000
 MOST_BUCKETS = 1000
@@ -34,38 +34,38 @@ def version() -> str:
         return "unknown"
 
 
-def get_status(home: Home) -> shapes.Status:
+def get_status(backend: Backend) -> schemas.Status:
     """Say whether the scheduler is well, and which jobs are in trouble."""
-    now, seen = home.engine.now(), views.installation(home.engine)
-    signals = [_tick(seen, now), _backlog(seen, now), _notices(seen), *home.signals()]
+    now, seen = backend.engine.now(), installation.overview(backend.engine)
+    signals = [_tick(seen, now), _backlog(seen, now), _notices(seen), *backend.signals()]
     reasons = [signal["message"] for signal in signals if not signal["well"]]
     return {
         "well": not reasons,
         "reasons": reasons,
         "signals": signals,
-        "troubledJobs": {health.job: trouble_of(health) for health in seen.unwell},
+        "troubledJobs": {health.job: problems_of(health) for health in seen.unhealthy},
         "unsentNotices": list(map(notice_json, seen.unsent)),
-        "home": home.kind,
-        "stack": home.stack,
+        "home": backend.kind,
+        "stack": backend.stack,
         "version": version(),
-        "timezone": zone_of(home, None),
+        "timezone": zone_of(backend, None),
         "now": to_iso(now),
         "tickedAt": iso(seen.ticked_at),
     }
 
 
 def get_graph(
-    home: Home,
+    backend: Backend,
     *,
     job: Annotated[str, Meta(description="Only the pipeline that this job is part of.")] = "",
     all: Annotated[bool, Meta(description="Also the jobs that have no edge.")] = False,
-) -> shapes.Graph:
+) -> schemas.Graph:
     """Show which jobs start which, each with its state."""
-    engine = home.engine
+    engine = backend.engine
     if job:
-        found = views.pipeline(engine, job_named(home, job))
+        found = job_views.pipeline(engine, job_named(backend, job))
     else:
-        found = views.linked_jobs(engine, unlinked_too=all)
+        found = job_views.linked_jobs(engine, unlinked_too=all)
     jobs = list(islice(found, MOST_NODES + 1))
     shown = sorted(jobs[:MOST_NODES], key=lambda one: one.name)
     names = {one.name for one in shown}
@@ -78,19 +78,19 @@ def get_graph(
 
 
 def get_timeline(
-    home: Home,
+    backend: Backend,
     *,
     hours: Annotated[int, Meta(ge=1, le=168, description="Both back and ahead.")] = 24,
     bucket_minutes: Annotated[int, Meta(ge=1, le=1440)] = 15,
     search: Annotated[str, Meta(description="Part of the name, in any letter case.")] = "",
     rows: Annotated[int, Meta(ge=0, le=200)] = 50,
-) -> shapes.Timeline:
+) -> schemas.Timeline:
     """Count past and planned runs in buckets of time, in all and by job."""
     if 2 * hours * 60 > bucket_minutes * MOST_BUCKETS:
         raise TooLarge(f"that is more than {MOST_BUCKETS:,} buckets; make them longer")
-    now = home.engine.now()
+    now = backend.engine.now()
     grid = timeline.Grid.around(now, hours * HOUR, bucket_minutes * MINUTE)
-    seen = timeline.count(home.engine, grid, now, search=search, rows=rows)
+    seen = timeline.count(backend.engine, grid, now, search=search, rows=rows)
     return {
         "start": to_iso(grid.start),
         "end": to_iso(grid.end),
@@ -104,11 +104,11 @@ def get_timeline(
     }
 
 
-def _counts(row: timeline.Row) -> shapes.Counts:
+def _counts(row: timeline.Row) -> schemas.Counts:
     return {"runs": row.runs, "failed": row.failed, "skipped": row.skipped, "planned": row.planned}
 
 
-def _edges(job: Job) -> Iterator[shapes.Edge]:
+def _edges(job: Job) -> Iterator[schemas.Edge]:
     for edge in job.spec.edges:
         for parent in edge.parents:
             yield {
@@ -130,7 +130,7 @@ def _edges(job: Job) -> Iterator[shapes.Edge]:
         }
 
 
-def _tick(seen: views.Installation, now: int) -> shapes.Signal:
+def _tick(seen: installation.Installation, now: int) -> schemas.Signal:
     if seen.ticked_at is None:
         return {"name": "tick", "well": False, "message": "The scheduler has not ticked yet."}
     age = now - seen.ticked_at
@@ -138,7 +138,7 @@ def _tick(seen: views.Installation, now: int) -> shapes.Signal:
     return {"name": "tick", "well": age <= _SILENT_FOR, "message": message}
 
 
-def _backlog(seen: views.Installation, now: int) -> shapes.Signal:
+def _backlog(seen: installation.Installation, now: int) -> schemas.Signal:
     age = 0 if seen.oldest_due_at is None else now - seen.oldest_due_at
     message = "No work is waiting for a worker."
     if age >= SECOND:
@@ -146,7 +146,7 @@ def _backlog(seen: views.Installation, now: int) -> shapes.Signal:
     return {"name": "backlog", "well": age <= _WAITING_FOR, "message": message}
 
 
-def _notices(seen: views.Installation) -> shapes.Signal:
+def _notices(seen: installation.Installation) -> schemas.Signal:
     # One that was given up stays on show, but nothing that anyone does would clear it.
     failing = [notice for notice in seen.unsent if notice.due_at is not None]
     message = "No notice is waiting to be sent again."

@@ -4,14 +4,15 @@ from typing import Any
 
 import msgspec
 
-from tockwork.api import shapes
-from tockwork.engine import payloads, views
+from tockwork.api import schemas
+from tockwork.engine import payloads
 from tockwork.engine.core import Engine
+from tockwork.engine.queries import job_views
+from tockwork.engine.queries.job_views import JobState
 from tockwork.engine.records import Health, Job, Notice, Payload, Run, Watch
-from tockwork.engine.views import JobState
-from tockwork.instants import to_iso
 from tockwork.jobs.export import to_yaml
 from tockwork.jobs.schedule_text import describe_schedule
+from tockwork.schedule.instants import to_iso
 
 _NEXT_RUNS = 5
 _RECENT_IN_DETAIL = 10
@@ -30,7 +31,7 @@ def data_of(run: Run) -> dict[str, Payload]:
     return {name: payload for name, payload in run.data.items() if name not in _NOT_DATA}
 
 
-def run_json(engine: Engine, run: Run, *, room: int = 0) -> shapes.Run:
+def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
     """`room` is how many bytes may be fetched from blobs."""
     sizes = {
         name: len(payload.encode()) if isinstance(payload, str) else payload.size
@@ -81,13 +82,13 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> shapes.Run:
     }
 
 
-def jobs_json(engine: Engine, jobs: list[Job], *, recent: int) -> list[shapes.Job]:
+def jobs_json(engine: Engine, jobs: list[Job], *, recent: int) -> list[schemas.Job]:
     now = engine.now()
-    return [_job_json(state, now) for state in views.states(engine, jobs, recent=recent)]
+    return [_job_json(state, now) for state in job_views.states(engine, jobs, recent=recent)]
 
 
-def detail_json(engine: Engine, job: Job) -> shapes.JobDetail:
-    [state] = views.states(engine, [job], recent=_RECENT_IN_DETAIL)
+def detail_json(engine: Engine, job: Job) -> schemas.JobDetail:
+    [state] = job_views.states(engine, [job], recent=_RECENT_IN_DETAIL)
     definition, origin = definition_of(job), job.origin
     return {
         **_job_json(state, engine.now()),
@@ -102,14 +103,14 @@ def detail_json(engine: Engine, job: Job) -> shapes.JobDetail:
         "parents": sorted(job.spec.parents),
         "children": list(job.children),
         "watcher": None if state.watch is None else _watcher_json(state.watch),
-        "unsentNotices": list(map(notice_json, views.unsent_notices(engine, job.name))),
+        "unsentNotices": list(map(notice_json, job_views.unsent_notices(engine, job.name))),
     }
 
 
-def trouble_of(health: Health | None) -> list[shapes.Trouble]:
+def problems_of(health: Health | None) -> list[schemas.Trouble]:
     if health is None:
         return []
-    signs: dict[shapes.Trouble, bool] = {
+    signs: dict[schemas.Trouble, bool] = {
         "failing": health.failures > 0,
         "overdue": health.overdue,
         "watcherFailing": health.watcher_failing,
@@ -117,7 +118,7 @@ def trouble_of(health: Health | None) -> list[shapes.Trouble]:
     return [name for name, present in signs.items() if present]
 
 
-def notice_json(notice: Notice) -> shapes.UnsentNotice:
+def notice_json(notice: Notice) -> schemas.UnsentNotice:
     return {
         "job": notice.job,
         "to": notice.to,
@@ -129,7 +130,7 @@ def notice_json(notice: Notice) -> shapes.UnsentNotice:
     }
 
 
-def _job_json(state: JobState, now: int) -> shapes.Job:
+def _job_json(state: JobState, now: int) -> schemas.Job:
     job, spec = state.job, state.job.spec
     recent = list(map(_outcome_json, state.recent))
     return {
@@ -138,17 +139,17 @@ def _job_json(state: JobState, now: int) -> shapes.Job:
         "tags": list(spec.tags),
         "enabled": spec.enabled,
         "paused": job.paused,
-        "trouble": trouble_of(state.health),
+        "trouble": problems_of(state.health),
         "schedule": describe_schedule(spec),
         "timezone": spec.timetable.zone,
         "trigger": spec.trigger.kind if spec.trigger else None,
-        "nextRuns": list(map(to_iso, views.next_runs(job, now, _NEXT_RUNS))),
+        "nextRuns": list(map(to_iso, job_views.next_runs(job, now, _NEXT_RUNS))),
         "lastRun": recent[0] if recent else None,
         "recent": recent,
     }
 
 
-def _outcome_json(run: Run) -> shapes.Outcome:
+def _outcome_json(run: Run) -> schemas.Outcome:
     return {
         "id": run.id,
         "status": run.status,
@@ -159,12 +160,12 @@ def _outcome_json(run: Run) -> shapes.Outcome:
     }
 
 
-def _watcher_json(watch: Watch) -> shapes.Watcher:
+def _watcher_json(watch: Watch) -> schemas.Watcher:
     return {
         "polledAt": iso(watch.polled_at),
         # While a poll is under way, the due time is its lease.
         "nextPollAt": None if watch.claim else iso(watch.due_at),
-        "hasBaseline": watch.cursor is not None,
+        "hasBaseline": watch.position is not None,
         "failures": watch.failures,
         "error": watch.error,
         "note": watch.note,

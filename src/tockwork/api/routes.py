@@ -7,19 +7,19 @@ from functools import cache
 from typing import Any
 
 from tockwork import limits
-from tockwork.api import applying, hooks, jobs, openapi, outside, overview, runs
-from tockwork.api.home import Home
+from tockwork.api import applying, hooks, integrations, jobs, openapi, overview, runs
+from tockwork.api.backend import Backend
 from tockwork.api.routing import Route
 
 
-def get_schema(home: Home) -> dict[str, Any]:
+def get_schema(backend: Backend) -> dict[str, Any]:
     """Give the JSON Schema of job files."""
     from tockwork.jobs.schema import job_file_schema
 
     return job_file_schema()
 
 
-def get_openapi(home: Home) -> dict[str, Any]:
+def get_openapi(backend: Backend) -> dict[str, Any]:
     """Describe this API."""
     return _document()
 
@@ -53,12 +53,12 @@ ROUTES = (
     Route("POST", "/v1/apply", applying.apply_jobs, most_bytes=limits.JOB_FILE_BYTES),
     Route("GET", "/v1/definitions", applying.list_definitions),
     Route("GET", "/v1/settings", applying.get_settings),
-    Route("GET", "/v1/secrets", outside.list_secrets),
-    Route("PUT", "/v1/secrets/{name}", outside.set_secret),
-    Route("DELETE", "/v1/secrets/{name}", outside.delete_secret),
-    Route("POST", "/v1/jobs/{job}/hook", outside.get_hook),
-    Route("POST", "/v1/jobs/{job}/test-notice", outside.try_notice),
-    Route("POST", "/v1/jobs/{job}/test-trigger", outside.try_trigger),
+    Route("GET", "/v1/secrets", integrations.list_secrets),
+    Route("PUT", "/v1/secrets/{name}", integrations.set_secret),
+    Route("DELETE", "/v1/secrets/{name}", integrations.delete_secret),
+    Route("POST", "/v1/jobs/{job}/hook", integrations.get_hook),
+    Route("POST", "/v1/jobs/{job}/test-notice", integrations.try_notice),
+    Route("POST", "/v1/jobs/{job}/test-trigger", integrations.try_trigger),
     Route("GET", "/v1/status", overview.get_status),
     Route("GET", "/v1/graph", overview.get_graph),
     Route("GET", "/v1/timeline", overview.get_timeline),

@@ -7,7 +7,6 @@
 
 import inspect
 import zlib
-from codecs import BOM_UTF8
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,11 +18,12 @@ from urllib.parse import parse_qsl, unquote
 import msgspec
 
 from tockwork import limits
-from tockwork.api.home import Home
+from tockwork.api.backend import Backend
 from tockwork.api.messages import JSON, TEXT, Request, Response
 from tockwork.errors import TockworkError, TooLarge
+from tockwork.parsing.decoding import without_bom
 
-Cursor = Annotated[
+PageToken = Annotated[
     str,
     msgspec.Meta(
         pattern=r"^[!0-9A-Za-z][0-9A-Za-z_.-]*$",
@@ -95,12 +95,12 @@ class Route:
                 return None
         return parameters
 
-    def call(self, home: Home, parameters: list[str], request: Request) -> Response:
+    def call(self, backend: Backend, parameters: list[str], request: Request) -> Response:
         if self.body_type is Request:
-            answer = self.handler(home, *parameters, request)
+            answer = self.handler(backend, *parameters, request)
         else:
             body = [self._body(request)] if self.body_type else []
-            answer = self.handler(home, *parameters, *body, **self._query(request))
+            answer = self.handler(backend, *parameters, *body, **self._query(request))
         if isinstance(answer, Response):
             return answer
         if answer is None:
@@ -126,7 +126,7 @@ class Route:
                 raise TooLarge(f"the body is larger than {self.most_bytes // limits.MB} MB")
             if self.body_type is str:
                 return content.decode()
-            text = content.removeprefix(BOM_UTF8).decode()
+            text = without_bom(content.decode())
         except (BadGzipFile, EOFError, zlib.error, UnicodeDecodeError) as error:
             raise TockworkError(f"the body cannot be read: {error}") from None
         if self.body_type is Written:

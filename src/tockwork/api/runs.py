@@ -6,15 +6,17 @@ import msgspec
 from msgspec import Meta
 
 from tockwork import limits
-from tockwork.api import shapes
-from tockwork.api.home import Home
+from tockwork.api import schemas
+from tockwork.api.backend import Backend
 from tockwork.api.lookup import instant, job_named, shown_run, zone_of
 from tockwork.api.presenting import data_of, run_json
-from tockwork.api.routing import Body, Cursor, Limit
-from tockwork.engine import control, payloads, series, views
+from tockwork.api.routing import Body, Limit, PageToken
+from tockwork.engine import payloads
+from tockwork.engine.commands import control, slot_ranges
+from tockwork.engine.queries import run_views
 from tockwork.errors import Conflict, NotFound, TockworkError
-from tockwork.instants import to_iso
-from tockwork.jobs.spelling import quoted
+from tockwork.parsing.spelling import quoted
+from tockwork.schedule.instants import to_iso
 
 MOST_RUNS = 200
 """With two pieces of inline data and an error each, a page still fits Lambda's answer."""
@@ -43,56 +45,56 @@ class Range(Body):
     dry_run: bool = False
 
 
-def start_run(home: Home, job: str, body: Start) -> shapes.Run:
+def start_run(backend: Backend, job: str, body: Start) -> schemas.Run:
     """Start a run, now or at a later time."""
-    found = job_named(home, job)
+    found = job_named(backend, job)
     if body.at is not None:
-        at = instant("at", body.at, zone_of(home, found))
-        run = control.run_at(home.engine, job, at, body.input, body.key)
+        at = instant("at", body.at, zone_of(backend, found))
+        run = control.run_at(backend.engine, job, at, body.input, body.key)
     elif body.key is not None:
         raise TockworkError("a key names a run that waits, so it goes with `at`")
     else:
-        run = control.run_now(home.engine, job, body.input)
-    return run_json(home.engine, run)
+        run = control.run_now(backend.engine, job, body.input)
+    return run_json(backend.engine, run)
 
 
-def cancel_reminder(home: Home, job: str, body: Withdrawal) -> shapes.Run:
+def cancel_reminder(backend: Backend, job: str, body: Withdrawal) -> schemas.Run:
     """Cancel the waiting run that has this key."""
-    run = control.cancel_reminder(home.engine, job_named(home, job).name, body.key)
-    return run_json(home.engine, run)
+    run = control.cancel_reminder(backend.engine, job_named(backend, job).name, body.key)
+    return run_json(backend.engine, run)
 
 
-def backfill(home: Home, job: str, body: Range) -> shapes.Backfill:
+def backfill(backend: Backend, job: str, body: Range) -> schemas.Backfill:
     """Run the past slots that have no successful run, oldest first, one at a time."""
-    found = job_named(home, job)
-    zone = zone_of(home, found)
+    found = job_named(backend, job)
+    zone = zone_of(backend, found)
     first, last = instant("from", body.first, zone), instant("to", body.last, zone, end_of_day=True)
-    if not body.dry_run and series.is_under_way(home.engine, found, first, last):
+    if not body.dry_run and slot_ranges.is_under_way(backend.engine, found, first, last):
         raise Conflict(
             f"{job} is still working through slots in that range; wait for it, "
             "or stop a backfill by cancelling its current run"
         )
     plan = control.backfill(
-        home.engine, job, first, last, every_slot=body.all, dry_run=body.dry_run
+        backend.engine, job, first, last, every_slot=body.all, dry_run=body.dry_run
     )
     return {"slots": list(map(to_iso, plan.slots)), "succeeded": plan.succeeded}
 
 
 def list_runs(
-    home: Home,
+    backend: Backend,
     *,
     job: str | None = None,
-    status: shapes.StatusFilter | None = None,
+    status: schemas.StatusFilter | None = None,
     since: str | None = None,
     until: str | None = None,
     limit: Limit = 50,
-    after: Cursor = "",
-) -> shapes.RunPage:
+    after: PageToken = "",
+) -> schemas.RunPage:
     """List runs, newest first. Input and output of 4 KB or more are left out."""
-    found = job_named(home, job) if job else None
-    zone = zone_of(home, found) if since or until else "UTC"
-    page = views.runs(
-        home.engine,
+    found = job_named(backend, job) if job else None
+    zone = zone_of(backend, found) if since or until else "UTC"
+    page = run_views.runs(
+        backend.engine,
         limit=min(limit, MOST_RUNS),
         name=job,
         status=status,
@@ -100,32 +102,32 @@ def list_runs(
         until=instant("until", until, zone, end_of_day=True) if until else None,
         after=after,
     )
-    return {"items": [run_json(home.engine, run) for run in page.items], "next": page.next}
+    return {"items": [run_json(backend.engine, run) for run in page.items], "next": page.next}
 
 
-def get_run(home: Home, run: str) -> shapes.Run:
+def get_run(backend: Backend, run: str) -> schemas.Run:
     """Show a run. Its input is left out only if it passes 4 MB together with the output."""
-    return run_json(home.engine, shown_run(home, run), room=limits.DATA_BYTES)
+    return run_json(backend.engine, shown_run(backend, run), room=limits.DATA_BYTES)
 
 
-def get_data(home: Home, run: str, name: str) -> Any:
+def get_data(backend: Backend, run: str, name: str) -> Any:
     """Read one piece of a run's data, by a name from its `sizes`."""
-    payload = data_of(shown_run(home, run)).get(name)
+    payload = data_of(shown_run(backend, run)).get(name)
     if payload is None:
         raise NotFound(f"{run} has no data named {quoted(name)}")
-    return msgspec.Raw(payloads.load(home.engine.blobs, payload))
+    return msgspec.Raw(payloads.load(backend.engine.blobs, payload))
 
 
-def get_log(home: Home, run: str) -> str:
+def get_log(backend: Backend, run: str) -> str:
     """Read a run's log, as far as it has come."""
-    return views.log(home.engine, shown_run(home, run))
+    return run_views.log(backend.engine, shown_run(backend, run))
 
 
-def cancel_run(home: Home, run: str) -> shapes.Run:
+def cancel_run(backend: Backend, run: str) -> schemas.Run:
     """Cancel a run. One that is executing is `stopping` until its worker has stopped it."""
-    return run_json(home.engine, control.cancel(home.engine, run))
+    return run_json(backend.engine, control.cancel(backend.engine, run))
 
 
-def rerun(home: Home, run: str) -> shapes.Run:
+def rerun(backend: Backend, run: str) -> schemas.Run:
     """Run today's definition with that run's input, parent and `scheduledFor`."""
-    return run_json(home.engine, control.rerun(home.engine, shown_run(home, run).id))
+    return run_json(backend.engine, control.rerun(backend.engine, shown_run(backend, run).id))

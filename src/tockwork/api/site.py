@@ -12,8 +12,8 @@ from typing import Any
 
 from tockwork import limits
 from tockwork.api.batching import SMALL_BODY, Batch, Batches
+from tockwork.api.errors import refusal
 from tockwork.api.messages import HOOKS, TEXT, Request, Response
-from tockwork.api.refusals import refusal
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Any], Awaitable[None]]

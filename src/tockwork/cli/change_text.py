@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tockwork.api.shapes import Applied, KeyChange
+from tockwork.api.schemas import Applied, KeyChange
 from tockwork.cli import terminal
 from tockwork.cli.table import cut, length
 from tockwork.cli.terminal import Line, Toned, faint, one_line, strong

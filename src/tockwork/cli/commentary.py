@@ -8,7 +8,8 @@ from itertools import islice
 
 import click
 
-from tockwork.api.shapes import Applied
+from tockwork.api.schemas import Applied
+from tockwork.backends import wall_clock
 from tockwork.cli import change_text, run_text, times
 from tockwork.cli.job_text import job_table
 from tockwork.cli.outlet import Outlet
@@ -27,8 +28,7 @@ from tockwork.cli.terminal import (
 )
 from tockwork.engine.records import Run
 from tockwork.errors import Problem, TockworkError
-from tockwork.instants import SECOND
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import SECOND
 
 _JOBS_LISTED = 20
 _REMARK_CHARACTERS = 300

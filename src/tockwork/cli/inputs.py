@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tockwork import limits
 from tockwork.errors import TockworkError, TooLarge
+from tockwork.parsing.decoding import decode
 
 
 def with_home(path: str | Path) -> Path:
@@ -25,6 +26,6 @@ def read_text(path: str, most: int) -> str:
         size = f"{most // limits.MB} MB" if most >= limits.MB else f"{most // limits.KB} KB"
         raise TooLarge(f"{name} is larger than {size}")
     try:
-        return content.decode("utf-8-sig")
+        return decode(content)
     except UnicodeDecodeError:
         raise TockworkError(f"{name} is not UTF-8 text; save it as UTF-8") from None

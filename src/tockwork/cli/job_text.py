@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 
-from tockwork.api.shapes import Job, Trouble, UnsentNotice
+from tockwork.api.schemas import Job, Trouble, UnsentNotice
+from tockwork.backends import wall_clock
 from tockwork.cli import run_text, times
 from tockwork.cli.table import Column, table
 from tockwork.cli.terminal import Line, Part, Toned, counted, faint, strong
-from tockwork.instants import from_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import from_iso
 
-_TROUBLES = {"failing": "failing", "overdue": "overdue", "watcherFailing": "polls failing"}
+_PROBLEMS = {"failing": "failing", "overdue": "overdue", "watcherFailing": "polls failing"}
 
 
-def troubles(found: Sequence[Trouble]) -> str:
-    return ", ".join(_TROUBLES[trouble] for trouble in found)
+def problems(found: Sequence[Trouble]) -> str:
+    return ", ".join(_PROBLEMS[trouble] for trouble in found)
 
 
 def state(job: Job) -> Toned:
     switches = ["disabled"] * (not job["enabled"]) + ["paused"] * job["paused"]
     if job["trouble"]:
-        return Toned(", ".join([*switches, troubles(job["trouble"])]), "bad")
+        return Toned(", ".join([*switches, problems(job["trouble"])]), "bad")
     return Toned(", ".join(switches), "odd") if switches else Toned("active", "plain")
 
 

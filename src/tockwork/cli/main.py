@@ -54,9 +54,11 @@ SECTIONS = {
     },
     "Set-up": {
         "secret": Entry("secret:secret", "Set, list or delete secrets."),
-        "hook": Entry("outside:hook", "Print a webhook's URL."),
-        "test-trigger": Entry("outside:test_trigger", "Poll a watcher once, moving nothing."),
-        "test-notice": Entry("outside:test_notice", "Send a job's recipients a sample notice."),
+        "hook": Entry("integrations:hook", "Print a webhook's URL."),
+        "test-trigger": Entry("integrations:test_trigger", "Poll a watcher once, moving nothing."),
+        "test-notice": Entry(
+            "integrations:test_notice", "Send a job's recipients a sample notice."
+        ),
         "completion": Entry("files:completion", "Print a shell's completion script."),
     },
 }
@@ -95,9 +97,9 @@ class Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from difflib import get_close_matches
+            from tockwork.parsing.spelling import suggestion
 
-            near = "".join(f" Did you mean {n!r}?" for n in get_close_matches(args[0], COMMANDS, 1))
+            near = suggestion(args[0], COMMANDS, " Did you mean '{}'?", likeness=0.6)
             ctx.fail(f"No such command {args[0]!r}.{near}")
         return super().resolve_command(ctx, args)
 

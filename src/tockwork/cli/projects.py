@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tockwork.backends import wall_clock
 from tockwork.cli.progress import working
 from tockwork.errors import NotFound
-from tockwork.wall_clock import wall_clock
 
 if TYPE_CHECKING:
     from tockwork.jobs.compile import AppliedBy
@@ -31,7 +31,7 @@ def load(
             paths,
             now=wall_clock() if now is None else now,
             stack=stack,
-            home="aws" if stack else "local",
+            backend="aws" if stack else "local",
             applied_by=applied_by,
             installed_settings=installed_settings,
             check_graph=check_graph,
@@ -41,7 +41,7 @@ def load(
 
 def spec_of(name: str, specs: Mapping[str, "Spec"]) -> "Spec":
     if name not in specs:
-        from tockwork.jobs.spelling import suggestion_or_choices
+        from tockwork.parsing.spelling import suggestion_or_choices
 
         raise NotFound(f"the files have no job named {name!r}{suggestion_or_choices(name, specs)}")
     return specs[name]

@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from tockwork.api.shapes import Outcome, Run
+from tockwork.api.schemas import Outcome, Run
+from tockwork.backends import wall_clock
 from tockwork.cli import terminal, times
 from tockwork.cli.table import Column, cut, facts, table
 from tockwork.cli.target import Target
 from tockwork.cli.terminal import Line, Part, Tone, Toned, counted, faint, strong
-from tockwork.instants import from_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import from_iso
 
 UNFINISHED = ("queued", "running")
 TONES: dict[str, Tone] = {

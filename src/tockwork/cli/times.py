@@ -4,13 +4,13 @@ from datetime import datetime
 
 import click
 
+from tockwork.backends import wall_clock
 from tockwork.cli.terminal import Line, faint
-from tockwork.clock.durations import parse_duration
-from tockwork.clock.moments import parse_instant
-from tockwork.clock.zones import local_time
 from tockwork.errors import ScheduleError
-from tockwork.instants import DAY, HOUR, MINUTE, SECOND, from_iso, to_datetime, to_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.durations import parse_duration
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND, from_iso, to_datetime, to_iso
+from tockwork.schedule.moments import parse_instant
+from tockwork.schedule.zones import local_time
 
 _UNITS = ((365 * DAY, "y"), (DAY, "d"), (HOUR, "h"), (MINUTE, "m"), (SECOND, "s"))
 

@@ -1,43 +1,27 @@
-"""The engine: a home's ports and clock, and the way in which decisions are committed."""
+"""The engine: a back end's ports and clock, and the way in which decisions are committed."""
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
+from tockwork.engine.changes import Change, hint_for
 from tockwork.engine.ids import is_run_id
-from tockwork.engine.ports import Blobs, Change, Hint, Queue, Store
+from tockwork.engine.ports import Blobs, Queue, Store
 from tockwork.engine.records import Item, Job, Key, Run, job_key, run_key
 from tockwork.errors import NotFound, Unavailable
-from tockwork.instants import NEVER, SECOND
+from tockwork.schedule.instants import SECOND
 
 T = TypeVar("T", bound=Item)
 
 TRIES = 64
 
-SKEW = 5 * SECOND
-"""More than the clocks of any two writers differ by."""
 
 _INDEX_LAG = 10 * SECOND
 
 
 def in_turn(work: Callable[[Any], Any], things: Sequence[Any]) -> list[Any]:
     return [work(thing) for thing in things]
-
-
-def hint_for(item: Item) -> Hint | None:
-    """The hint that should follow a write of this item, if it is due within the look-ahead."""
-    due = item.due_at
-    if due is None or due == NEVER:
-        return None
-    lane = item.lane
-    if lane == "clock":
-        return None
-    if lane == "running" and getattr(item, "claim", None):
-        # Its due time is a lease, which is the tick's concern. Only its worker needs telling.
-        asked_to_stop = isinstance(item, Run) and item.stop_reason
-        return Hint(0, item.key) if asked_to_stop else None
-    return Hint(due, item.key)
 
 
 @dataclass(slots=True)
@@ -49,7 +33,7 @@ class Engine:
     look_ahead: int = 150 * SECOND
     """How far ahead a tick sends hints: more than the longest gap between two ticks."""
     each: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]] = in_turn
-    """`map` for independent pieces of work, which a home may run side by side. Calls nest."""
+    """`map` for independent pieces of work, which a back end may run side by side. Calls nest."""
     back_off: Callable[[int], None] = lambda losses: None
     """Called between a lost race and the next try."""
     token: Callable[[], str] = lambda: secrets.token_hex(6)

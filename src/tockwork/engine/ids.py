@@ -4,9 +4,9 @@ import re
 from functools import lru_cache
 from hashlib import blake2b
 
-from tockwork.clock.timetable import Slot
 from tockwork.engine.records import Key
-from tockwork.instants import from_iso, to_iso
+from tockwork.schedule.instants import from_iso, to_iso
+from tockwork.schedule.timetable import Slot
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}\.[0-9]{8}T[0-9]{9}\.[0-9a-f]{1,40}")
 _PUNCTUATION = str.maketrans("", "", "-:.Z")
@@ -37,8 +37,8 @@ def numbered(tail: str, position: int) -> str:
     return f"{tail}{position:05}"
 
 
-def slot_run_id(job: str, life: str, slot: Slot) -> str:
-    return run_id(job, slot.at, digest(life, slot.point))
+def slot_run_id(job: str, incarnation: str, slot: Slot) -> str:
+    return run_id(job, slot.at, digest(incarnation, slot.point))
 
 
 def is_run_id(text: str) -> bool:

@@ -1,27 +1,12 @@
-"""What the engine needs from a home. None of it knows any rule of scheduling."""
+"""What the engine needs from a back end. None of it knows any rule of scheduling."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from tockwork.engine.records import Item, Key, Lane
-
-TRANSACTION_ITEMS = 100
-
-
-class Change:
-    """Writes that happen together or not at all, each only if its item's version is as read."""
-
-    __slots__ = ("checks", "deletes", "puts")
-
-    def __init__(self, *puts: Item) -> None:
-        self.puts: list[Item] = list(puts)
-        self.deletes: list[Item] = []
-        self.checks: list[tuple[Key, int]] = []
-        """Items that are not written but must be unchanged. Version 0 means absent."""
-
-    def __len__(self) -> int:
-        return len(self.puts) + len(self.deletes) + len(self.checks)
+from tockwork.engine.changes import Change, Hint
+from tockwork.engine.records import Item, Key
+from tockwork.engine.stored_names import Index, Lane
 
 
 class Entry(NamedTuple):
@@ -53,7 +38,7 @@ class Store(Protocol):
 
     def index(
         self,
-        name: Literal["listing", "trouble"],
+        name: Index,
         group: str,
         *,
         above: str = "",
@@ -90,14 +75,16 @@ class Blobs(Protocol):
     def delete_folder(self, folder: str) -> None: ...
 
 
-class Hint(NamedTuple):
-    """Look at this item at that time. A hint may be lost, late, early or repeated."""
-
-    at: int
-    key: Key
-    edition: str | None = None
-    """Only for a slot, whose run has no record yet: the job's edition when it was planned."""
-
-
 class Queue(Protocol):
     def send(self, hints: Sequence[Hint]) -> None: ...
+
+
+class Secrets(Protocol):
+    def get(self, name: str) -> str | None: ...
+
+    def set(self, name: str, value: str) -> None: ...
+
+    def delete(self, name: str) -> bool:
+        """False if there was no such secret."""
+
+    def names(self) -> list[str]: ...

@@ -4,9 +4,10 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from tockwork.clock.timetable import Timetable
+from tockwork.engine import stored_names as stored
+from tockwork.engine.stored_names import MAINTENANCE, UNHEALTHY, Lane
 from tockwork.jobs.spec import CatchUp, Origin, Spec
-from tockwork.work import Message
+from tockwork.schedule.timetable import Timetable
 
 FORMAT = 1
 
@@ -16,8 +17,7 @@ Status = Literal[
 FAILURES = frozenset({"failed", "timedOut", "interrupted"})
 UNFINISHED = frozenset({"queued", "running"})
 
-Lane = Literal["clock", "queued", "running", "chores"]
-LANES: tuple[Lane, ...] = ("clock", "queued", "running", "chores")
+LANES: tuple[Lane, ...] = ("clock", "queued", "running", MAINTENANCE)
 
 Key = tuple[str, str]
 """Partition and sort key."""
@@ -41,7 +41,7 @@ Payload = str | Stored
 
 
 class Record(
-    Struct, kw_only=True, omit_defaults=True, rename="camel", tag_field="kind", tag=str.lower
+    Struct, kw_only=True, omit_defaults=True, rename=stored.field, tag_field="kind", tag=stored.kind
 ):
     version: int = 0
     """As read from the store, which replaces it on every write. 0: not stored yet."""
@@ -55,7 +55,7 @@ class Record(
 
     @property
     def lane(self) -> Lane:
-        return "chores"
+        return MAINTENANCE
 
     @property
     def listing(self) -> Place | None:
@@ -63,7 +63,7 @@ class Record(
         return None
 
     @property
-    def trouble(self) -> Place | None:
+    def failing(self) -> Place | None:
         """Its place in the index of what did not go well."""
         return None
 
@@ -81,8 +81,8 @@ def cursor_key(job: str) -> Key:
     return f"cursor#{job}", "cursor"
 
 
-def gate_key(job: str, life: str) -> Key:
-    return f"gate#{job}", life
+def semaphore_key(job: str, incarnation: str) -> Key:
+    return f"{stored.SEMAPHORES}#{job}", incarnation
 
 
 def health_key(job: str) -> Key:
@@ -93,8 +93,8 @@ def watch_key(source: str) -> Key:
     return f"watch#{source}", "watch"
 
 
-def series_key(job: str, series_id: str) -> Key:
-    return f"series#{job}", series_id
+def slot_range_key(job: str, range_id: str) -> Key:
+    return f"{stored.SLOT_RANGES}#{job}", range_id
 
 
 def receipt_key(job: str, receipt_id: str) -> Key:
@@ -106,8 +106,8 @@ def run_key(run_id: str) -> Key:
     return f"runs#{job}", f"{stamp}.{tail}"
 
 
-def line_of(job: str, life: str) -> str:
-    return f"line#{job}#{life}"
+def wait_queue_of(job: str, incarnation: str) -> str:
+    return f"{stored.WAIT_QUEUE}#{job}#{incarnation}"
 
 
 TICK_KEY = ("installation", "tick")
@@ -116,7 +116,7 @@ SETTINGS_KEY = ("installation", "settings")
 
 class Job(Record, kw_only=True):
     name: str
-    life: str
+    incarnation: str
     """Tells this job from an earlier one of the same name."""
     definition: str
     spec: Spec
@@ -128,7 +128,7 @@ class Job(Record, kw_only=True):
     edited: bool = False
     """Changed through the API since it came from its file."""
     paused: bool = False
-    edition: str = ""
+    schedule_version: str = ""
     """Changes with its slots, which voids the messages that were planned before."""
     children: tuple[str, ...] = ()
     hook_generation: int = 0
@@ -151,15 +151,15 @@ class Cursor(Record, kw_only=True):
     tick needs of the job, so that the tick reads nothing else."""
 
     job: str
-    life: str
-    edition: str
+    incarnation: str
+    schedule_version: str
     timetable: Timetable
     passed_at: int
     catch_up: CatchUp
     catch_up_window: int
     retention: int
     catch_up_run: str | None = None
-    catch_up_series: str | None = None
+    catch_up_range: str | None = None
     """The newest of each, which the next missed slots replace or wait behind."""
 
     @property
@@ -180,7 +180,7 @@ class Missed(Struct, frozen=True, rename="camel"):
 class Run(Record, kw_only=True):
     id: str
     job: str
-    life: str
+    incarnation: str
     status: Status
     trigger: str
     scheduled_for: int
@@ -196,12 +196,12 @@ class Run(Record, kw_only=True):
     branch: str | None = None
     missed: Missed | None = None
     data: dict[str, Payload] = {}
-    """`output`, `log`, what an attempt is given, and `steps` and `progress` between legs."""
+    """`output`, `log`, what an attempt is given, and `steps` and `progress` between segments."""
 
     run_now: bool = False
     """Passes `minDelay` and a pause."""
-    in_line: bool = False
-    holds_gate: bool = False
+    in_wait_queue: bool = False
+    holds_semaphore: bool = False
     claim: str | None = None
     """The token of the worker that executes it. A running run without one waits for a poll."""
     repeatable: bool = False
@@ -211,7 +211,7 @@ class Run(Record, kw_only=True):
     first_run: str | None = None
     parent_run: str | None = None
     rerun_of: str | None = None
-    series: str | None = None
+    slot_range: str | None = None
     depth: int = 0
     retry_at: int | None = None
     next_attempt: str | None = None
@@ -231,7 +231,7 @@ class Run(Record, kw_only=True):
     def lane(self) -> Lane:
         if self.status == "queued" or self.status == "running":
             return self.status
-        return "chores"
+        return MAINTENANCE
 
     @property
     def listing(self) -> Place:
@@ -239,7 +239,7 @@ class Run(Record, kw_only=True):
         return Place("runs", f"{stamp}.{job}.{tail}")
 
     @property
-    def trouble(self) -> Place | None:
+    def failing(self) -> Place | None:
         if self.status == "succeeded" or self.status in UNFINISHED:
             return None
         return Place("failed" if self.status in FAILURES else self.status, self.listing.order)
@@ -253,39 +253,39 @@ class Run(Record, kw_only=True):
         return None
 
 
-class Gate(Record, kw_only=True):
+class Semaphore(Record, kw_only=True):
     """Kept only for jobs with `minDelay` or an overlap limit."""
 
     job: str
-    life: str
+    incarnation: str
     holders: tuple[str, ...] = ()
     """The runs in flight, oldest first."""
     last_finished_at: int | None = None
-    lines_up: bool = False
+    uses_wait_queue: bool = False
     """As in the job, for a writer who read the job just before it became a queue."""
 
     @property
     def key(self) -> Key:
-        return gate_key(self.job, self.life)
+        return semaphore_key(self.job, self.incarnation)
 
 
-class Waiter(Record, kw_only=True):
-    """A queued run's place in its job's line, where it waits for the gate or for a resume."""
+class QueueEntry(Record, kw_only=True):
+    """A queued run's place in its job's line, where it waits for the semaphore or for a resume."""
 
     job: str
-    life: str
+    incarnation: str
     run: str
 
     @property
     def key(self) -> Key:
-        return line_of(self.job, self.life), run_key(self.run)[1]
+        return wait_queue_of(self.job, self.incarnation), run_key(self.run)[1]
 
 
 class Health(Record, kw_only=True):
     """Kept for jobs that have failed or expect successes. It is due when the job turns overdue."""
 
     job: str
-    life: str
+    incarnation: str
     failures: int = 0
     """In a row, counted no further than `notify.after`."""
     overdue: bool = False
@@ -297,9 +297,9 @@ class Health(Record, kw_only=True):
         return health_key(self.job)
 
     @property
-    def trouble(self) -> Place | None:
-        unwell = self.failures or self.overdue or self.watcher_failing
-        return Place("unwell", self.job) if unwell else None
+    def failing(self) -> Place | None:
+        unhealthy = self.failures or self.overdue or self.watcher_failing
+        return Place(UNHEALTHY, self.job) if unhealthy else None
 
 
 class Arrival(Struct, frozen=True, rename="camel"):
@@ -320,11 +320,11 @@ class Join(Record, kw_only=True):
         return f"join#{self.job}", self.point
 
 
-class Series(Record, kw_only=True):
+class SlotRange(Record, kw_only=True):
     """Slots that run one at a time, oldest first: a backfill, or `catchUp: all`."""
 
     job: str
-    life: str
+    incarnation: str
     id: str
     trigger: Literal["schedule", "backfill"]
     timetable: Timetable
@@ -332,32 +332,32 @@ class Series(Record, kw_only=True):
     last_at: int
     taken: int = 0
     """How many of the slots at `next_at` are dealt with; several points may share an instant."""
-    succeeded: Payload = "[]"
+    left_out: Payload = "[]"
     """JSON: the instants of the slots that it leaves out, having run already."""
     successor: str | None = None
-    """The series that waits for this one to end."""
+    """The slot range that waits for this one to end."""
 
     @property
     def key(self) -> Key:
-        return series_key(self.job, self.id)
+        return slot_range_key(self.job, self.id)
 
     @property
     def blob_folder(self) -> str | None:
-        return f"series.{self.id}" if type(self.succeeded) is Stored else None
+        return f"series.{self.id}" if type(self.left_out) is Stored else None
 
 
-class Sweep(Record, kw_only=True):
+class Reconciliation(Record, kw_only=True):
     """After an edit, looks again at the job's waiting runs, a page at a time."""
 
     job: str
-    life: str
+    incarnation: str
     id: str
     partitions: tuple[str, ...]
     after: str = ""
 
     @property
     def key(self) -> Key:
-        return f"sweep#{self.job}", self.id
+        return f"{stored.RECONCILIATIONS}#{self.job}", self.id
 
 
 class Receipt(Record, kw_only=True):
@@ -370,6 +370,19 @@ class Receipt(Record, kw_only=True):
     @property
     def key(self) -> Key:
         return receipt_key(self.job, self.id)
+
+
+class Message(Struct, omit_defaults=True, rename="camel"):
+    """What a notice says."""
+
+    occasion: Literal["failed", "recovered", "succeeded", "overdue", "test"]
+    job: str
+    at: int
+    zone: str = "UTC"
+    run: str | None = None
+    status: str | None = None
+    step: str | None = None
+    error: str | None = None
 
 
 class Notice(Record, kw_only=True):
@@ -389,10 +402,10 @@ class Notice(Record, kw_only=True):
 
     @property
     def lane(self) -> Lane:
-        return "running" if self.claim else "chores"
+        return "running" if self.claim else MAINTENANCE
 
     @property
-    def trouble(self) -> Place | None:
+    def failing(self) -> Place | None:
         return Place("unsent", f"{self.id}.{self.job}") if self.error else None
 
 
@@ -400,12 +413,12 @@ class Watch(Record, kw_only=True):
     """One watched source and the jobs that listen to it. It is due at its next poll."""
 
     source: str
-    life: str
+    incarnation: str
     jobs: tuple[str, ...]
     newcomers: tuple[str, ...] = ()
     """Jobs that joined a shared source, and get no events until a poll has caught up with it."""
-    cursor: Payload | None = None
-    cursor_digest: str | None = None
+    position: Payload | None = None
+    position_digest: str | None = None
     claim: str | None = None
     polled_at: int | None = None
     failures: int = 0
@@ -419,11 +432,11 @@ class Watch(Record, kw_only=True):
 
     @property
     def lane(self) -> Lane:
-        return "running" if self.claim else "chores"
+        return "running" if self.claim else MAINTENANCE
 
     @property
     def blob_folder(self) -> str:
-        return f"watch.{self.life}"
+        return f"watch.{self.incarnation}"
 
 
 class Tick(Record, kw_only=True):
@@ -449,12 +462,12 @@ Item = (
     Job
     | Cursor
     | Run
-    | Gate
-    | Waiter
+    | Semaphore
+    | QueueEntry
     | Health
     | Join
-    | Series
-    | Sweep
+    | SlotRange
+    | Reconciliation
     | Receipt
     | Notice
     | Watch

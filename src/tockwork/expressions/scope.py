@@ -8,7 +8,7 @@ import msgspec
 
 from tockwork.expressions.errors import ExpressionError, MissingName, near_miss
 from tockwork.expressions.values import as_text, type_in_words
-from tockwork.instants import to_iso
+from tockwork.schedule.instants import to_iso
 
 NAMES = {
     "input": "",

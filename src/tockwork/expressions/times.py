@@ -6,12 +6,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from tockwork.clock.moments import parse_instant
-from tockwork.clock.zones import find_zone
 from tockwork.errors import ScheduleError
 from tockwork.expressions.errors import ExpressionError
 from tockwork.expressions.values import type_in_words
-from tockwork.instants import SECOND, from_datetime, to_datetime, to_iso
+from tockwork.schedule.instants import SECOND, from_datetime, to_datetime, to_iso
+from tockwork.schedule.moments import parse_instant
+from tockwork.schedule.zones import find_zone
 
 _SHORT_UNITS = {
     "years": ("y",),

@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from tockwork.expressions.budget import require_room
+from tockwork.parsing.decoding import decode
 
 
 def as_text(value: Any) -> str:
@@ -15,7 +16,7 @@ def as_text(value: Any) -> str:
 
 def json_or_text(sent: bytes | str) -> Any:
     """What a program or a server sent: parsed if it is JSON."""
-    text = sent if isinstance(sent, str) else sent.decode("utf-8-sig", "replace")
+    text = sent if isinstance(sent, str) else decode(sent, errors="replace")
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):

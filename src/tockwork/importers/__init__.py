@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tockwork import limits
 from tockwork.errors import TooLarge
+from tockwork.parsing.decoding import without_bom
 
 
 class Imported(NamedTuple):
@@ -22,7 +23,7 @@ def convert(content: str, *, system: bool = False) -> Imported:
 
     if len(content) > limits.JOB_FILE_BYTES:
         raise TooLarge(f"the file is larger than {limits.JOB_FILE_BYTES // limits.MB} MB")
-    content = content.removeprefix("\ufeff")
+    content = without_bom(content)
     output = Output()
     if eventbridge.is_export(content):
         eventbridge.read(content, output)

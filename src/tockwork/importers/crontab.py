@@ -3,16 +3,16 @@
 import re
 from typing import Any
 
-from tockwork.clock.cron import FIELDS, parse_cron
-from tockwork.clock.messages import listed, quoted
-from tockwork.clock.zones import find_zone
 from tockwork.errors import ScheduleError
 from tockwork.importers.cron_command import Command, program_name, shell_action, split_command
 from tockwork.importers.output import NoEquivalent, Output, Source
 from tockwork.jobs.recipients import is_email
+from tockwork.parsing.spelling import listed, quoted
+from tockwork.schedule.cron import FIELDS, parse_cron
+from tockwork.schedule.zones import find_zone
 
 TIMEOUT = "14m"
-"""The longest that AWS allows, so that the file suits both homes."""
+"""The longest that AWS allows, so that the file suits both back ends."""
 
 _VARIABLE = re.compile(r"""(['"]?)([\w.-]+)\1\s*=(.*)""")
 # cronie takes a leading hyphen to mean "do not log this entry".

@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from tockwork.clock.durations import format_duration
 from tockwork.errors import ScheduleError, TockworkError
 from tockwork.importers.eventbridge_export import RetryPolicy, Schedule, unread_keys
 from tockwork.importers.eventbridge_targets import action_for
 from tockwork.importers.eventbridge_times import timings_for
 from tockwork.importers.output import NoEquivalent, Output, Source
-from tockwork.instants import DAY, MINUTE, SECOND
 from tockwork.jobs.model import Retry
+from tockwork.schedule.durations import format_duration
+from tockwork.schedule.instants import DAY, MINUTE, SECOND
 
 _EXPRESSION_KEY = re.compile(r'"ScheduleExpression"\s*:')
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tockwork import aws_clients
 from tockwork.expressions.syntax import escaped
 from tockwork.importers.eventbridge_export import Schedule
 from tockwork.importers.output import NoEquivalent
+from tockwork.net import aws_clients
 
 Parameters = dict[str, Any]
 

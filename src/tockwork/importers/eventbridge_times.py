@@ -4,15 +4,15 @@ import re
 from datetime import date
 from typing import Any
 
-from tockwork.clock.cron import WEEKDAYS, Cron, Field, parse_cron, runs
-from tockwork.clock.dates import day_number
-from tockwork.clock.durations import format_duration, parse_duration
-from tockwork.clock.firings import wall_times
-from tockwork.clock.moments import parse_instant
-from tockwork.clock.zones import find_zone, local_day, local_time
 from tockwork.importers.eventbridge_export import Schedule, Timestamp
 from tockwork.importers.output import NoEquivalent
-from tockwork.instants import SECOND
+from tockwork.schedule.cron import WEEKDAYS, Cron, Field, parse_cron, runs
+from tockwork.schedule.dates import day_number
+from tockwork.schedule.durations import format_duration, parse_duration
+from tockwork.schedule.firings import wall_times
+from tockwork.schedule.instants import SECOND
+from tockwork.schedule.moments import parse_instant
+from tockwork.schedule.zones import find_zone, local_day, local_time
 
 Keys = dict[str, Any]
 

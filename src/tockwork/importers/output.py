@@ -5,11 +5,11 @@ from collections import Counter
 from textwrap import indent
 from typing import Any, NamedTuple
 
-from tockwork.clock.messages import listed
 from tockwork.errors import InvalidJobs, TockworkError
 from tockwork.jobs.compile import compile_job
 from tockwork.jobs.export import to_yaml
 from tockwork.jobs.variables import protect
+from tockwork.parsing.spelling import listed
 
 _LONGEST_NAME = 80
 _LONGEST_QUOTE = 1000
@@ -40,7 +40,7 @@ class Output:
         """Gives the name that the job got. Raises NoEquivalent if it would not be accepted."""
         name = self._free_name(name)
         try:
-            compile_job(name, job, settings={}, folder=".", home="local", now=0)
+            compile_job(name, job, settings={}, folder=".", backend="local", now=0)
         except InvalidJobs as refusal:
             reasons = [str(problem._replace(job=None)) for problem in refusal.problems]
             raise NoEquivalent("; ".join(reasons)) from None

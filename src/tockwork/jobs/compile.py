@@ -10,16 +10,16 @@ from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.errors import InvalidJobs, Problem
-from tockwork.instants import MINUTE
 from tockwork.jobs import model
 from tockwork.jobs.schedule import Schedule, compile_schedule
 from tockwork.jobs.spec import Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
-from tockwork.jobs.spelling import shown
 from tockwork.jobs.steps import Step, compile_steps
 from tockwork.jobs.trigger import compile_trigger
 from tockwork.jobs.validation import Findings
+from tockwork.parsing.spelling import shown
+from tockwork.schedule.instants import MINUTE
 
-Home = Literal["local", "aws"]
+Backend = Literal["local", "aws"]
 AppliedBy = Literal["serve", "deploy", "apply"]
 
 AWS_TIMEOUT = 14 * MINUTE
@@ -36,7 +36,7 @@ def compile_job(
     *,
     settings: Mapping[str, Any],
     folder: str | os.PathLike[str] | None,
-    home: Home,
+    backend: Backend,
     now: int,
 ) -> tuple[Draft, list[Problem]]:
     """The job ready to be saved, and warnings about it. Raises InvalidJobs with every error."""
@@ -54,11 +54,11 @@ def compile_job(
     steps = compile_steps(written, found)
     trigger = None
     if "trigger" in written:
-        trigger = compile_trigger(name, written["trigger"], home, found)
+        trigger = compile_trigger(name, written["trigger"], backend, found)
         if schedule.edges or schedule.timetable.points:
             found.error(("schedule",), "a job with a trigger is always a root, with no schedule")
     if job:
-        _check_together(job, schedule, home, found)
+        _check_together(job, schedule, backend, found)
     found.raise_errors()
     assert job is not None
 
@@ -107,7 +107,7 @@ def _overlap(job: model.Job) -> Overlap:
     return job.overlap or ("allow" if job.concurrency is None else "queue")
 
 
-def _check_together(job: model.Job, schedule: Schedule, home: Home, found: Findings) -> None:
+def _check_together(job: model.Job, schedule: Schedule, backend: Backend, found: Findings) -> None:
     if job.min_delay:
         if (overlap := _overlap(job)) in ("queue", "replace"):
             cause = f"'overlap: {overlap}'" if job.overlap else "'concurrency', which means a queue"
@@ -116,7 +116,7 @@ def _check_together(job: model.Job, schedule: Schedule, home: Home, found: Findi
             found.error(("minDelay",), "cannot go with 'forEach': it would skip all items but one")
     if job.overlap == "allow" and job.concurrency is not None:
         found.warn(("concurrency",), "has no effect with 'overlap: allow', which sets no limit")
-    if home == "aws" and job.timeout and job.timeout > AWS_TIMEOUT:
+    if backend == "aws" and job.timeout and job.timeout > AWS_TIMEOUT:
         found.error(
             ("timeout",),
             f"on AWS an attempt can take at most {AWS_TIMEOUT // MINUTE}m; "

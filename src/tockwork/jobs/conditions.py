@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from tockwork.expressions import check_expression
 from tockwork.expressions.syntax import parse
-from tockwork.fields import Check, Parse
+from tockwork.parsing.fields import Check, Parse
 
 
 def _bare(written: Any) -> Any:

@@ -13,10 +13,10 @@ from typing import Any
 import yaml
 
 from tockwork import limits
-from tockwork.clock.messages import quoted
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.advice import advice_for
 from tockwork.jobs.paths import Path, field_name
+from tockwork.parsing.spelling import quoted
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

@@ -10,8 +10,9 @@ from tockwork import limits
 from tockwork.errors import InvalidJobs, Problem, TooLarge
 from tockwork.jobs.document import NUMBER, Document, duplicate_problem
 from tockwork.jobs.paths import Path, field_name, path_of
-from tockwork.jobs.spelling import shown
 from tockwork.jobs.variables import protect
+from tockwork.parsing.decoding import without_bom
+from tockwork.parsing.spelling import shown
 
 _EDITOR_BYTES = 8 * limits.DEFINITION_BYTES
 """YAML spends more on indentation and comments than JSON does."""
@@ -89,7 +90,7 @@ def lines_in_yaml(text: str) -> dict[str, int]:
 def _editor_document(text: str) -> Document:
     if len(text) > _EDITOR_BYTES:
         raise TooLarge(f"the text is larger than {_EDITOR_BYTES // limits.KB:,} KB")
-    return Document(text.removeprefix("\ufeff"))
+    return Document(without_bom(text))
 
 
 def export(definitions: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> str:

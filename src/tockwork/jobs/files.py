@@ -10,7 +10,8 @@ from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.document import Document
 from tockwork.jobs.model import JOB_KEYS, keys_of
 from tockwork.jobs.settings import Settings
-from tockwork.jobs.spelling import nearest
+from tockwork.parsing.decoding import decode
+from tockwork.parsing.spelling import nearest
 
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -61,7 +62,7 @@ def read_document(path: Path) -> Document:
         message = f"is larger than {limits.JOB_FILE_BYTES // limits.MB} MB; split it into several"
         raise InvalidJobs([Problem(message, file=str(path))])
     try:
-        return Document(content.decode("utf-8-sig"), str(path))
+        return Document(decode(content), str(path))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         message = "is not UTF-8 text; save it as UTF-8"

@@ -4,10 +4,9 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from tockwork import actions, limits
-from tockwork.clock.messages import quoted
 from tockwork.errors import Problem
 from tockwork.jobs.spec import Spec
-from tockwork.jobs.spelling import suggestion, suggestion_or_choices
+from tockwork.parsing.spelling import quoted, suggestion, suggestion_or_choices
 
 Links = dict[str, list[str]]
 

@@ -6,15 +6,14 @@ from typing import Any
 
 import msgspec
 
-from tockwork.clock.messages import quoted
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.defaults import with_defaults
 from tockwork.jobs.document import Document, duplicate_problem, too_much_expansion
 from tockwork.jobs.model import JOB_KEYS
 from tockwork.jobs.paths import Path, field_name, path_of
-from tockwork.jobs.spelling import shown
 from tockwork.jobs.validation import unknown_key
 from tockwork.jobs.variables import Vars
+from tockwork.parsing.spelling import quoted, shown
 
 FILE_KEYS = ("jobs", "timezone", "defaults", "vars", "stacks", "settings")
 _STACK_KEYS = ("vars", "settings")

@@ -10,7 +10,7 @@ from tockwork.jobs import files
 from tockwork.jobs.defaults import spare_handlers
 from tockwork.jobs.job_file import JobFile
 from tockwork.jobs.paths import path_of
-from tockwork.jobs.spelling import suggestion_or_choices
+from tockwork.parsing.spelling import suggestion_or_choices
 
 Paths = Iterable[str | os.PathLike[str]]
 

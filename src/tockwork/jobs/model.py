@@ -7,15 +7,15 @@ from typing import Annotated, Any, get_args
 from pydantic import Field
 
 from tockwork import limits
-from tockwork.clock.durations import Duration
-from tockwork.clock.holidays import find_region
-from tockwork.clock.messages import quoted
-from tockwork.clock.moments import parse_date
-from tockwork.fields import Check, Parse, any_case
-from tockwork.instants import MINUTE
 from tockwork.jobs.recipients import check_recipient
 from tockwork.jobs.spec import CatchUp, Occasion, Overlap
 from tockwork.jobs.validation import Model, Whole, Word, one_or_many
+from tockwork.parsing.fields import Check, Parse, any_case
+from tockwork.parsing.spelling import quoted
+from tockwork.schedule.durations import Duration
+from tockwork.schedule.holidays import find_region
+from tockwork.schedule.instants import MINUTE
+from tockwork.schedule.moments import parse_date
 
 JOB_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 

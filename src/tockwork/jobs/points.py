@@ -8,17 +8,17 @@ import msgspec
 from pydantic import Field, WithJsonSchema
 
 from tockwork import limits
-from tockwork.clock import points
-from tockwork.clock.durations import Duration
-from tockwork.clock.moments import parse_instant
-from tockwork.clock.timetable import Point
 from tockwork.errors import ScheduleError
-from tockwork.fields import any_case
-from tockwork.instants import DAY
 from tockwork.jobs.conditions import ExpressionWithoutSecrets
 from tockwork.jobs.model import Instant, JobName, Span
 from tockwork.jobs.spec import Edge
 from tockwork.jobs.validation import Model, Word, one_or_many
+from tockwork.parsing.fields import any_case
+from tockwork.schedule import points
+from tockwork.schedule.durations import Duration
+from tockwork.schedule.instants import DAY
+from tockwork.schedule.moments import parse_instant
+from tockwork.schedule.timetable import Point
 
 _LONGEST_ID = 200
 

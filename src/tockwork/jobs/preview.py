@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tockwork.clock.preview import coming_starts
 from tockwork.errors import Problem
 from tockwork.jobs.compile import as_json
 from tockwork.jobs.model import Timing, keys_of
@@ -11,6 +10,7 @@ from tockwork.jobs.schedule import compile_schedule
 from tockwork.jobs.schedule_text import describe_schedule
 from tockwork.jobs.spec import Spec
 from tockwork.jobs.validation import Findings
+from tockwork.schedule.preview import coming_starts
 
 
 class Preview(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs import graph, loader
-from tockwork.jobs.compile import AppliedBy, Home, compile_job, origin_of
+from tockwork.jobs.compile import AppliedBy, Backend, compile_job, origin_of
 from tockwork.jobs.defaults import handler_in, parents_in
 from tockwork.jobs.settings import check_settings
 from tockwork.jobs.spec import Draft, Edge, Spec
@@ -39,7 +39,7 @@ def load_project(
     *,
     now: int,
     stack: str | None = None,
-    home: Home = "local",
+    backend: Backend = "local",
     applied_by: AppliedBy = "apply",
     installed_settings: Mapping[str, Any] | None = None,
     check_graph: bool = True,
@@ -72,7 +72,7 @@ def load_project(
         folder, file = locate(loaded.file_of(name))
         try:
             draft, cautions = compile_job(
-                name, definition, settings=effective, folder=folder, home=home, now=now
+                name, definition, settings=effective, folder=folder, backend=backend, now=now
             )
         except InvalidJobs as refusal:
             errors += refusal.problems

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
-from tockwork.clock.messages import quoted
+from tockwork.parsing.spelling import quoted
 
 _EMAIL = re.compile(r"[^\s@<>,;:\"]+@[^\s@<>,;:/\"]+")
 _TOPIC = re.compile(r"arn:aws[a-z-]*:sns:[a-z0-9-]+:\d{12}:[\w.-]+")

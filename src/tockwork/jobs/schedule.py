@@ -9,16 +9,16 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from tockwork import limits
-from tockwork.clock.moments import parse_instant
-from tockwork.clock.text import ScheduleText, parse_text
-from tockwork.clock.timetable import Point, Timetable, make_timetable
-from tockwork.clock.zones import find_zone
 from tockwork.errors import ScheduleError
 from tockwork.jobs import points
 from tockwork.jobs.model import Timing, keys_of
 from tockwork.jobs.paths import Path, entries_of
 from tockwork.jobs.spec import Edge
 from tockwork.jobs.validation import Findings
+from tockwork.schedule.moments import parse_instant
+from tockwork.schedule.text import ScheduleText, parse_text
+from tockwork.schedule.timetable import Point, Timetable, make_timetable
+from tockwork.schedule.zones import find_zone
 
 
 class Schedule(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tockwork.clock.durations import format_duration
-from tockwork.clock.text import comments_for, parse_text
-from tockwork.clock.words import describe
 from tockwork.jobs.paths import entries_of
 from tockwork.jobs.spec import Edge, Spec
+from tockwork.schedule.durations import format_duration
+from tockwork.schedule.text import comments_for, parse_text
+from tockwork.schedule.words import describe
 
 _OUTCOMES = {"succeeded": "succeeds", "failed": "fails", "completed": "finishes"}
 

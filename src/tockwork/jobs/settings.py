@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from tockwork import limits
-from tockwork.clock.messages import quoted
-from tockwork.clock.zones import find_zone
-from tockwork.fields import Check, Parse, any_case
 from tockwork.jobs.compile import as_json
 from tockwork.jobs.recipients import check_address, is_email, is_url
 from tockwork.jobs.validation import Findings, Model, Whole, Word, one_or_many
+from tockwork.parsing.fields import Check, Parse, any_case
+from tockwork.parsing.spelling import quoted
+from tockwork.schedule.zones import find_zone
 from tockwork.triggers.markers import SecretName
 
 _SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}

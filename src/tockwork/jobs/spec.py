@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tockwork.clock.timetable import Timetable
-from tockwork.instants import DAY, MINUTE
+from tockwork.schedule.instants import DAY, MINUTE
+from tockwork.schedule.timetable import Timetable
 
 Overlap = Literal["allow", "skip", "queue", "replace"]
 CatchUp = Literal["latest", "all", "none"]
@@ -79,11 +79,11 @@ class Spec(Value, frozen=True):
     """Where its code is, and where its relative paths start."""
 
     @property
-    def gated(self) -> bool:
+    def uses_semaphore(self) -> bool:
         return self.min_delay is not None or self.overlap != "allow"
 
     @property
-    def lines_up(self) -> bool:
+    def uses_wait_queue(self) -> bool:
         """Whether its runs wait in line for a place."""
         return self.overlap in ("queue", "replace")
 

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from tockwork import actions, limits
 from tockwork.expressions import check_template
-from tockwork.instants import DAY, SECOND
 from tockwork.jobs.conditions import Expression
 from tockwork.jobs.model import JOB_KEYS, Span, keys_of
 from tockwork.jobs.paths import Path
-from tockwork.jobs.spelling import nearest, shown, suggestion
 from tockwork.jobs.validation import Findings, Model, Word
+from tockwork.parsing.spelling import nearest, shown, suggestion
+from tockwork.schedule.instants import DAY, SECOND
 
 Step = dict[str, Any]
 

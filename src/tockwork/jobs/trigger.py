@@ -7,14 +7,14 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tockwork import triggers
-from tockwork.clock.durations import Duration
-from tockwork.fields import Check
-from tockwork.instants import MINUTE, SECOND
 from tockwork.jobs.conditions import ExpressionWithoutSecrets
 from tockwork.jobs.model import keys_of
 from tockwork.jobs.spec import Trigger
 from tockwork.jobs.steps import validate_kind
 from tockwork.jobs.validation import Findings, Model
+from tockwork.parsing.fields import Check
+from tockwork.schedule.durations import Duration
+from tockwork.schedule.instants import MINUTE, SECOND
 
 _PATH = ("trigger",)
 
@@ -42,7 +42,7 @@ def shared_keys(module: ModuleType) -> type[TriggerKeys]:
     return WatcherKeys if hasattr(module, "poll") else TriggerKeys
 
 
-def compile_trigger(name: str, written: Any, home: str, found: Findings) -> Trigger | None:
+def compile_trigger(name: str, written: Any, backend: str, found: Findings) -> Trigger | None:
     if not (kind := found.kind(written, triggers.KINDS, _PATH)):
         return None
     module = triggers.kind(kind)
@@ -53,9 +53,9 @@ def compile_trigger(name: str, written: Any, home: str, found: Findings) -> Trig
     )
     if fields is None or keys is None:
         return None
-    if check_home := getattr(module, "check_home", None):
+    if check_backend := getattr(module, "check_home", None):
         try:
-            check_home(fields, home)
+            check_backend(fields, backend)
         except ValueError as error:
             found.error(_PATH, str(error))
     if not isinstance(keys, WatcherKeys):

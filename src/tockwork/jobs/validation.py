@@ -9,9 +9,9 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from tockwork.errors import InvalidJobs, Problem
-from tockwork.fields import Parse
 from tockwork.jobs.paths import Path, field_name
-from tockwork.jobs.spelling import nearest, shown, suggestion_or_choices
+from tockwork.parsing.fields import Parse
+from tockwork.parsing.spelling import nearest, shown, suggestion_or_choices
 
 T = TypeVar("T")
 

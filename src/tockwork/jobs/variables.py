@@ -17,7 +17,7 @@ from tockwork.expressions.syntax import STRING, closing, escaped, parse
 from tockwork.expressions.times import FILTERS as TIME_FILTERS
 from tockwork.expressions.values import as_text
 from tockwork.jobs.paths import Path
-from tockwork.jobs.spelling import suggestion
+from tockwork.parsing.spelling import suggestion
 
 _ACTION = r"(action|steps/\d+)(/until/action)?"
 _EXPRESSION_FIELD = re.compile(

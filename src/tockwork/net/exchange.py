@@ -11,9 +11,10 @@ from urllib.parse import urljoin
 import msgspec
 
 from tockwork import limits
-from tockwork.instants import SECOND
 from tockwork.net.abort import Abort, Watchdog
 from tockwork.net.addresses import NetError, Origin, Target, locate
+from tockwork.parsing.decoding import decode
+from tockwork.schedule.instants import SECOND
 
 _USUAL_HEADERS = {"user-agent": "tockwork", "accept": "*/*", "accept-encoding": "gzip"}
 _REDIRECTS = {301, 302, 303, 307, 308}
@@ -51,7 +52,7 @@ class Response:
 
     def text(self) -> str:
         named = _CHARSET.search(self.headers.get("content-type", ""))
-        return self.body.decode(named[1] if named else "utf-8", "replace").removeprefix("\ufeff")
+        return decode(self.body, named[1] if named else "utf-8", "replace")
 
     def json(self) -> Any:
         try:

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from tockwork import net
-from tockwork.instants import to_iso
 from tockwork.notices.letter import Letter, NoticeFailed
+from tockwork.schedule.instants import to_iso
 
 _SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
 _TIMEOUT_SECONDS = 15

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from tockwork.clock.zones import local_time
-from tockwork.work import Message
+from tockwork.engine.records import Message
+from tockwork.schedule.zones import local_time
 
 _OCCASIONS = {
     "failed": "failed",

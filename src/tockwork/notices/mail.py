@@ -10,9 +10,9 @@ from email.message import EmailMessage
 from email.utils import format_datetime, parseaddr
 from typing import Any
 
-from tockwork import aws_clients
-from tockwork.clock.zones import local_time
+from tockwork.net import aws_clients
 from tockwork.notices.letter import Letter, NoticeFailed
+from tockwork.schedule.zones import local_time
 
 _TIMEOUT_SECONDS = 15
 

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
+from tockwork.engine.ports import Secrets
+from tockwork.engine.records import Message
 from tockwork.errors import TockworkError
 from tockwork.expressions import ExpressionError, Scope, render_text
 from tockwork.jobs.recipients import check_address, is_email, is_url
 from tockwork.notices import hook, mail, topic
 from tockwork.notices.letter import Letter, NoticeFailed
-from tockwork.work import Message, Secrets
 
 
 def send(

@@ -1,6 +1,6 @@
 """Notices published to an SNS topic."""
 
-from tockwork import aws_clients
+from tockwork.net import aws_clients
 from tockwork.notices.letter import Letter, NoticeFailed
 
 _SUBJECT_CHARACTERS = 99

@@ -10,6 +10,8 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
+from tockwork.parsing.decoding import decode
+
 FORM_FIELDS = 1000
 
 _FORM = "application/x-www-form-urlencoded"
@@ -21,7 +23,7 @@ def read_body(body: bytes, content_type: str | None) -> Any:
     media_type, charset, boundary = _understand(content_type or "")
     if media_type == "multipart/form-data":
         return _form(_parts(body, boundary))
-    text = body.decode(charset).removeprefix("\ufeff")
+    text = decode(body, charset)
     if media_type.endswith(("/json", "+json")):
         return msgspec.json.decode(text)
     # `curl -d` calls whatever it sends a form, and some senders name no type at all.

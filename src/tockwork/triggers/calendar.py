@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import net
-from tockwork.clock.durations import Duration
-from tockwork.fields import Parse
-from tockwork.instants import DAY, MINUTE
+from tockwork.parsing.fields import Parse
+from tockwork.schedule.durations import Duration
+from tockwork.schedule.instants import DAY, MINUTE
 from tockwork.triggers import snapshot
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Service
 from tockwork.triggers.snapshot import Versions
-from tockwork.triggers.watching import Request
-from tockwork.work import Polled, PollFailed
+from tockwork.triggers.watching import Polled, PollFailed, Request
 
 if TYPE_CHECKING:
     from tockwork.triggers.feed import Feed, Occurrence
@@ -68,10 +67,10 @@ def poll(request: Request) -> Polled:
     url = request.fields.get("url") or _secret_address(request)
     feed = Feed(Service("The calendar", url).fetch(url), request.zone)
     address = snapshot.digest([url, request.zone])
-    moved = request.cursor is not None and request.cursor["address"] != address
+    moved = request.position is not None and request.position["address"] != address
     watch = _starts if _on_start(request.fields) else _changes
-    polled = watch(request, feed, fresh=moved or request.cursor is None)
-    polled.cursor["address"] = address
+    polled = watch(request, feed, fresh=moved or request.position is None)
+    polled.position["address"] = address
     if moved:
         polled.note = "The address or the time zone has changed, so watching starts anew from here."
     elif feed.unreadable:
@@ -94,7 +93,7 @@ def _secret_address(request: Request) -> str:
 
 
 def _starts(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
-    since = request.now if fresh else max(request.cursor["since"], request.now - LONGEST_SPAN)
+    since = request.now if fresh else max(request.position["since"], request.now - LONGEST_SPAN)
     found = feed.starting(since, request.now + request.fields.get("before", 0))
     # An event that is moved after it has fired is due again at its new time.
     due = {f"{one.key} {one.start}": one for one in found if not one.cancelled}
@@ -102,7 +101,7 @@ def _starts(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
     if fresh:
         return Polled([], snapshot.baseline(request, current, since=since))
 
-    fired = {key: start for key, start in request.cursor["seen"].items() if int(start) >= since}
+    fired = {key: start for key, start in request.position["seen"].items() if int(start) >= since}
     polled = snapshot.compare(
         request,
         current | fired,
@@ -110,15 +109,15 @@ def _starts(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
         ["starting"],
     )
     if not polled.more:
-        polled.cursor["since"] = max(since, (request.now // LATE_ENTRY - 1) * LATE_ENTRY)
+        polled.position["since"] = max(since, (request.now // LATE_ENTRY - 1) * LATE_ENTRY)
     return polled
 
 
 def _changes(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
     window = [request.now // DAY * DAY, request.fields.get("ahead", AHEAD)]
     # Comparing within the last poll's window keeps the passing of time from looking like change.
-    earlier_window = window if fresh else request.cursor["window"]
-    seen = {} if fresh else request.cursor["seen"]
+    earlier_window = window if fresh else request.position["window"]
+    seen = {} if fresh else request.position["seen"]
     planned = {one.key: one for one in feed.planned(*earlier_window)}
     current = _versions(feed, planned, seen)
     if fresh:
@@ -139,7 +138,7 @@ def _changes(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
     polled = snapshot.compare(request, current, describe, request.fields["on"])
     if window != earlier_window and not polled.more:
         planned = {one.key: one for one in feed.planned(*window)}
-        polled.cursor = snapshot.baseline(request, _versions(feed, planned, seen), window=window)
+        polled.position = snapshot.baseline(request, _versions(feed, planned, seen), window=window)
     return polled
 
 

@@ -9,14 +9,13 @@ from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
-from tockwork import aws_clients
-from tockwork.clock.durations import Duration
-from tockwork.fields import Check
-from tockwork.instants import SECOND, from_datetime, to_iso
+from tockwork.net import aws_clients
+from tockwork.parsing.fields import Check
+from tockwork.schedule.durations import Duration
+from tockwork.schedule.instants import SECOND, from_datetime, to_iso
 from tockwork.triggers import snapshot
 from tockwork.triggers.snapshot import Versions
-from tockwork.triggers.watching import Request
-from tockwork.work import Polled, PollFailed
+from tockwork.triggers.watching import Polled, PollFailed, Request
 
 FILES = 500_000
 QUIET_FOR = 5 * SECOND
@@ -74,8 +73,8 @@ def check(fields: Fields) -> None:
         raise ValueError("`role` goes with an s3:// path")
 
 
-def check_home(fields: Fields, home: str) -> None:
-    if home == "aws" and not fields["path"].startswith(_S3):
+def check_backend(fields: Fields, backend: str) -> None:
+    if backend == "aws" and not fields["path"].startswith(_S3):
         raise ValueError("on AWS there is no lasting folder to watch; give s3://bucket/prefix")
 
 
@@ -106,7 +105,7 @@ def _poll_s3(request: Request, wanted: Wanted) -> Polled:
         files = _collect(objects())
     except aws_clients.errors() as error:
         raise PollFailed(f"s3://{bucket} cannot be listed: {aws_clients.explain(error)}") from None
-    if request.cursor is None:
+    if request.position is None:
         return Polled([], snapshot.baseline(request, files))
     # S3 lists an object only once it is whole.
     return _compare(
@@ -129,21 +128,21 @@ def _poll_folder(request: Request, wanted: Wanted) -> Polled:
     except OSError as error:
         raise PollFailed(f"The folder {root} cannot be read: {error.strerror}.") from None
     note = f"Left out {skipped[0]!r}, which cannot be read." if skipped else None
-    cursor = request.cursor
-    if cursor is None or cursor["root"] != str(root):
+    position = request.position
+    if position is None or position["root"] != str(root):
         start = snapshot.baseline(request, files, root=str(root), device=device, changing={})
         return Polled([], start, note=note)
 
-    seen = cursor["seen"]
-    if seen and not files and device != cursor["device"]:
+    seen = position["seen"]
+    if seen and not files and device != position["device"]:
         raise PollFailed(f"The folder {root} is empty, and its drive seems not to be mounted.")
     if skipped:
         files |= {name: seen[name] for name in seen if name.startswith(tuple(skipped))}
     changing = {} if request.trial else _hold_back(request, files)
     polled = _compare(request, files, lambda name: {"path": str(root / name)})
-    passed = polled.cursor["seen"]
+    passed = polled.position["seen"]
     changing = {name: since for name, since in changing.items() if passed.get(name) != since[0]}
-    polled.cursor |= {"device": device, "changing": changing}
+    polled.position |= {"device": device, "changing": changing}
     polled.note = note
     return polled
 
@@ -152,9 +151,9 @@ def _hold_back(request: Request, files: Versions) -> dict[str, list[Any]]:
     """Gives each changed file's version and when that was first seen, and undoes in `files` the
     changes that have not lasted yet. A file's own times would not do: copies keep old ones, and a
     file server has its own clock."""
-    seen, changing = request.cursor["seen"], {}
+    seen, changing = request.position["seen"], {}
     for name in [name for name, version in files.items() if seen.get(name) != version]:
-        version, since = request.cursor["changing"].get(name, (None, 0))
+        version, since = request.position["changing"].get(name, (None, 0))
         still = version == files[name] and since <= request.now
         changing[name] = [files[name], since if still else request.now]
         if not still or request.now - since < request.fields.get("quietFor", QUIET_FOR):
@@ -176,7 +175,7 @@ def _compare(request: Request, files: Versions, place: Callable[[str], dict[str,
             "modifiedAt": to_iso(int(modified)),
         }
 
-    seen = request.cursor["seen"]
+    seen = request.position["seen"]
     news = [name for name, version in files.items() if seen.get(name) != version]
     for name in sorted(news, key=lambda name: (int(files[name].split()[0]), name)):
         files[name] = files.pop(name)  # Oldest first.

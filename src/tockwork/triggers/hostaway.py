@@ -8,13 +8,12 @@ from urllib.parse import urlencode
 import msgspec
 from typing_extensions import TypedDict
 
-from tockwork.fields import Parse
-from tockwork.instants import SECOND, to_datetime
+from tockwork.parsing.fields import Parse
+from tockwork.schedule.instants import SECOND, to_datetime
 from tockwork.triggers import snapshot
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Grant, Service, Throttled, grant, with_token
-from tockwork.triggers.watching import Request
-from tockwork.work import Polled, PollFailed
+from tockwork.triggers.watching import Polled, PollFailed, Request
 
 BASE_URL = "https://api.hostaway.com"
 PAGE = 100
@@ -56,18 +55,18 @@ def source(job: str, fields: Fields) -> str:
 
 def poll(request: Request) -> Polled:
     today = to_datetime(request.now).date()
-    day = date.fromisoformat(request.cursor["day"]) if request.cursor else today
+    day = date.fromisoformat(request.position["day"]) if request.position else today
     horizon = str(day - AFTER_DEPARTURE)
     # Hostaway does not say which changes count as activity, so once a day every stay is read.
     query = {"departureStartDate": horizon}
-    if request.cursor and day == today:
+    if request.position and day == today:
         query["latestActivityStart"] = str(day - timedelta(days=1))
     found = _reservations(request, query)
 
-    seen = request.cursor["seen"] if request.cursor else {}
+    seen = request.position["seen"] if request.position else {}
     current = seen | {key: _version(one, seen.get(key)) for key, one in reversed(found.items())}
     current = {key: version for key, version in current.items() if version[-10:] >= horizon}
-    if request.cursor is None:
+    if request.position is None:
         return Polled([], snapshot.baseline(request, current, day=str(today)))
 
     def describe(key: str, earlier: str | None) -> dict[str, Any] | None:
@@ -77,7 +76,7 @@ def poll(request: Request) -> Polled:
 
     polled = snapshot.compare(request, current, describe, request.fields.get("on", ["created"]))
     if not polled.more:
-        polled.cursor["day"] = str(today)
+        polled.position["day"] = str(today)
     return polled
 
 

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.fields import any_case
+from tockwork.parsing.fields import any_case
 from tockwork.triggers.markers import Address, SecretName
 from tockwork.triggers.service import Refused, Service, grant, with_token
-from tockwork.triggers.watching import Request
-from tockwork.work import Event, Polled, PollFailed
+from tockwork.triggers.watching import Event, Polled, PollFailed, Request
 
 if TYPE_CHECKING:
     from imap_tools import BaseMailBox
@@ -141,26 +140,26 @@ def _read(box: "BaseMailBox", request: Request) -> Polled:
         raise PollFailed(f"The mailbox {mailbox!r} cannot be opened. There are: {names}.") from None
     validity = int(box.client.response("UIDVALIDITY")[1][0])
 
-    cursor = request.cursor
-    if cursor is None or cursor["validity"] != validity:
+    position = request.position
+    if position is None or position["validity"] != validity:
         newest = max(map(int, box.uids("UID *", charset=None)), default=0)
-        note = cursor and "The server renumbered the mailbox, so watching starts anew from here."
+        note = position and "The server renumbered the mailbox, so watching starts anew from here."
         return Polled([], {"validity": validity, "uid": newest}, note=note)
 
     # `n:*` matches the newest message even when its number is below n.
-    matches = map(int, box.uids(f"UID {cursor['uid'] + 1}:*", charset=None))
-    uids = sorted(uid for uid in matches if uid > cursor["uid"])
-    polled = Polled([], dict(cursor))
+    matches = map(int, box.uids(f"UID {position['uid'] + 1}:*", charset=None))
+    uids = sorted(uid for uid in matches if uid > position["uid"])
+    polled = Polled([], dict(position))
     fetched, deadline = 0, time.monotonic() + POLL_SECONDS
     for uid in uids[: request.limit]:
         if (raw := _fetch(box, uid)) is not None:
             described = {"mailbox": mailbox, "uid": uid} | _describe(raw)
             polled.events.append(Event(f"{validity}.{uid}", described))
             fetched += len(raw)
-        polled.cursor["uid"] = uid
+        polled.position["uid"] = uid
         if fetched > POLL_BYTES or time.monotonic() > deadline:
             break
-    polled.more = bool(uids) and polled.cursor["uid"] < uids[-1]
+    polled.more = bool(uids) and polled.position["uid"] < uids[-1]
     return polled
 
 

@@ -10,7 +10,7 @@ import msgspec
 from imap_tools import EmailAddress, MailMessage
 
 from tockwork import limits
-from tockwork.instants import from_datetime, to_iso
+from tockwork.schedule.instants import from_datetime, to_iso
 
 TEXT_CHARACTERS = 250_000
 """For the text, and for the HTML. Even fully escaped, both fit into a run's input."""

@@ -3,8 +3,8 @@
 import re
 from typing import Annotated, Any
 
-from tockwork.fields import Check, Parse
 from tockwork.net import check_url
+from tockwork.parsing.fields import Check, Parse
 
 
 def _check_secret_name(name: str) -> None:

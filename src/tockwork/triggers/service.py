@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 import msgspec
 
 from tockwork import limits, net
-from tockwork.instants import MINUTE, SECOND
-from tockwork.work import PollFailed
+from tockwork.schedule.instants import MINUTE, SECOND
+from tockwork.triggers.watching import PollFailed
 
 TIMEOUT_SECONDS = 60.0
 ANSWER_BYTES = 64 * limits.MB

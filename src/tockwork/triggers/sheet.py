@@ -9,15 +9,14 @@ from urllib.parse import quote
 import msgspec
 from typing_extensions import TypedDict
 
-from tockwork.fields import Parse
-from tockwork.instants import SECOND
+from tockwork.parsing.fields import Parse
+from tockwork.schedule.instants import SECOND
 from tockwork.triggers import snapshot
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Grant, Refused, Service, grant, with_token
 from tockwork.triggers.snapshot import Versions
 from tockwork.triggers.table import Row, Table, find_table, read_csv
-from tockwork.triggers.watching import Request
-from tockwork.work import Polled, PollFailed
+from tockwork.triggers.watching import Polled, PollFailed, Request
 
 BASE_URL = "https://sheets.googleapis.com"
 SCOPE = "https://www.googleapis.com/auth/spreadsheets.readonly"
@@ -62,23 +61,23 @@ def source(job: str, fields: Fields) -> str:
 
 
 def poll(request: Request) -> Polled:
-    fields, cursor = request.fields, request.cursor
-    known = cursor["columns"] if cursor else []
+    fields, position = request.fields, request.position
+    known = position["columns"] if position else []
     table = find_table(
         _read(request), header_row=fields.get("headerRow"), key=fields.get("key"), known=known
     )
 
-    def fresh_cursor() -> dict[str, Any]:
+    def fresh_position() -> dict[str, Any]:
         versions, _, _ = _index(request, table, list(range(len(table.columns))))
         return snapshot.baseline(request, versions, columns=table.columns)
 
-    if cursor is None:
-        return Polled([], fresh_cursor())
+    if position is None:
+        return Polled([], fresh_position())
 
     on = set(fields.get("on", ("created", "updated")))
     # Rows are compared by the columns they had, so a new, moved or renamed column changes none.
     lost = [name for name in known if name not in table.columns]
-    if lost == known and cursor["seen"] and not table.rows:
+    if lost == known and position["seen"] and not table.rows:
         # As while a formula that fills the sheet shows "Loading...".
         raise PollFailed(f"The sheet has no table, only {table.columns[0][:100]!r}.")
     renamed = len(known) == len(table.columns) and all(
@@ -90,7 +89,7 @@ def poll(request: Request) -> Polled:
         if renamed or name not in lost
     ]
     versions, rows, note = _index(request, table, positions)
-    if lost and not renamed and cursor["seen"]:
+    if lost and not renamed and position["seen"]:
         on &= {"created"} if "key" in fields else set()
         note = f"The column {lost[0]!r} is gone, so the rows were taken as they now stand."
 
@@ -105,7 +104,7 @@ def poll(request: Request) -> Polled:
 
     polled = snapshot.compare(request, versions, describe, on)
     if table.columns != known and not polled.more:
-        polled.cursor = fresh_cursor()
+        polled.position = fresh_position()
     polled.note = note
     return polled
 
@@ -129,7 +128,7 @@ def _index(
         elif key in rows:
             note = f"Rows {rows[key][0]} and {number} have the same key, so edits to them wait."
             # Which of them is the row cannot be told, and re-sorting must not fire.
-            seen = request.cursor["seen"] if request.cursor else {}
+            seen = request.position["seen"] if request.position else {}
             versions[key] = seen.get(key, versions[key])
             continue
         versions[key], rows[key] = content, (number, cells)
@@ -153,7 +152,7 @@ def _read(request: Request) -> list[list[str]]:
     url = f"{base}/v4/spreadsheets/{document}/values/{quote(cells, safe='')}"
 
     def values(token: str) -> list[list[str]]:
-        # 403 is a sheet that is not shared with the account, which a new token would not mend.
+        # 403 is a sheet that is not shared with the account, which a new token would not fix.
         service = Service("Google Sheets", refusals=(401,))
         return service.fetch_json(url, _Values, token=token).values
 

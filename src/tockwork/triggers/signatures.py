@@ -8,7 +8,7 @@ import hmac
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from tockwork.instants import MINUTE, SECOND
+from tockwork.schedule.instants import MINUTE, SECOND
 
 REPLAY_WINDOW = 5 * MINUTE
 

@@ -12,8 +12,7 @@ from typing import Any
 
 import msgspec
 
-from tockwork.triggers.watching import Request
-from tockwork.work import Event, Polled
+from tockwork.triggers.watching import Event, Polled, Request
 
 Versions = dict[str, str]
 """For each item's key, a text that changes when the item does."""
@@ -28,33 +27,33 @@ def digest(value: Any) -> str:
 
 def baseline(request: Request, current: Versions, **kept: Any) -> dict[str, Any]:
     """A cursor that has seen all of `current`. `kept` is whatever else the kind stores there."""
-    earlier = request.cursor["round"] if request.cursor else 0
+    earlier = request.position["round"] if request.position else 0
     return {"round": max(request.now, earlier + 1), "counts": {}, "seen": current, **kept}
 
 
 def compare(request: Request, current: Versions, describe: Describe, on: Collection[str]) -> Polled:
     """An event for each new or changed item whose change is among `on`, in the order of `current`.
     Items that are gone are forgotten without one."""
-    cursor = request.cursor
-    if current == cursor["seen"] and not cursor["counts"]:
-        return Polled([], dict(cursor))
+    position = request.position
+    if current == position["seen"] and not position["counts"]:
+        return Polled([], dict(position))
 
-    seen = {key: version for key, version in cursor["seen"].items() if key in current}
-    counts = dict(cursor["counts"])
+    seen = {key: version for key, version in position["seen"].items() if key in current}
+    counts = dict(position["counts"])
     events: list[Event] = []
-    for key, version in _differences(cursor["seen"], current):
+    for key, version in _differences(position["seen"], current):
         described = describe(key, seen.get(key))
         if described and described["change"] in on:
             if len(events) == request.limit:
-                return Polled(events, {**cursor, "counts": counts, "seen": seen}, more=True)
+                return Polled(events, {**position, "counts": counts, "seen": seen}, more=True)
             counts[key] = counts.get(key, 0) + 1
             # An item that is edited between a crash and the repeat is news only to a job that
             # hears of edits. To any other it is the same item, created once.
-            edition = version if "updated" in on else None
-            name = (cursor["round"], counts[key], key, described["change"], edition)
+            schedule_version = version if "updated" in on else None
+            name = (position["round"], counts[key], key, described["change"], schedule_version)
             events.append(Event(digest(name), described))
         seen[key] = version
-    return Polled(events, {**cursor, "round": cursor["round"] + 1, "counts": {}, "seen": seen})
+    return Polled(events, {**position, "round": position["round"] + 1, "counts": {}, "seen": seen})
 
 
 def created_or_updated(earlier: str | None) -> str:

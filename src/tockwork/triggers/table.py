@@ -7,7 +7,8 @@ from itertools import product
 from statistics import median
 from typing import NamedTuple
 
-from tockwork.work import PollFailed
+from tockwork.parsing.decoding import decode
+from tockwork.triggers.watching import PollFailed
 
 HEADER_WITHIN = 30
 """How many rows that are not empty are searched for the header."""
@@ -32,7 +33,7 @@ class Table(NamedTuple):
 
 def read_csv(content: bytes) -> list[list[str]]:
     try:
-        return list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), strict=True))
+        return list(csv.reader(io.StringIO(decode(content), newline=""), strict=True))
     except (UnicodeDecodeError, csv.Error) as error:
         raise PollFailed(f"The sheet is not CSV in UTF-8: {error}") from None
 

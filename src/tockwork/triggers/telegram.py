@@ -8,16 +8,15 @@ from urllib.parse import urlencode
 import msgspec
 from typing_extensions import TypedDict
 
-from tockwork.fields import Parse
-from tockwork.instants import DAY, SECOND, to_iso
+from tockwork.parsing.fields import Parse
+from tockwork.schedule.instants import DAY, SECOND, to_iso
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Service
-from tockwork.triggers.watching import Request
-from tockwork.work import Event, Polled, PollFailed
+from tockwork.triggers.watching import Event, Polled, PollFailed, Request
 
 BASE_URL = "https://api.telegram.org"
 PAGE = 100
-OFFSET_LIFE = 2 * DAY
+OFFSET_TTL = 2 * DAY
 """Telegram keeps an update for a day, and after a week of silence its ids start anywhere. An older
 offset has nothing left to confirm, and might delete new messages."""
 
@@ -56,20 +55,20 @@ def poll(request: Request) -> Polled:
             f"The secret {request.fields['secret']} is not a bot token, which looks like 123:AbC."
         )
     bot = token.partition(":")[0]
-    cursor = request.cursor
-    if cursor is None or cursor["bot"] != bot:
+    position = request.position
+    if position is None or position["bot"] != bot:
         # A negative offset discards all that comes before it.
         newest = _updates(request, token, offset=0 if request.trial else -1)
-        note = cursor and "The token is another bot's, so watching starts anew from here."
-        return Polled([], _cursor(request, bot, newest), note=note)
+        note = position and "The token is another bot's, so watching starts anew from here."
+        return Polled([], _position(request, bot, newest), note=note)
 
-    offset = cursor["offset"] if request.now - cursor["at"] < OFFSET_LIFE else 0
+    offset = position["offset"] if request.now - position["at"] < OFFSET_TTL else 0
     # One page only: asking for the next would delete this one before its runs are stored.
     limit = min(PAGE, request.limit)
     updates = _updates(request, token, offset=offset, limit=limit)
     if not updates:
-        return Polled([], cursor)
-    polled = Polled([], _cursor(request, bot, updates), more=len(updates) == limit)
+        return Polled([], position)
+    polled = Polled([], _position(request, bot, updates), more=len(updates) == limit)
     for update in updates:
         if not (message := update.message or update.channel_post):
             continue
@@ -93,7 +92,7 @@ def _updates(request: Request, token: str, **query: int) -> list[_Update]:
     return Service("Telegram", token.partition(":")[2]).fetch_json(url, _Answer).result
 
 
-def _cursor(request: Request, bot: str, updates: list[_Update]) -> dict[str, Any]:
+def _position(request: Request, bot: str, updates: list[_Update]) -> dict[str, Any]:
     return {"bot": bot, "offset": updates[-1].update_id + 1 if updates else 0, "at": request.now}
 
 

@@ -1,22 +1,25 @@
 """What a watcher is given for one poll."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct
 
 from tockwork.limits import EVENTS_PER_POLL
-from tockwork.work import PollFailed, Secrets
+
+
+class SecretReader(Protocol):
+    def get(self, name: str) -> str | None: ...
 
 
 class Request(Struct):
     listeners: dict[str, Any]
     """The trigger's fields by job. Only a shared source has more than one."""
-    cursor: Any
+    position: Any
     """As an earlier poll returned it. None asks for a baseline, which has no events."""
     now: int
     zone: str
     folder: str | None
-    secrets: Secrets
+    secrets: SecretReader
     limit: int = EVENTS_PER_POLL
     trial: bool = False
     """Someone wants to see what is new. The result is not stored, and the source must not move."""
@@ -30,3 +33,31 @@ class Request(Struct):
         if value := self.secrets.get(name):
             return value
         raise PollFailed(f"The secret {name} is not set. Set it with `tockwork secret set {name}`.")
+
+
+class Event(Struct):
+    """Something that happened outside, which starts one run."""
+
+    id: str | None
+    """The same however often the event is seen. None when repeats cannot be recognised."""
+    input: Any
+    jobs: tuple[str, ...] | None = None
+    """Which of the jobs that share a source it is for; None is all."""
+
+
+class Polled(Struct):
+    events: list[Event]
+    position: Any
+    """JSON of any size, never None, that has passed these events and no later ones."""
+    more: bool = False
+    """A backlog remains, so the next poll should follow at once."""
+    note: str | None = None
+    """Something to show on the job, such as the reason for a new baseline."""
+
+
+class PollFailed(Exception):
+    """The message is shown on the job: plain words, and no credentials."""
+
+    def __init__(self, message: str, retry_after: int = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after

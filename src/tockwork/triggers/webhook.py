@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.fields import any_case
+from tockwork.parsing.fields import any_case
 from tockwork.triggers.bodies import read_body
 from tockwork.triggers.markers import SecretName
 from tockwork.triggers.signatures import SCHEMES, Call, Unverified
-from tockwork.work import Event
+from tockwork.triggers.watching import Event
 
 _CREDENTIAL_HEADER = re.compile("authorization|cookie|signature|token|secret|password|api-?key")
 _DELIVERY_HEADERS = ("idempotency-key", "webhook-id", "x-github-delivery")

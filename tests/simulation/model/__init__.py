@@ -4,12 +4,20 @@ Each rule is a function of the history that yields a sentence for each promise t
 Where a request races with a decision, either order is accepted, and no third outcome.
 """
 
-from tests.simulation.model import attempts, endings, followups, gates, notices, slots, triggers
+from tests.simulation.model import (
+    attempts,
+    endings,
+    followups,
+    notices,
+    semaphores,
+    slots,
+    triggers,
+)
 from tests.simulation.model.history import History
 
 RULES = [
     rule
-    for module in (endings, attempts, slots, gates, followups, triggers, notices)
+    for module in (endings, attempts, slots, semaphores, followups, triggers, notices)
     for rule in module.RULES
 ]
 

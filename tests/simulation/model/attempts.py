@@ -15,9 +15,9 @@ def no_attempt_starts_twice(history):
     """Only the polls of `until` may be repeated."""
     starts = history.events["start"]
     history.seen["runs"] += len(history.runs)
-    history.seen["attempts started"] += sum(not start["leg"] for start in starts)
+    history.seen["attempts started"] += sum(not start["segment"] for start in starts)
     history.seen["until"] += sum(start["poll"] for start in starts)
-    counts = Counter((start["run"], start["leg"]) for start in starts if not start["poll"])
+    counts = Counter((start["run"], start["segment"]) for start in starts if not start["poll"])
     yield from (f"{run} started {count} times" for (run, _), count in counts.items() if count > 1)
 
 
@@ -59,8 +59,8 @@ def records_tell_what_happened(history):
 
 def only_a_lost_worker_interrupts(history):
     """Its process died, storage failed it, or it took too long to store the outcome."""
-    troubled = {event["process"] for event in history.events["error"]}
-    troubled |= {crash["victim"] for crash in history.events["crash"]}
+    failing = {event["process"] for event in history.events["error"]}
+    failing |= {crash["victim"] for crash in history.events["crash"]}
     finishes = {(event["run"], event["process"]): event for event in history.events["finish"]}
     for run in history.runs.values():
         if run["status"] == "interrupted":
@@ -69,7 +69,7 @@ def only_a_lost_worker_interrupts(history):
             finish = finishes.get((run.id, worker))
             if finish and finish["index"] > run.ended["index"]:
                 yield f"{run.id} was interrupted while its action went on"
-            elif not finish and worker not in troubled:
+            elif not finish and worker not in failing:
                 yield f"{run.id} was claimed by a healthy worker, and never began"
 
 
@@ -86,7 +86,7 @@ def without_faults_nothing_waits_for_a_tick(history):
     """Hints alone start a run that nothing holds back, follow a settled one, and stop one."""
     for run in history.runs.values() if not history.faulty else ():
         held = ("minDelay", "overlap")
-        free = all(one.active and not one.job.keys() & held for one in run.life.versions)
+        free = all(one.active and not one.job.keys() & held for one in run.incarnation.versions)
         ready_at = max(run["readyAt"], run.created["at"])
         if free and run.started is not NEVER and run.started["at"] > ready_at + _PROMPTLY:
             yield f"{run.id} started late"

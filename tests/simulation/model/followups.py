@@ -14,9 +14,9 @@ def given(run):
     return {name: text for name, text in run.data.items() if name.startswith(_GIVEN)}
 
 
-def last_attempts(history, life):
+def last_attempts(history, incarnation):
     """The runs that others may follow. A reminder that was taken back never happened."""
-    for run in life.runs:
+    for run in incarnation.runs:
         if run.ended is NEVER or run["status"] == "skipped" or run["nextAttempt"]:
             continue
         taken_back = history.request_of(run.ended)["what"] in ("remind", "withdraw")
@@ -34,10 +34,12 @@ def failures_are_retried_once(history):
         found = retries.pop((run["firstRun"] or run.id, run.attempt), [])
         waits = [None]
         if run["status"] in FAILURES and run.started is not NEVER and not run["stopReason"]:
-            waits = [_wait(version.job, run.attempt) for version in run.life.during(run.ended)]
+            waits = [
+                _wait(version.job, run.attempt) for version in run.incarnation.during(run.ended)
+            ]
         if not found:
             excused = not run["nextAttempt"] and None in waits
-            if not excused and run.life.deletion["index"] > run.rested["index"]:
+            if not excused and run.incarnation.deletion["index"] > run.rested["index"]:
                 yield f"{run.id} was not retried"
         elif len(found) > 1 or found[0]["readyAt"] - run["finishedAt"] not in waits:
             yield f"{run.id} was retried wrongly, by {[retry.id for retry in found]}"
@@ -64,37 +66,41 @@ def _offspring(history, trigger):
 
 def handlers_fire_once(history):
     handled = _offspring(history, "failure")
-    for life in history.lives.values():
-        for run in last_attempts(history, life):
+    for incarnation in history.incarnations.values():
+        for run in last_attempts(history, incarnation):
             if run["status"] not in FAILURES:
                 continue
             found = handled.pop(run.id, [])
             history.seen["onFailure"] += len(found)
-            names = {version.job.get("onFailure") for version in life.during(run.ended, run.rested)}
+            names = {
+                version.job.get("onFailure")
+                for version in incarnation.during(run.ended, run.rested)
+            }
             there = {
                 other.name
-                for other in history.lives.values()
+                for other in history.incarnations.values()
                 if other.versions[0].write["index"] < run.ended["began"]
                 and other.deletion["index"] > run.rested["index"]
             }
             if len(found) > 1 or (not found and names <= there):
                 yield f"{run.id} has {len(found)} handlers"
-            elif found and found[0].life.name not in names:
+            elif found and found[0].incarnation.name not in names:
                 yield f"{run.id} has the wrong handler"
             elif found and found[0].value("failure")["run"] != run.id:
                 yield f"{found[0].id} was told of the wrong failure"
     yield from (f"{found[0].id} handles no last failure" for found in handled.values())
 
 
-def _edges(life, kind):
-    spans = life.spans(lambda version: points_of(version.job))
+def _edges(incarnation, kind):
+    spans = incarnation.spans(lambda version: points_of(version.job))
     return [(edge, span) for span in spans if (edge := json.loads(span.what[0]))["kind"] == kind]
 
 
 def _must_see(history, span, run):
     saved = span.opened
     in_time = (
-        saved["index"] < run.ended["began"] and run.life.deletion["index"] > run.rested["index"]
+        saved["index"] < run.ended["began"]
+        and run.incarnation.deletion["index"] > run.rested["index"]
     )
     in_time &= saved["latest"] + history.skew < run["finishedAt"]
     return in_time and span.closed["index"] > run.rested["index"]
@@ -119,13 +125,13 @@ def _items(edge, run):
 def children_fire_once(history):
     children = _offspring(history, "parent")
     edges = defaultdict(list)
-    for key, life in history.lives.items():
-        for edge, span in _edges(life, "afterParent"):
+    for key, incarnation in history.incarnations.items():
+        for edge, span in _edges(incarnation, "afterParent"):
             edges[edge["parent"]].append((key, edge, span))
-    for life in history.lives.values():
-        for run in last_attempts(history, life):
+    for incarnation in history.incarnations.values():
+        for run in last_attempts(history, incarnation):
             owed, allowed, found = Counter(), Counter(), Counter()
-            for key, edge, span in edges[life.name]:
+            for key, edge, span in edges[incarnation.name]:
                 items = [(key, item) for item in _items(edge, run)]
                 if _may_see(history, span, run):
                     allowed.update(items)
@@ -148,11 +154,11 @@ def children_fire_once(history):
 
 
 def joins_fire_once_for_each_meeting(history):
-    for life in history.lives.values():
-        edges = _edges(life, "afterAll")
+    for incarnation in history.incarnations.values():
+        edges = _edges(incarnation, "afterAll")
         firings = [
             (run, [history.runs[run.value(name)["run"]] for name in sorted(names)])
-            for run in life.runs
+            for run in incarnation.runs
             if run["trigger"] == "parent" and run.attempt == 1
             if (names := [name for name in run.data if name.startswith("parents.")])
         ]
@@ -161,7 +167,7 @@ def joins_fire_once_for_each_meeting(history):
         for run, met in firings:
             finishes = [parent["finishedAt"] for parent in met]
             if not any(
-                edge["parents"] == [parent.life.name for parent in met]
+                edge["parents"] == [parent.incarnation.name for parent in met]
                 and max(finishes) - min(finishes) <= duration(edge["within"])
                 and all(_may_see(history, span, parent) for parent in met)
                 for edge, span in edges
@@ -169,20 +175,20 @@ def joins_fire_once_for_each_meeting(history):
                 yield f"{run.id} joined runs that do not meet"
             uses.update(parent.id for parent in met)
         for parent, count in ((history.runs[one], count) for one, count in uses.items()):
-            if count > sum(parent.life.name in edge["parents"] for edge, _ in edges):
-                yield f"{parent.id} was joined {count} times by {life.name}"
+            if count > sum(parent.incarnation.name in edge["parents"] for edge, _ in edges):
+                yield f"{parent.id} was joined {count} times by {incarnation.name}"
         last_firing = max((run.created["latest"] for run, _ in firings), default=0)
         for edge, span in edges:
             if span.closed is NEVER and _have_met(history, edge, span, last_firing):
-                yield f"{life.name} did not fire when {edge['parents']} had all succeeded"
+                yield f"{incarnation.name} did not fire when {edge['parents']} had all succeeded"
 
 
 def _have_met(history, edge, span, since):
     newest = {}
     for run in history.runs.values():
-        if run["status"] == "succeeded" and run.life.name in edge["parents"]:
-            known = newest.setdefault(run.life.name, run)
-            newest[run.life.name] = max(known, run, key=lambda run: run["finishedAt"])
+        if run["status"] == "succeeded" and run.incarnation.name in edge["parents"]:
+            known = newest.setdefault(run.incarnation.name, run)
+            newest[run.incarnation.name] = max(known, run, key=lambda run: run["finishedAt"])
     finishes = [run["finishedAt"] for run in newest.values() if _must_see(history, span, run)]
     if len(finishes) < len(edge["parents"]) or min(finishes) <= since + history.skew:
         return False

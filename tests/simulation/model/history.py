@@ -45,7 +45,7 @@ class Span:
 
 
 @dataclass
-class Life:
+class Incarnation:
     name: str
     versions: list = field(default_factory=list)
     runs: list = field(default_factory=list)
@@ -77,8 +77,8 @@ class Life:
 class Run:
     """`run["x"]` is a field of its record as last written, or None."""
 
-    def __init__(self, life, write, item):
-        self.id, self.life, self.attempt = item["id"], life, item.get("attempt", 1)
+    def __init__(self, incarnation, write, item):
+        self.id, self.incarnation, self.attempt = item["id"], incarnation, item.get("attempt", 1)
         self.created, self.started, self.ended, self.rested = write, NEVER, NEVER, NEVER
         self.claimed = NEVER
         """Differs from `started` if a claim was taken back, for it had never begun."""
@@ -109,7 +109,7 @@ class Run:
 class History:
     def __init__(self, trace):
         self.events = defaultdict(list)
-        self.lives, self.runs, self.requests = {}, {}, {}
+        self.incarnations, self.runs, self.requests = {}, {}, {}
         self.writes = defaultdict(list)
         """By kind of record, other than jobs and runs: each write, and the item."""
         self.missing_blobs = []
@@ -147,14 +147,14 @@ class History:
                 for item in event["deletes"]:
                     self._names.pop(item["key"], None)
                     if item["kind"] == "job":
-                        self.lives[item["life"]].versions.append(Version(event, {}))
+                        self.incarnations[item["life"]].versions.append(Version(event, {}))
 
     def _put(self, write, item):
         if item["kind"] == "job":
-            life = self.lives.setdefault(item["life"], Life(item["name"]))
+            incarnation = self.incarnations.setdefault(item["life"], Incarnation(item["name"]))
             job = json.loads(item["definition"])
             active = job.get("enabled", True) and not item.get("paused")
-            life.versions.append(Version(write, job, active, item["updatedAt"]))
+            incarnation.versions.append(Version(write, job, active, item["updatedAt"]))
             return
         payloads = item.get("data") or {name: item.get(name) for name in ("cursor", "succeeded")}
         blobs = {name: one["blob"] for name, one in payloads.items() if isinstance(one, dict)}
@@ -167,8 +167,8 @@ class History:
             self.writes[item["kind"]].append((write, item))
             return
         if (run := self.runs.get(item["id"])) is None:
-            run = self.runs[item["id"]] = Run(self.lives[item["life"]], write, item)
-            run.life.runs.append(run)
+            run = self.runs[item["id"]] = Run(self.incarnations[item["life"]], write, item)
+            run.incarnation.runs.append(run)
         run.add(write, item)
         run.data = item.get("data", {}) | {
             name: self._blobs.get(one) for name, one in blobs.items()

@@ -27,11 +27,12 @@ def outcomes_are_told_once(history):
     for _, notice in _new_notices(history):
         if run := notice["message"].get("run"):
             told[run].append((notice["message"]["occasion"], notice["to"]))
-    for life in history.lives.values():
-        runs = [run for run in last_attempts(history, life) if run["status"] != "cancelled"]
+    for incarnation in history.incarnations.values():
+        runs = [run for run in last_attempts(history, incarnation) if run["status"] != "cancelled"]
         runs.sort(key=lambda run: run.ended["index"])
         steady = all(
-            one.job.get("notify") == life.versions[0].job.get("notify") for one in life.versions
+            one.job.get("notify") == incarnation.versions[0].job.get("notify")
+            for one in incarnation.versions
         )
         streak = 0  # None when outcomes raced, so that their order is open.
         for number, run in enumerate(runs):
@@ -45,7 +46,7 @@ def outcomes_are_told_once(history):
             else:
                 streak, before = 0, streak
             if steady and before is not None:
-                choices = _expected(life.versions[0].job, run, before)
+                choices = _expected(incarnation.versions[0].job, run, before)
                 if sorted(found) not in choices:
                     yield f"{run.id} led to the notices {found}, not {choices[0]}"
     yield from (f"{run} was told of, but is no last attempt" for run in told)
@@ -68,33 +69,35 @@ def overdue_means_no_success_for_so_long(history):
         if was or not health.get("overdue"):
             continue
         history.seen["overdue"] += 1
-        life = history.lives[health["life"]]
-        jobs = [version.job for version in life.during(write) if version.active]
+        incarnation = history.incarnations[health["life"]]
+        jobs = [version.job for version in incarnation.during(write) if version.active]
         periods = [
             duration(job["expectSuccessEvery"]) for job in jobs if "expectSuccessEvery" in job
         ]
         successes = [
             (run.ended["index"], run["finishedAt"])
-            for run in life.runs
+            for run in incarnation.runs
             if run["status"] == "succeeded" and run.ended["index"] < write["began"]
-            if run.ended["began"] > _expecting_since(life, write)
+            if run.ended["began"] > _expecting_since(incarnation, write)
         ]
         last = max(successes, default=(0, 0))[1]
         # Successes within a second of each other share a write.
         quiet = write["latest"] + history.skew - last + 1000
         if not periods or quiet < min(periods):
-            yield f"{life.name} turned overdue too soon"
-    for key, life in history.lives.items():
-        last = life.versions[-1]
+            yield f"{incarnation.name} turned overdue too soon"
+    for key, incarnation in history.incarnations.items():
+        last = incarnation.versions[-1]
         if last.active and "expectSuccessEvery" in last.job and not overdue.get(key):
-            finishes = [run["finishedAt"] for run in life.runs if run["status"] == "succeeded"]
+            finishes = [
+                run["finishedAt"] for run in incarnation.runs if run["status"] == "succeeded"
+            ]
             quiet = history.end["at"] - max([last.write["latest"], *finishes])
             if quiet > duration(last.job["expectSuccessEvery"]) + 3 * MINUTE:
-                yield f"{life.name} never turned overdue"
+                yield f"{incarnation.name} never turned overdue"
 
 
-def _expecting_since(life, write):
-    spans = life.spans(lambda one: [True] * (one.active and "expectSuccessEvery" in one.job))
+def _expecting_since(incarnation, write):
+    spans = incarnation.spans(lambda one: [True] * (one.active and "expectSuccessEvery" in one.job))
     opened = [span.opened["index"] for span in spans if span.opened["index"] < write["index"]]
     return max(opened, default=NEVER["index"])
 

@@ -12,36 +12,40 @@ _SHAPING = ("timezone", "startAt", "endAt", "except")
 
 
 def each_slot_is_accounted_for_once(history):
-    for life in history.lives.values():
-        owed, allowed = _slots(history, life)
-        records = [run for run in life.runs if run["trigger"] == "schedule" and run.attempt == 1]
+    for incarnation in history.incarnations.values():
+        owed, allowed = _slots(history, incarnation)
+        records = [
+            run for run in incarnation.runs if run["trigger"] == "schedule" and run.attempt == 1
+        ]
         missed = [run["missed"] for run in records if run["missed"]]
         own = Counter(run["scheduledFor"] for run in records if not run["missed"])
         for at, count in own.items():
             if count > allowed[at]:
-                yield f"{life.name} has {count} runs for {allowed[at]} slots at {at}"
+                yield f"{incarnation.name} has {count} runs for {allowed[at]} slots at {at}"
         if lost := _uncovered(owed - own, missed)[0]:
-            yield f"{life.name} has no record of {len(lost)} slots, the first at {lost[0]}"
+            yield f"{incarnation.name} has no record of {len(lost)} slots, the first at {lost[0]}"
         if spare := _uncovered(allowed - own, missed)[1]:
-            yield f"{life.name} counts {spare} slots as missed that ran, or never were"
+            yield f"{incarnation.name} counts {spare} slots as missed that ran, or never were"
 
 
-def _slots(history, life):
+def _slots(history, incarnation):
     """By instant, how many slots there must be, and how many there may be. They differ where a
     slot falls due while an edit is under way."""
-    jitter = max(duration(version.job.get("jitter", "0s")) for version in life.versions)
+    jitter = max(duration(version.job.get("jitter", "0s")) for version in incarnation.versions)
     # Deleting a job also drops the slots that it was still catching up on.
-    catching_up = [version.job.get("catchUp") == "all" for version in life.versions]
-    forgiven = life.deletion is not NEVER and any(catching_up)
+    catching_up = [version.job.get("catchUp") == "all" for version in incarnation.versions]
+    forgiven = incarnation.deletion is not NEVER and any(catching_up)
     owed, allowed = Counter(), Counter()
-    for saved in life.spans(lambda version: points_of(version.job)):
+    for saved in incarnation.spans(lambda version: points_of(version.job)):
         point = json.loads(saved.what[0])
         if point["kind"].startswith("after"):
             continue
         sure, possible = set(), set()
-        for span in life.spans(lambda version, saved=saved: _shape(version, saved)):
+        for span in incarnation.spans(lambda version, saved=saved: _shape(version, saved)):
             later = (
-                one.write for one in life.versions if one.write["index"] > span.opened["index"]
+                one.write
+                for one in incarnation.versions
+                if one.write["index"] > span.opened["index"]
             )
             set_back = [write["beganAt"] for write in later if write["at"] < write["latest"]]
             end = min(span.closed["latest"], history.end["at"])
@@ -85,7 +89,7 @@ def late_slots_follow_catch_up(history):
     for run in history.runs.values():
         if run["trigger"] != "schedule" or run.attempt > 1:
             continue
-        jobs = [version.job for version in run.life.versions if version.job]
+        jobs = [version.job for version in run.incarnation.versions if version.job]
         offset = run["readyAt"] - run["scheduledFor"]
         history.seen["jitter"] += offset > 0
         if not 0 <= offset < max(duration(job.get("jitter", "0s")) or 1 for job in jobs):
@@ -95,14 +99,14 @@ def late_slots_follow_catch_up(history):
             history.seen["missed slots"] += missed["count"]
             if run["finishedAt"] - missed["lastAt"] < 2 * MINUTE:
                 yield f"{run.id} gave up a slot that could still start"
-            jobs = [version.job for version in run.life.during(run.ended)]
+            jobs = [version.job for version in run.incarnation.during(run.ended)]
             if not any(_may_give_up(run, job) for job in jobs):
                 yield f"{run.id} gave up a slot that its job wished to catch up on"
         elif run["series"]:
             history.seen["catchUp all"] += 1
         elif late > 2 * MINUTE:
             history.seen["catchUp latest"] += 1
-            jobs = [version.job for version in run.life.during(run.created)]
+            jobs = [version.job for version in run.incarnation.during(run.created)]
             if not any(job.get("catchUp", "latest") == "latest" for job in jobs):
                 yield f"{run.id} was caught up against its job's wish"
             if all(late > _window(job) for job in jobs):
@@ -117,21 +121,24 @@ def _may_give_up(record, job):
     policy, last = job.get("catchUp", "latest"), record["missed"]["lastAt"]
     if policy == "none" or record["finishedAt"] - last > _window(job):
         return True
-    newer = (run for run in record.life.runs if run["scheduledFor"] >= last and run is not record)
+    newer = (
+        run for run in record.incarnation.runs if run["scheduledFor"] >= last and run is not record
+    )
     return policy == "latest" and any(run.created is record.ended for run in newer)
 
 
 def catching_up_keeps_order(history):
     """Between two edits, the slots of `catchUp: all` run one at a time, oldest first."""
     found = {}
-    for write, series in history.writes["series"]:
-        found.setdefault(series["id"], write)
-    for life in history.lives.values():
+    for write, slot_range in history.writes["series"]:
+        found.setdefault(slot_range["id"], write)
+    for incarnation in history.incarnations.values():
         by_edition = defaultdict(list)
-        for run in life.runs:
+        for run in incarnation.runs:
             if run["trigger"] == "schedule" and run["series"] and run.attempt == 1:
                 edits = sum(
-                    one.write["index"] < found[run["series"]]["index"] for one in life.versions
+                    one.write["index"] < found[run["series"]]["index"]
+                    for one in incarnation.versions
                 )
                 by_edition[edits].append(run)
         for earlier, later in chain.from_iterable(map(pairwise, by_edition.values())):
@@ -145,7 +152,7 @@ def without_faults_slots_are_on_time(history):
     for run in history.runs.values():
         if history.faulty or run["trigger"] != "schedule" or run.attempt > 1:
             continue
-        jitters = {version.job.get("jitter") for version in run.life.versions}
+        jitters = {version.job.get("jitter") for version in run.incarnation.versions}
         if len(jitters) == 1 and (run["missed"] or run.created["at"] > run["readyAt"] + 10_000):
             yield f"{run.id} was late for no reason"
 

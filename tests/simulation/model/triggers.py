@@ -29,8 +29,8 @@ def each_request_has_one_record(history):
 
 
 def a_key_has_one_waiting_reminder(history):
-    for life in history.lives.values():
-        keyed = [run for run in life.runs if history.request_of(run.created).get("key")]
+    for incarnation in history.incarnations.values():
+        keyed = [run for run in incarnation.runs if history.request_of(run.created).get("key")]
         for earlier, later in pairwise(keyed):
             if earlier.state_at(later.created["index"] + 1)["status"] == "queued":
                 yield f"{later.id} did not replace {earlier.id}"
@@ -38,42 +38,44 @@ def a_key_has_one_waiting_reminder(history):
 
 def backfills_run_their_slots_in_turn(history):
     requests = {}
-    for write, series in history.writes["series"]:
-        if series["trigger"] == "backfill":
-            requests.setdefault(series["id"], (history.request_of(write), series["life"]))
-    for series, (request, key) in requests.items():
-        life = history.lives[key]
-        runs = [run for run in life.runs if run["series"] == series]
+    for write, slot_range in history.writes["series"]:
+        if slot_range["trigger"] == "backfill":
+            requests.setdefault(slot_range["id"], (history.request_of(write), slot_range["life"]))
+    for slot_range, (request, key) in requests.items():
+        incarnation = history.incarnations[key]
+        runs = [run for run in incarnation.runs if run["series"] == slot_range]
         for earlier, later in pairwise(runs):
             if later.created["index"] < earlier.ended["index"]:
                 yield f"{later.id} was queued before {earlier.id} had ended"
         slots = [run["scheduledFor"] for run in runs if run.attempt == 1]
         history.seen["backfilled slot"] += len(slots)
         promised = request.get("answer", slots)
-        cut_short = life.deletion is not NEVER or any(run["reason"] == "requested" for run in runs)
+        cut_short = incarnation.deletion is not NEVER or any(
+            run["reason"] == "requested" for run in runs
+        )
         if slots != (promised[: len(slots)] if cut_short else promised):
-            yield f"a backfill of {life.name} ran {slots} for {promised}"
+            yield f"a backfill of {incarnation.name} ran {slots} for {promised}"
     stored = {request["step"] for request, _ in requests.values()}
     for step, request in history.requests.items():
         if request["what"] == "backfill" and request.get("answer") and step not in stored:
             yield f"a backfill of {request['job']} was lost"
 
 
-def _by_event(life):
+def _by_event(incarnation):
     runs = defaultdict(list)
-    for run in life.runs:
+    for run in incarnation.runs:
         if run["trigger"] in ("webhook", "telegram-watch") and run.attempt == 1:
             runs[run.value("input")["event"]].append(run)
     return runs
 
 
 def each_event_has_one_record(history):
-    for life in history.lives.values():
-        for event, runs in _by_event(life).items():
+    for incarnation in history.incarnations.values():
+        for event, runs in _by_event(incarnation).items():
             history.seen[f"{runs[0]['trigger']} event"] += 1
             if len(runs) > 1:
-                yield f"{life.name} has {len(runs)} records of the event {event}"
-            triggers = [one.job.get("trigger", {}) for one in life.during(runs[0].created)]
+                yield f"{incarnation.name} has {len(runs)} records of the event {event}"
+            triggers = [one.job.get("trigger", {}) for one in incarnation.during(runs[0].created)]
             unwanted = (
                 all("when" in one for one in triggers) and not runs[0].value("input")["wanted"]
             )
@@ -94,22 +96,24 @@ def _sources(version):
 
 
 def watchers_miss_nothing_after_their_baseline(history):
-    for life in history.lives.values():
-        spans, runs = life.spans(_sources), _by_event(life)
+    for incarnation in history.incarnations.values():
+        spans, runs = incarnation.spans(_sources), _by_event(incarnation)
         for emit in history.events["emit"] if spans else ():
             watching = [span for span in spans if span.what == emit["source"]]
             watching = [span for span in watching if span.opened["began"] <= emit["index"]]
             if emit["event"] in runs:
                 if not watching:
-                    yield f"{life.name} fired for {emit['event']}, from before it watched"
-            elif watching and _baseline(history, life, watching[-1]) < emit["index"]:
-                yield f"{life.name} never fired for {emit['event']}"
+                    yield f"{incarnation.name} fired for {emit['event']}, from before it watched"
+            elif watching and _baseline(history, incarnation, watching[-1]) < emit["index"]:
+                yield f"{incarnation.name} never fired for {emit['event']}"
 
 
-def _baseline(history, life, span):
+def _baseline(history, incarnation, span):
     """Where it was stored. A job that stopped watching is owed nothing."""
     for write, watch in history.writes["watch"] if span.closed is NEVER else ():
-        listening = life.name in watch["jobs"] and life.name not in watch.get("newcomers", ())
+        listening = incarnation.name in watch["jobs"] and incarnation.name not in watch.get(
+            "newcomers", ()
+        )
         if write["index"] > span.opened["index"] and listening and "cursor" in watch:
             return write["index"]
     return NEVER["index"]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tockwork.api.shapes import Applied
+from tockwork.api.schemas import Applied
 from tockwork.cli import change_text, projects
 from tockwork.cli.options import dry_run_option, paths_argument
 from tockwork.cli.progress import working

@@ -54,7 +54,7 @@ def console(no_browser: bool, port: int | None, target: Target, as_json: bool) -
         return
 
     from tockwork.api.site import Site
-    from tockwork.local.server import hosting
+    from tockwork.backends.local.server import hosting
 
     token = secrets.token_urlsafe(32)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -66,7 +66,7 @@ def console(no_browser: bool, port: int | None, target: Target, as_json: bool) -
 
 
 def _listen(port: int | None) -> socket.socket:
-    from tockwork.local.server import listen
+    from tockwork.backends.local.server import listen
 
     if port is None:
         with suppress(TockworkError):

@@ -8,15 +8,15 @@ import click
 import msgspec
 
 from tockwork import limits
-from tockwork.api.shapes import Run
+from tockwork.api.schemas import Run
+from tockwork.backends import wall_clock
 from tockwork.cli import run_text, times
 from tockwork.cli.inputs import read_text
 from tockwork.cli.progress import working
 from tockwork.cli.target import Target, complete_job, job_argument, to_installation
 from tockwork.cli.terminal import note, print_json, say, say_all, strong
 from tockwork.errors import NotFound, TockworkError
-from tockwork.instants import from_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import from_iso
 
 _INPUT_FILE_BYTES = 4 * limits.DATA_BYTES
 """Leaves room for indentation; the server applies the real limit."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tockwork.api.shapes import Applied
+from tockwork.api.schemas import Applied
 from tockwork.cli import change_text, projects
 from tockwork.cli.commands.apply import apply_project
 from tockwork.cli.options import (
@@ -58,7 +58,7 @@ def deploy(
     Jobs that were removed from the files are deleted. Without a PATH the stack gets no jobs.
     The account and region are those of your AWS profile.
     """
-    from tockwork.aws.deploy import stack as stacks
+    from tockwork.backends.aws.deploy import stack as stacks
 
     target = Target(state, stack)
     project = projects.load(paths, state, stack, applied_by="deploy")
@@ -102,7 +102,7 @@ def remove(stack: str, delete_data: bool, yes: bool, as_json: bool) -> None:
         data = "and delete all its jobs, runs and secrets" if delete_data else "keeping its data"
         click.confirm(f"Remove the stack {one_line(stack)}, {data}?", abort=True, err=True)
 
-    from tockwork.aws.deploy import stack as stacks
+    from tockwork.backends.aws.deploy import stack as stacks
 
     kept = stacks.remove(stack, delete_data=delete_data, report=note)
     if as_json:

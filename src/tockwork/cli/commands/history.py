@@ -6,14 +6,14 @@ from typing import get_args
 
 import click
 
-from tockwork.api.shapes import Run, StatusFilter
+from tockwork.api.schemas import Run, StatusFilter
+from tockwork.backends import wall_clock
 from tockwork.cli import run_text, times
 from tockwork.cli.progress import working
 from tockwork.cli.target import Target, complete_job, to_installation
 from tockwork.cli.terminal import faint, note, print_json, say, say_all
 from tockwork.errors import NotFound
-from tockwork.instants import MINUTE, to_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import MINUTE, to_iso
 
 _SCREENFUL = 20
 _FOR_PROGRAMS = 100

@@ -19,7 +19,7 @@ from tockwork.cli.terminal import (
     strong,
     warn_of,
 )
-from tockwork.clock.text import LONGEST_TEXT
+from tockwork.schedule.text import LONGEST_TEXT
 
 
 @click.command()
@@ -37,8 +37,8 @@ def jobs(tag: str | None, search: str | None, target: Target, as_json: bool) -> 
         print_json(found)
     elif found:
         say_all(job_table(found))
-        if troubled := [job["name"] for job in found if job["trouble"]]:
-            say(*target.tip(f"{counted(len(troubled), 'job')} in trouble", "show", troubled[0]))
+        if failing := [job["name"] for job in found if job["trouble"]]:
+            say(*target.tip(f"{counted(len(failing), 'job')} in trouble", "show", failing[0]))
     elif tag or search:
         say("No job matches.")
         if tag and (tags := target.client.tags()["tags"]):

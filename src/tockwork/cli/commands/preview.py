@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import click
 
+from tockwork.backends import wall_clock
 from tockwork.cli import times
 from tockwork.cli.inputs import read_text
 from tockwork.cli.options import chosen_stack, file_options, json_option
 from tockwork.cli.terminal import faint, print_json, say, say_all, strong, warn
-from tockwork.clock.preview import MOST_TIMES, coming_starts
-from tockwork.clock.text import LONGEST_TEXT, parse_text
-from tockwork.clock.timetable import Timetable, make_timetable
-from tockwork.clock.words import describe
-from tockwork.clock.zones import find_zone
-from tockwork.instants import to_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import to_iso
+from tockwork.schedule.preview import MOST_TIMES, coming_starts
+from tockwork.schedule.text import LONGEST_TEXT, parse_text
+from tockwork.schedule.timetable import Timetable, make_timetable
+from tockwork.schedule.words import describe
+from tockwork.schedule.zones import find_zone
 
 
 class Schedule(NamedTuple):
@@ -100,7 +100,7 @@ def _of_job(
         project.definitions[job],
         settings={"timezone": zone} | (project.settings or {}),
         folder=folder,
-        home="local",
+        backend="local",
         now=wall_clock(),
     )
     warn(map(project.place, warnings))

@@ -40,9 +40,9 @@ def serve(
     Changed files and code are reloaded; a bad edit keeps the old jobs. A job that is removed
     from its file is deleted.
     """
+    from tockwork.backends.local import server
     from tockwork.cli.commentary import Commentary
     from tockwork.jobs.starter import EXAMPLE
-    from tockwork.local import server
 
     served = [*paths, EXAMPLE] if example else paths
     drain = server.DRAIN if drain is None else drain

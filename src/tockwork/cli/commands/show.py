@@ -2,13 +2,13 @@
 
 import click
 
-from tockwork.api.shapes import JobDetail, Watcher
+from tockwork.api.schemas import JobDetail, Watcher
+from tockwork.backends import wall_clock
 from tockwork.cli import job_text, run_text, times
 from tockwork.cli.table import facts
 from tockwork.cli.target import Target, complete_job, to_installation
 from tockwork.cli.terminal import Line, Part, Toned, counted, faint, print_json, say_all, strong
-from tockwork.instants import to_iso
-from tockwork.wall_clock import wall_clock
+from tockwork.schedule.instants import to_iso
 
 _RECENT_RUNS = 5
 

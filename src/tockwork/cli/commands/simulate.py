@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, get_args
 import click
 
 from tockwork import limits
-from tockwork.api.shapes import Run, RunStatus
+from tockwork.api.schemas import Run, RunStatus
 from tockwork.cli import projects, run_text, times
 from tockwork.cli.options import chosen_stack, file_options, json_option, pairs, paths_argument
 from tockwork.cli.progress import working
@@ -26,12 +26,12 @@ from tockwork.cli.terminal import (
     strong,
     warn,
 )
-from tockwork.clock.zones import find_zone
-from tockwork.instants import DAY
+from tockwork.schedule.instants import DAY
+from tockwork.schedule.zones import find_zone
 
 if TYPE_CHECKING:
+    from tockwork.backends.memory.simulate import Choices
     from tockwork.jobs.spec import Spec
-    from tockwork.local.simulate import Choices
 
 _NAMES_TOLD = 8
 
@@ -89,7 +89,7 @@ def simulate(
     \b
       tockwork simulate . --from now --to 7d --fail fetch-stats
     """
-    from tockwork.local import simulate as simulation
+    from tockwork.backends.memory import simulate as simulation
 
     # The jobs' zone is not known yet, and no zone is a day away from UTC.
     roughly = times.read_time("--from", first, "UTC", direction=+1) - DAY
@@ -159,7 +159,7 @@ def _total_table(totals: dict[str, dict[str, int]], notices: Counter[str]) -> li
 
 def _assumptions(specs: Mapping[str, "Spec"], choices: "Choices", ran: set[str]) -> Iterator[str]:
     """What cannot be known without executing, and what stood in for it."""
-    from tockwork.local.simulate import branches_of, fans_out
+    from tockwork.backends.memory.simulate import branches_of, fans_out
 
     yield "runs succeed at once, unless --fail or --takes names their job."
     for name, spec in specs.items():

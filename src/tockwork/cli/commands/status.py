@@ -2,7 +2,7 @@
 
 import click
 
-from tockwork.api.shapes import Status
+from tockwork.api.schemas import Status
 from tockwork.cli import job_text
 from tockwork.cli.target import Target, to_installation
 from tockwork.cli.terminal import Line, Toned, faint, print_json, say_all, strong
@@ -12,9 +12,9 @@ from tockwork.errors import TockworkError
 @click.command()
 @to_installation
 def status(target: Target, as_json: bool) -> None:
-    """Check the scheduler's health. Exits 1 when it is unwell, or does not answer.
+    """Check the scheduler's health. Exits 1 when it is unhealthy, or does not answer.
 
-    Jobs in trouble are listed, but do not make the scheduler unwell.
+    Jobs in trouble are listed, but do not make the scheduler unhealthy.
     """
     try:
         health = target.client.status()
@@ -36,12 +36,10 @@ def _report(health: Status, target: Target) -> list[Line]:
     for signal in health["signals"]:
         mark = Toned("ok ", "good") if signal["well"] else Toned("BAD", "bad")
         lines.append(["  ", mark, f"  {signal['message']}"])
-    if troubled := health["troubledJobs"]:
+    if failing := health["troubledJobs"]:
         lines += [[], [strong("Jobs in trouble")]]
-        lines += [
-            [f"  {job}: ", Toned(job_text.troubles(troubled[job]), "bad")] for job in troubled
-        ]
-        lines.append(target.tip("See why", "show", next(iter(troubled))))
+        lines += [[f"  {job}: ", Toned(job_text.problems(failing[job]), "bad")] for job in failing]
+        lines.append(target.tip("See why", "show", next(iter(failing))))
     if notices := health["unsentNotices"]:
         lines += [[], [strong("Notices not sent")]]
         lines += [[f"  {notice['job']}: {job_text.unsent(notice)}"] for notice in notices]

@@ -1,0 +1,42 @@
+"""What the API needs from the place where it runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tockwork.api.hook_tokens import HookTokens
+from tockwork.api.schemas import Signal
+from tockwork.engine.core import Engine
+from tockwork.engine.ports import Secrets
+from tockwork.engine.records import Message
+from tockwork.triggers.watching import Polled, PollFailed
+
+BackendKind = Literal["local", "aws"]
+
+
+@dataclass(kw_only=True)
+class Backend:
+    engine: Engine
+    secrets: Secrets
+    url: Callable[[], str]
+    """Where callers reach `/hooks`."""
+    send: Callable[[str, Message], str | None]
+    """Sends a notice to one recipient, and gives the reason if it could not."""
+    poll: Callable[[str], Polled | PollFailed]
+    """Polls the named job's source from where it stands, and stores nothing."""
+    signals: Callable[[], Sequence[Signal]] = tuple
+    """What this back end knows about its own health."""
+    reload_code: Callable[[], object] = tuple
+    """Has later runs import their Python code afresh, where it can change without a deploy."""
+    folder: str | None = None
+    """Where the code is of a job that is created through the API."""
+    stack: str | None = None
+    """None for a local server."""
+    tokens: HookTokens = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.tokens = HookTokens(self.secrets)
+
+    @property
+    def kind(self) -> BackendKind:
+        return "local" if self.stack is None else "aws"

@@ -1,0 +1,330 @@
+"""What the API answers, as JSON. The server, its OpenAPI document and the client share these.
+
+Every instant is ISO 8601 in UTC, with milliseconds. Every key is always present.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+RunStatus = Literal[
+    "queued", "running", "succeeded", "failed", "timedOut", "interrupted", "cancelled", "skipped"
+]
+StatusFilter = Literal[RunStatus, "completed"]
+Trouble = Literal["failing", "overdue", "watcherFailing"]
+
+
+class Problem(TypedDict):
+    """An error or a warning about a definition."""
+
+    message: str
+    job: str | None
+    field: str | None
+    file: str | None
+    line: int | None
+
+
+class Error(TypedDict):
+    """The body of every refusal. `error` names the exception that the Python client raises."""
+
+    error: str
+    message: str
+    field: NotRequired[str]
+    problems: NotRequired[list[Problem]]
+
+
+class Missed(TypedDict):
+    count: int
+    firstAt: str
+    lastAt: str
+
+
+class Run(TypedDict):
+    """`sizes` has the bytes of each piece of data that the run holds: `input`, `output`, `parent`,
+    `parents.NAME`, `item` and `failure`. `leftOut` names those of `input` and `output` that are
+    null here only because of their size."""
+
+    id: str
+    job: str
+    status: RunStatus
+    reason: str | None
+    trigger: str
+    attempt: int
+    scheduledFor: str
+    startedAt: str | None
+    finishedAt: str | None
+    parentRun: str | None
+    branch: str | None
+    step: str | None
+    input: Any
+    output: Any
+    error: str | None
+    leftOut: list[str]
+    sizes: dict[str, int]
+    missed: Missed | None
+    stopping: bool
+    retryAt: str | None
+    nextAttempt: str | None
+    firstAttempt: str | None
+    rerunOf: str | None
+    children: list[str]
+
+
+class RunPage(TypedDict):
+    items: list[Run]
+    next: str | None
+
+
+class Outcome(TypedDict):
+    """A run in brief."""
+
+    id: str
+    status: RunStatus
+    reason: str | None
+    scheduledFor: str
+    startedAt: str | None
+    finishedAt: str | None
+
+
+class Job(TypedDict):
+    """`schedule` is in words, `trigger` is a kind, and `recent` starts with `lastRun`."""
+
+    name: str
+    description: str
+    tags: list[str]
+    enabled: bool
+    paused: bool
+    trouble: list[Trouble]
+    schedule: str
+    timezone: str
+    trigger: str | None
+    nextRuns: list[str]
+    lastRun: Outcome | None
+    recent: list[Outcome]
+
+
+class JobPage(TypedDict):
+    items: list[Job]
+    next: str | None
+
+
+class Origin(TypedDict):
+    """The file that a job came from, and whether it was edited through the API since."""
+
+    file: str
+    appliedBy: Literal["serve", "deploy", "apply"]
+    edited: bool
+
+
+class Watcher(TypedDict):
+    polledAt: str | None
+    nextPollAt: str | None
+    hasBaseline: bool
+    failures: int
+    error: str | None
+    note: str | None
+
+
+class UnsentNotice(TypedDict):
+    job: str
+    to: str
+    occasion: str
+    at: str
+    attempts: int
+    error: str | None
+    retryAt: str | None
+
+
+class JobDetail(Job):
+    definition: dict[str, Any]
+    yaml: str
+    revision: int
+    origin: Origin | None
+    createdAt: str
+    updatedAt: str
+    parents: list[str]
+    children: list[str]
+    watcher: Watcher | None
+    unsentNotices: list[UnsentNotice]
+
+
+class SavedJob(JobDetail):
+    warnings: list[Problem]
+
+
+class Tags(TypedDict):
+    """How many jobs there are, and how many carry each tag."""
+
+    jobs: int
+    tags: dict[str, int]
+
+
+class Converted(TypedDict):
+    """`lines` has the line of each field, named as in a problem, in the YAML that was sent."""
+
+    definition: dict[str, Any]
+    yaml: str
+    lines: dict[str, int]
+
+
+class Preview(TypedDict):
+    description: str
+    timezone: str
+    times: list[str]
+    warnings: list[Problem]
+
+
+class KeyChange(TypedDict):
+    """A top-level key of a definition or of the settings. Null stands for not set."""
+
+    key: str
+    before: Any
+    after: Any
+
+
+class JobChange(TypedDict):
+    """`kept`: an edit made through the API stands. An update has no `keys` when only the job's
+    folder or zone changes, or when the answer has no room for them."""
+
+    job: str
+    change: Literal["created", "updated", "deleted", "kept"]
+    keys: list[KeyChange]
+
+
+class Applied(TypedDict):
+    """While `remaining` is above 0, repeating the request goes on with the changes."""
+
+    changes: list[JobChange]
+    unchanged: int
+    settings: list[KeyChange]
+    warnings: list[Problem]
+    remaining: int
+
+
+class Definition(TypedDict):
+    name: str
+    definition: dict[str, Any]
+
+
+class DefinitionPage(TypedDict):
+    items: list[Definition]
+    next: str | None
+
+
+class Backfill(TypedDict):
+    """`slots` run, oldest first. `succeeded` counts those left out for having a successful run."""
+
+    slots: list[str]
+    succeeded: int
+
+
+class SecretPage(TypedDict):
+    items: list[str]
+    next: str | None
+
+
+class Hook(TypedDict):
+    url: str
+    verify: str
+
+
+class Accepted(TypedDict):
+    run: str
+
+
+class Delivery(TypedDict):
+    to: str
+    error: str | None
+
+
+class NoticeTest(TypedDict):
+    sent: bool
+    deliveries: list[Delivery]
+
+
+class SampleEvent(TypedDict):
+    """`passes` is the verdict of the trigger's `when`, and `error` its failure to give one."""
+
+    id: str | None
+    input: Any
+    passes: bool
+    error: str | None
+
+
+class TriggerTest(TypedDict):
+    """With `baseline`, the watcher has no place yet, so its next poll starts nothing.
+    With `more`, there are further events. `error` is why the poll failed."""
+
+    events: list[SampleEvent]
+    baseline: bool
+    more: bool
+    note: str | None
+    error: str | None
+
+
+class Signal(TypedDict):
+    name: str
+    well: bool
+    message: str
+
+
+class Status(TypedDict):
+    """`well` is about the scheduler itself, and `reasons` has the message of each signal that is
+    not well. Jobs in trouble do not make it unhealthy."""
+
+    well: bool
+    reasons: list[str]
+    signals: list[Signal]
+    troubledJobs: dict[str, list[Trouble]]
+    unsentNotices: list[UnsentNotice]
+    home: Literal["local", "aws"]
+    stack: str | None
+    version: str
+    timezone: str
+    now: str
+    tickedAt: str | None
+
+
+class Edge(TypedDict):
+    """`source` starts `target`. `handler` is the source's `onFailure`."""
+
+    source: str
+    target: str
+    kind: Literal["afterParent", "afterAll", "handler"]
+    on: Literal["succeeded", "failed", "completed"]
+    branch: str | None
+    forEach: str | None
+
+
+class Graph(TypedDict):
+    nodes: list[Job]
+    edges: list[Edge]
+    truncated: bool
+
+
+class Counts(TypedDict):
+    """One number for each bucket. `runs` is every record so far, `failed` and `skipped` among
+    them. `planned` is the slots and waiting runs still to come."""
+
+    runs: list[int]
+    failed: list[int]
+    skipped: list[int]
+    planned: list[int]
+
+
+class TimelineRow(Counts):
+    job: str
+
+
+class Timeline(TypedDict):
+    """Bucket n begins n times `bucketSeconds` after `start`. `rows` holds the jobs with the most
+    failures and then the busiest, out of `jobs`. Before `completeFrom`, and in `planned` unless
+    `plannedComplete`, there was too much to count it all."""
+
+    start: str
+    end: str
+    now: str
+    bucketSeconds: int
+    total: Counts
+    rows: list[TimelineRow]
+    jobs: int
+    completeFrom: str
+    plannedComplete: bool

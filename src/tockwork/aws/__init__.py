@@ -1,1 +1,0 @@
-"""The AWS home: adapters for the engine's ports, the four functions, and deployment."""

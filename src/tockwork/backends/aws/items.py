@@ -1,0 +1,94 @@
+"""Records as DynamoDB items that a person can read in the AWS console."""
+
+from typing import Any, cast
+
+import msgspec
+
+from tockwork.engine.records import FORMAT, Item, Key
+from tockwork.errors import TockworkError
+from tockwork.schedule.instants import from_iso, to_iso
+
+Attributes = dict[str, Any]
+
+_KEPT_AS_JSON = frozenset({"spec", "timetable", "values"})
+"""These hold users' own values, whose key order, floats and depth a DynamoDB map would not keep."""
+
+
+class UnreadableItem(TockworkError):
+    """An item that this version must leave as it is."""
+
+
+def key_attributes(key: Key) -> Attributes:
+    return {"pk": {"S": key[0]}, "sk": {"S": key[1]}}
+
+
+def key_of(attributes: Attributes) -> Key:
+    return attributes["pk"]["S"], attributes["sk"]["S"]
+
+
+def to_attributes(item: Item) -> Attributes:
+    attributes = key_attributes(item.key)
+    for name, value in msgspec.to_builtins(item).items():
+        if name in _KEPT_AS_JSON:
+            value = msgspec.json.encode(value).decode()
+        attributes[name] = _to_attribute(value, name)
+    attributes["format"] = {"N": str(FORMAT)}
+    if item.expires_at is not None:
+        attributes["ttl"] = {"N": str(-(-item.expires_at // 1000))}
+        if item.blob_folder:
+            attributes["blobFolder"] = {"S": item.blob_folder}
+    return attributes
+
+
+def from_attributes(attributes: Attributes) -> Item:
+    try:
+        written_as = int(attributes["format"]["N"])
+        if written_as > FORMAT:
+            raise UnreadableItem(
+                f"{' '.join(key_of(attributes))} has format {written_as}, but this version of "
+                f"Tockwork reads up to format {FORMAT}. Deploy a newer version."
+            )
+        fields = {name: _from_attribute(value, name) for name, value in attributes.items()}
+        for name in _KEPT_AS_JSON & fields.keys():
+            fields[name] = msgspec.json.decode(fields[name])
+        return cast(Item, msgspec.convert(fields, Item))
+    except (KeyError, ValueError, TypeError, msgspec.MsgspecError) as error:
+        raise UnreadableItem(f"{' '.join(key_of(attributes))} is damaged: {error}") from error
+
+
+def _holds_instant(name: str) -> bool:
+    # A run's data has keys such as `parents.lookAt`, which end in a job's name.
+    return name.endswith(("At", "For")) and "." not in name
+
+
+def _to_attribute(value: Any, name: str = "") -> Attributes:
+    match value:
+        case str():
+            return {"S": value}
+        case bool():
+            return {"BOOL": value}
+        case int():
+            return {"S": to_iso(value)} if _holds_instant(name) else {"N": str(value)}
+        case dict():
+            return {"M": {key: _to_attribute(one, key) for key, one in value.items()}}
+        case None:
+            return {"NULL": True}
+        case _:
+            return {"L": [_to_attribute(one) for one in value]}
+
+
+def _from_attribute(attribute: Attributes, name: str = "") -> Any:
+    ((form, value),) = attribute.items()
+    match form:
+        case "S":
+            return from_iso(value) if _holds_instant(name) else value
+        case "N":
+            return int(value)
+        case "M":
+            return {key: _from_attribute(one, key) for key, one in value.items()}
+        case "L":
+            return [_from_attribute(one) for one in value]
+        case "NULL":
+            return None
+        case _:
+            return value

@@ -1,0 +1,107 @@
+"""Hints as SQS messages, each delayed to its second."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from tockwork.backends.aws.clients import reaching
+from tockwork.engine.changes import Hint, hint_for
+from tockwork.engine.core import Engine, in_turn
+from tockwork.engine.ports import Queue
+from tockwork.engine.records import Item
+from tockwork.errors import Unavailable
+from tockwork.schedule.instants import SECOND
+
+logger = logging.getLogger(__name__)
+
+TOLERATED = 150
+"""SQS delays by whole seconds. A message that would be later than this comes a second sooner,
+and its worker waits out the rest."""
+
+_BATCH = 10
+_TRIES = 3
+_LONGEST_DELAY_SECONDS = 900
+
+_decoder = msgspec.json.Decoder(Hint)
+
+
+def read_hint(body: str) -> Hint:
+    return _decoder.decode(body)
+
+
+class SqsQueue:
+    def __init__(
+        self,
+        client: Any,
+        url: str,
+        *,
+        now: Callable[[], int],
+        sleep: Callable[[float], None],
+        each: Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]] = in_turn,
+    ) -> None:
+        self._client = client
+        self._url = url
+        self._now = now
+        self._sleep = sleep
+        self._each = each
+
+    def send(self, hints: Sequence[Hint]) -> None:
+        # A hint at 0 asks a worker to stop a run. Here each worker looks for that by itself.
+        hints = [hint for hint in hints if hint.at]
+        now = self._now()
+        coming = [hint for hint in hints if hint.at > now]
+        if len(coming) > _BATCH and (early := (coming[0].at - now) % SECOND) < SECOND - TOLERATED:
+            # Waiting here once, for the top of a second, is cheaper than in every worker.
+            self._sleep(early / SECOND)
+        batches = [hints[start : start + _BATCH] for start in range(0, len(hints), _BATCH)]
+        self._each(self._send_batch, batches)
+
+    def _send_batch(self, hints: Sequence[Hint]) -> None:
+        for _ in range(_TRIES):
+            now = self._now()
+            entries = [
+                {
+                    "Id": str(number),
+                    "MessageBody": msgspec.json.encode(hint).decode(),
+                    "DelaySeconds": _delay(hint.at - now),
+                }
+                for number, hint in enumerate(hints)
+            ]
+            with reaching("SQS"):
+                answer = self._client.send_message_batch(QueueUrl=self._url, Entries=entries)
+            if not (failed := answer.get("Failed")):
+                return
+            hints = [hints[int(entry["Id"])] for entry in failed]
+        raise Unavailable(f"SQS refused {len(hints)} messages: {failed[0]['Code']}")
+
+
+def _delay(ahead: int) -> int:
+    return min(max(0, (ahead + TOLERATED) // SECOND), _LONGEST_DELAY_SECONDS)
+
+
+class DroppedHints:
+    """The worker's queue. What it writes reaches the reactor through the table's stream."""
+
+    def send(self, hints: Sequence[Hint]) -> None:
+        pass
+
+
+def should_relay(engine: Engine, item: Item) -> bool:
+    """Whether an engine with a real queue would have sent a hint for this write."""
+    hint = hint_for(item)
+    return hint is not None and 0 < hint.at <= engine.horizon()
+
+
+class BestEffort:
+    """The API's queue. A request that was stored has succeeded; the tick makes up for its hint."""
+
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+
+    def send(self, hints: Sequence[Hint]) -> None:
+        try:
+            self._queue.send(hints)
+        except Unavailable as error:
+            logger.warning("left hints to the tick: %s", error)

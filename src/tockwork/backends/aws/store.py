@@ -1,0 +1,257 @@
+"""The engine's store on one DynamoDB table with three sparse, keys-only, sharded indexes."""
+
+import heapq
+import random
+import secrets
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
+from typing import Any, Literal
+
+from botocore.exceptions import ClientError
+
+from tockwork.backends.aws.clients import error_code, reaching
+from tockwork.backends.aws.items import (
+    Attributes,
+    from_attributes,
+    key_attributes,
+    key_of,
+    to_attributes,
+)
+from tockwork.engine.changes import Change
+from tockwork.engine.ports import Due, Entry
+from tockwork.engine.records import Item, Key, Place
+from tockwork.engine.stored_names import FAILING, Index, Lane
+from tockwork.errors import Unavailable
+from tockwork.schedule.instants import NEVER, from_iso, to_iso
+
+_BATCH_GET_KEYS = 100
+_TRIES = 8
+_FIRST_WAIT_SECONDS = 0.025
+_PASSING_REASONS = frozenset(
+    {"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
+)
+"""Why a transaction may be cancelled although its conditions hold. The SDK retries none."""
+
+
+class DynamoStore:
+    """Index `x` has the keys `xGroup` and `xOrder`. A group is spread over `shards` partitions,
+    all of which are read, so their number may be raised but never lowered.
+
+    Items for which `relays` is true get a `relay` attribute, which the stream's filter passes.
+    """
+
+    def __init__(
+        self,
+        client: Any,
+        table: str,
+        *,
+        shards: int,
+        relays: Callable[[Item], bool] = lambda item: False,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._client = client
+        self._table = table
+        self._shards = shards
+        self._relays = relays
+        self._sleep = sleep
+
+    def get(self, key: Key) -> Item | None:
+        with reaching("DynamoDB"):
+            found = self._client.get_item(
+                TableName=self._table, Key=key_attributes(key), ConsistentRead=True
+            )
+        return from_attributes(found["Item"]) if "Item" in found else None
+
+    def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
+        distinct = [key_attributes(key) for key in dict.fromkeys(keys)]
+        found = {
+            key_of(attributes): attributes
+            for start in range(0, len(distinct), _BATCH_GET_KEYS)
+            for attributes in self._get_batch(distinct[start : start + _BATCH_GET_KEYS], consistent)
+        }
+        return [from_attributes(found[key]) if key in found else None for key in keys]
+
+    def partition(
+        self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
+    ) -> list[Item]:
+        rows = self._between(
+            ("pk", "sk"), name, above, below, reverse, page=limit, ConsistentRead=True
+        )
+        return [from_attributes(row) for row in islice(rows, limit)]
+
+    def index(
+        self,
+        name: Index | Literal["due"],
+        group: str,
+        *,
+        above: str = "",
+        below: str = "~",
+        reverse: bool = False,
+        limit: int,
+    ) -> list[Entry]:
+        names = f"{name}Group", f"{name}Order"
+        # A little over an even share, so that a shard is seldom asked twice.
+        page = min(limit, limit * 5 // (4 * self._shards) + 10)
+        shards = (
+            self._between(names, f"{group}#{shard}", above, below, reverse, page, IndexName=name)
+            for shard in range(self._shards)
+        )
+        rows = heapq.merge(*shards, key=lambda row: row[names[1]]["S"], reverse=reverse)
+        return [Entry(key_of(row), row[names[1]]["S"]) for row in islice(rows, limit)]
+
+    def due(self, lane: Lane, through: int, *, after: Due | None = None, limit: int) -> list[Due]:
+        entries = self.index(
+            "due",
+            lane,
+            above=_due_order(after) if after else "",
+            below=to_iso(min(through, NEVER) + 1),
+            limit=limit,
+        )
+        return [Due(entry.key, from_iso(entry.order.partition(" ")[0])) for entry in entries]
+
+    def commit(self, change: Change) -> bool:
+        if not change.puts and not change.deletes and len(change.checks) <= 1:
+            return all(_version_of(self.get(key)) == version for key, version in change.checks)
+        # Random, so that a writer can tell its own write from a rival's.
+        versions = [secrets.randbits(52) + 1 for _ in change.puts]
+        actions = [
+            {"Put": {"Item": self._attributes(item, version), **self._if_version(item.version)}}
+            for item, version in zip(change.puts, versions, strict=True)
+        ]
+        actions += [
+            {"Delete": {"Key": key_attributes(item.key), **self._if_version(item.version)}}
+            for item in change.deletes
+        ]
+        actions += [
+            {"ConditionCheck": {"Key": key_attributes(key), **self._if_version(version)}}
+            for key, version in change.checks
+        ]
+        with reaching("DynamoDB"):
+            won = self._write(actions, versions)
+        if won:
+            for item, version in zip(change.puts, versions, strict=True):
+                item.version = version
+        return won
+
+    def batch(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def _attributes(self, item: Item, version: int) -> Attributes:
+        attributes = to_attributes(item)
+        attributes["version"] = {"N": str(version)}
+        shard = zlib.crc32(" ".join(item.key).encode()) % self._shards
+        places = {"listing": item.listing, FAILING: item.failing}
+        if item.due_at is not None:
+            places["due"] = Place(item.lane, _due_order(Due(item.key, item.due_at)))
+        for index, place in places.items():
+            if place:
+                attributes[f"{index}Group"] = {"S": f"{place.group}#{shard}"}
+                attributes[f"{index}Order"] = {"S": place.order}
+        if self._relays(item):
+            attributes["relay"] = {"S": item.lane}
+        return attributes
+
+    def _if_version(self, version: int) -> dict[str, Any]:
+        request = {"TableName": self._table, "ReturnValuesOnConditionCheckFailure": "ALL_OLD"}
+        if not version:
+            return request | {"ConditionExpression": "attribute_not_exists(pk)"}
+        return request | {
+            "ConditionExpression": "version = :read",
+            "ExpressionAttributeValues": {":read": {"N": str(version)}},
+        }
+
+    def _write(self, actions: list[dict[str, Any]], versions: list[int]) -> bool:
+        for _ in self._tries():
+            try:
+                if len(actions) > 1:
+                    self._client.transact_write_items(TransactItems=actions)
+                elif versions:
+                    self._client.put_item(**actions[0]["Put"])
+                else:
+                    self._client.delete_item(**actions[0]["Delete"])
+                return True
+            except ClientError as error:
+                response: Any = error.response
+                reasons = response.get("CancellationReasons", [])
+                codes = {error_code(error), *(reason.get("Code") for reason in reasons)}
+                if codes & {"ConditionalCheckFailedException", "ConditionalCheckFailed"}:
+                    return _met_own_write(response, versions)
+                if not codes & {"TransactionConflictException", *_PASSING_REASONS}:
+                    raise
+        raise Unavailable("DynamoDB stayed too busy to take a write")
+
+    def _get_batch(self, keys: list[Attributes], consistent: bool) -> Iterator[Attributes]:
+        request = {self._table: {"Keys": keys, "ConsistentRead": consistent}}
+        for _ in self._tries():
+            # Large items also leave keys unprocessed, so only a try that gave nothing is counted.
+            while True:
+                with reaching("DynamoDB"):
+                    response = self._client.batch_get_item(RequestItems=request)
+                found = response["Responses"].get(self._table, [])
+                yield from found
+                if not (request := response.get("UnprocessedKeys")):
+                    return
+                if not found:
+                    break
+        raise Unavailable("DynamoDB stayed too busy to answer a read")
+
+    def _tries(self) -> Iterator[None]:
+        yield
+        for doublings in range(_TRIES - 1):
+            self._sleep(random.uniform(0, _FIRST_WAIT_SECONDS * 2**doublings))
+            yield
+
+    def _between(
+        self,
+        names: tuple[str, str],
+        group: str,
+        above: str,
+        below: str,
+        reverse: bool,
+        page: int,
+        **request: Any,
+    ) -> Iterator[Attributes]:
+        """Rows strictly between the bounds. BETWEEN includes them, and refuses an empty one."""
+        if above >= below:
+            return
+        group_name, order_name = names
+        values = {":group": {"S": group}, ":below": {"S": below}}
+        if above:
+            values[":above"] = {"S": above}
+        bounds = "BETWEEN :above AND :below" if above else "< :below"
+        request.update(
+            TableName=self._table,
+            KeyConditionExpression=f"{group_name} = :group AND {order_name} {bounds}",
+            ExpressionAttributeValues=values,
+            ScanIndexForward=not reverse,
+            Limit=page + bool(above),
+        )
+        while True:
+            with reaching("DynamoDB"):
+                response = self._client.query(**request)
+            yield from (row for row in response["Items"] if above < row[order_name]["S"] < below)
+            if "LastEvaluatedKey" not in response:
+                return
+            request["ExclusiveStartKey"] = response["LastEvaluatedKey"]
+
+
+def _due_order(due: Due) -> str:
+    """Holds the key too: DynamoDB leaves ties in no order that a merged page could resume from."""
+    return " ".join((to_iso(due.at), *due.key))
+
+
+def _version_of(item: Item | None) -> int:
+    return item.version if item else 0
+
+
+def _met_own_write(response: dict[str, Any], versions: list[int]) -> bool:
+    """Whether a condition failed only because the SDK repeated a write whose answer was lost."""
+    refusals = response.get("CancellationReasons", [response])
+    found = {int(one["Item"]["version"]["N"]) for one in refusals if one.get("Item")}
+    if versions or len(refusals) > 1:
+        return not found.isdisjoint(versions)
+    # A lone delete leaves no mark. If it was repeated and the item is gone, it had its way.
+    return not found and response["ResponseMetadata"].get("RetryAttempts", 0) > 0

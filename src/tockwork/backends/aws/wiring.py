@@ -1,0 +1,141 @@
+"""Puts each function together from its environment. Each imports only what it uses."""
+
+import json
+import os
+import random
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from aws_lambda_powertools import Logger
+
+from tockwork.backends import wall_clock
+from tockwork.backends.aws.blobs import S3Blobs
+from tockwork.backends.aws.clients import client, reaching
+from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
+from tockwork.backends.aws.secrets import SsmSecrets
+from tockwork.backends.aws.store import DynamoStore
+from tockwork.backends.aws.threads import side_by_side
+from tockwork.engine.core import Engine
+from tockwork.engine.ports import Queue
+from tockwork.errors import Unavailable
+from tockwork.net import aws_clients
+
+Handler = Callable[[Any, Any], Any]
+
+
+def tick_handler() -> Handler:
+    from tockwork.backends.aws.tick import Ticker
+
+    return Ticker(_engine(_queue()), partial(_invoke, "tick", seconds=100)).handle
+
+
+def worker_handler() -> Handler:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    from tockwork.backends.aws.worker import Worker
+    from tockwork.engine.payloads import live_log
+    from tockwork.worker.executor import Executor
+
+    engine, secrets = _engine(None), _secrets()
+    root = Path(os.environ["LAMBDA_TASK_ROOT"])
+    sys.path.insert(0, str(root / "packages"))
+    # A shell action's `python3` then finds what a Python action does.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+    # One loop for the life of the process keeps the runner's children warm. By default it would
+    # have too few threads for a whole batch to block at once.
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(64))
+    asyncio.set_event_loop(loop)
+
+    def save_log(run_id: str, text: str) -> None:
+        engine.blobs.put(live_log(run_id), text.encode())
+
+    executor = Executor(secrets, save_log=save_log, now=wall_clock, guard_commands=False)
+    return Worker(engine, executor, secrets, _setting("STACK"), root / "jobs").handle
+
+
+def reactor_handler() -> Handler:
+    from tockwork.backends.aws.reactor import Reactor
+
+    alarm_urls = json.loads(os.environ.get("TOCKWORK_ALARM_URLS", "[]"))
+    return Reactor(_engine(_queue()), alarm_urls).handle
+
+
+def api_handler() -> Handler:
+    from tockwork.api import gateway
+    from tockwork.api.app import Api
+    from tockwork.api.backend import Backend
+    from tockwork.backends.aws.api import Trials, signals
+
+    trials = Trials(partial(_invoke, "worker", seconds=25))
+    backend = Backend(
+        engine=_engine(BestEffort(_queue())),
+        secrets=_secrets(),
+        url=partial(_setting, "URL"),
+        send=trials.send,
+        poll=trials.poll,
+        signals=partial(signals, client, _setting("STACK"), _setting("DEAD_LETTERS")),
+        folder=".",
+        stack=_setting("STACK"),
+    )
+    api = Api(backend)
+    return lambda event, context: gateway.handle(api.answer, event)
+
+
+def _engine(queue: Queue | None) -> Engine:
+    """Without a queue, its writes are marked for the reactor instead."""
+    _start_logging()
+    store = DynamoStore(
+        client("dynamodb"),
+        _setting("TABLE"),
+        shards=int(_setting("SHARDS")),
+        relays=lambda item: queue is None and should_relay(engine, item),
+    )
+    blobs = S3Blobs(partial(client, "s3"), _setting("BUCKET"))
+    engine: Engine = Engine(
+        store, blobs, queue or DroppedHints(), wall_clock, each=side_by_side, back_off=_back_off
+    )
+    return engine
+
+
+def _queue() -> Queue:
+    return SqsQueue(
+        client("sqs"), _setting("QUEUE"), now=wall_clock, sleep=time.sleep, each=side_by_side
+    )
+
+
+def _secrets() -> SsmSecrets:
+    return SsmSecrets(partial(client, "ssm"), _setting("STACK"), wall_clock)
+
+
+def _start_logging() -> None:
+    # It formats every logger below `tockwork`. CloudWatch knows the time and the function, and
+    # bills by the byte.
+    logger = Logger(service="tockwork", location=None, timestamp=None, xray_trace_id=None)
+    logger.remove_keys(["service"])
+
+
+def _invoke(function: str, event: dict[str, Any], *, seconds: float) -> Any:
+    with reaching("Lambda"):
+        answer = aws_clients.client("lambda", once=True, read_timeout=seconds).invoke(
+            FunctionName=f"{_setting('STACK')}-{function}", Payload=json.dumps(event)
+        )
+        result = json.loads(answer["Payload"].read() or "null")
+    if "FunctionError" in answer:
+        raise Unavailable(f"the {function} function failed: {result.get('errorMessage')}")
+    return result
+
+
+def _setting(name: str) -> str:
+    return os.environ[f"TOCKWORK_{name}"]
+
+
+def _back_off(losses: int) -> None:
+    """The first loss is usually a duplicate, which only needs to read what won."""
+    if losses > 1:
+        time.sleep(random.uniform(0, min(0.01 * losses, 0.2)))

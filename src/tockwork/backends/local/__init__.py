@@ -1,0 +1,1 @@
+"""The local back end: one process over SQLite. Adapters and wiring only."""

@@ -1,0 +1,62 @@
+"""Which claims have not begun, so that a killed server's successor can run them after all.
+
+The file is never synced, which makes it nearly free. Its writes survive the death of the process
+but not that of the machine, so it is believed only within the boot that wrote it. Whatever it
+fails to say leaves a run `interrupted`, and never runs one twice.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_LINES = 1024
+_LINE_BYTES = 16
+
+
+class ClaimJournal:
+    """A ring of claim tokens, each struck out just before its action begins."""
+
+    def __init__(self, path: Path, boot_id: Path = _BOOT_ID) -> None:
+        self._path = path
+        self._boot = boot_id.read_bytes() if boot_id.exists() else b""
+        self._file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._next = 0
+
+    @property
+    def usable(self) -> bool:
+        return bool(self._boot)
+
+    def left_unbegun(self) -> set[str]:
+        """By the last server. Read this before `start`."""
+        content = self._path.read_bytes()
+        if not self._boot or not content.startswith(self._boot):
+            return set()
+        return set(content.removeprefix(self._boot).decode(errors="replace").split())
+
+    def start(self) -> None:
+        os.ftruncate(self._file, 0)
+        with suppress(OSError):
+            os.pwrite(self._file, self._boot + b" " * _LINES * _LINE_BYTES, 0)
+
+    def enter(self, tokens: Sequence[str]) -> list[Callable[[], None]]:
+        """Gives for each token what to call before its action begins."""
+        if self._next + len(tokens) > _LINES:
+            self._next = 0
+        start = len(self._boot) + self._next * _LINE_BYTES
+        self._next += len(tokens)
+        lines = "".join(token.ljust(_LINE_BYTES) for token in tokens).encode()
+        with suppress(OSError):
+            os.pwrite(self._file, lines, start)
+        return [partial(self._strike, at) for at in range(start, start + len(lines), _LINE_BYTES)]
+
+    def close(self) -> None:
+        os.close(self._file)
+
+    def _strike(self, position: int) -> None:
+        try:
+            os.pwrite(self._file, b"-", position)
+        except OSError:
+            self._path.unlink(missing_ok=True)

@@ -1,0 +1,171 @@
+"""`tockwork serve`: wires the engine, the loop, the API and the console together."""
+
+import asyncio
+import gc
+import resource
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import uvicorn
+import uvloop
+
+from tockwork.api.app import Api
+from tockwork.api.backend import Backend
+from tockwork.api.site import Site
+from tockwork.backends import wall_clock
+from tockwork.backends.local.claim_journal import ClaimJournal
+from tockwork.backends.local.fair_queue import FairQueue, folders_needed
+from tockwork.backends.local.files import FileBlobs, FileSecrets
+from tockwork.backends.local.heads import BoundedHeads
+from tockwork.backends.local.loop import LOOK_AHEAD, Loop
+from tockwork.backends.local.observer import Observer
+from tockwork.backends.local.reloading import Reloader
+from tockwork.backends.local.state import StateFolder
+from tockwork.backends.local.store import SqliteStore
+from tockwork.engine.commands import recovery
+from tockwork.engine.core import Engine
+from tockwork.engine.records import Item, Run
+from tockwork.errors import TockworkError
+from tockwork.schedule.instants import SECOND
+from tockwork.worker import tasks
+
+DEFAULT_PORT = 8625
+DRAIN = 8 * SECOND
+"""Within the ten seconds that container runtimes allow before they kill."""
+
+_OPEN_FILES = 16_384
+
+
+def serve(
+    paths: Sequence[Path], *, state: Path, port: int | None, observer: Observer, drain: int = DRAIN
+) -> None:
+    """Blocks until SIGINT or SIGTERM. Without a port it takes the usual one, or else a free one."""
+    folder = StateFolder(state)
+    with ExitStack() as stack:
+        stack.enter_context(folder.locked())
+        listener = stack.enter_context(listen(port))
+        url, token = f"http://127.0.0.1:{listener.getsockname()[1]}", folder.token()
+        blobs = FileBlobs(folder.blobs)
+        store = stack.enter_context(
+            closing(SqliteStore(folder.database, partial(_report, observer), blobs.sync))
+        )
+        timer_queue, secrets = FairQueue(), FileSecrets(folder.secrets)
+        engine = Engine(store, blobs, timer_queue, wall_clock, LOOK_AHEAD)
+        journal = stack.enter_context(closing(ClaimJournal(folder.journal)))
+        with store.batch():
+            recovery.release_claims(engine, journal.left_unbegun())
+            recovery.recover(engine)
+        journal.start()
+        reloader = stack.enter_context(closing(Reloader(engine, paths, folder.path, observer)))
+        if paths:
+            reloader.apply()
+        backend = Backend(
+            engine=engine,
+            secrets=secrets,
+            url=lambda: url,
+            send=lambda to, message: tasks.send(engine, to, message, secrets, None),
+            poll=lambda name: tasks.try_poll(engine, name, secrets),
+            folder=str(_default_folder(paths)),
+        )
+        _prepare_process()
+
+        async def run() -> None:
+            events = asyncio.get_running_loop()
+            signals: asyncio.Queue[None] = asyncio.Queue()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                events.add_signal_handler(number, signals.put_nowait, None)
+            loop = Loop(engine, store, timer_queue, secrets, journal, note=observer.note)
+            timer_queue.full_folders = loop.executor.full_folders
+            timer_queue.folders_needed = partial(folders_needed, engine)
+            backend.reload_code = partial(events.call_soon_threadsafe, loop.executor.reload_code)
+            try:
+                if paths:
+                    reloader.watch(backend.reload_code)
+                with hosting(Site(Api(backend).answer, token=token, batch=store.batch), listener):
+                    folder.publish(url, token)
+                    observer.ready(url, token)
+                    await signals.get()
+                    await _drain(loop, signals, drain, observer)
+            finally:
+                await loop.close()
+
+        uvloop.run(run())
+
+
+def listen(port: int | None) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            ("127.0.0.1", DEFAULT_PORT if port is None else port), backlog=1024
+        )
+    except (OSError, OverflowError) as error:
+        if port is None:
+            return listen(0)
+        raise TockworkError(f"cannot listen on port {port}: {error}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def hosting(site: Site, listener: socket.socket) -> Iterator[None]:
+    """Answers requests from a thread of its own, so that no request delays a run."""
+    config = uvicorn.Config(
+        site,
+        lifespan="off",
+        access_log=False,
+        log_level="error",
+        http=BoundedHeads,
+        ws="none",
+        timeout_graceful_shutdown=1,
+        proxy_headers=False,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=lambda: uvloop.run(server.serve([listener])), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(2)
+
+
+async def _drain(loop: Loop, signals: asyncio.Queue[None], drain: int, observer: Observer) -> None:
+    if loop.running:
+        observer.note(
+            f"Stopping. Waiting up to {drain // SECOND} s for {loop.running} running; "
+            "signal again to interrupt them now."
+        )
+    waits = [asyncio.ensure_future(wait) for wait in (loop.drain(), signals.get())]
+    await asyncio.wait(waits, timeout=drain / SECOND, return_when=asyncio.FIRST_COMPLETED)
+    for wait in waits:
+        wait.cancel()
+
+
+def _report(observer: Observer, items: list[Item]) -> None:
+    # A finished run is written once more if anything follows it, and only then comes to rest.
+    if runs := [one for one in items if type(one) is Run and one.finished_at and not one.due_at]:
+        observer.settled(runs)
+
+
+def _default_folder(paths: Sequence[Path]) -> Path:
+    first = paths[0].resolve() if paths else Path.cwd()
+    return first if first.is_dir() else first.parent
+
+
+def _prepare_process() -> None:
+    # Each running action holds a few descriptors, and the usual soft limit is 256 or 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    # Each SQLite call gives up the interpreter lock, and a busy request would keep it for 5 ms.
+    sys.setswitchinterval(0.0005)
+    gc.collect()
+    gc.freeze()
+    # A burst makes many short-lived objects, and next to no cycles.
+    gc.set_threshold(20_000)

@@ -1,0 +1,247 @@
+"""The engine's store on one SQLite table, for one process."""
+
+import random
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tockwork.engine.changes import Change
+from tockwork.engine.ports import Due, Entry
+from tockwork.engine.records import FORMAT, Item, Key
+from tockwork.engine.stored_names import Index, Lane
+from tockwork.errors import TockworkError, Unavailable
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE items (
+    pk TEXT NOT NULL, sk TEXT NOT NULL, version INTEGER NOT NULL,
+    lane TEXT, due_at INTEGER,
+    trouble_group TEXT, trouble_order TEXT,
+    expires_at INTEGER,
+    listing_group TEXT, listing_order TEXT,
+    body TEXT NOT NULL
+);
+CREATE UNIQUE INDEX by_key ON items (pk, sk);
+CREATE INDEX by_due ON items (lane, due_at, pk, sk) WHERE due_at IS NOT NULL;
+CREATE INDEX by_listing ON items (listing_group, listing_order) WHERE listing_group IS NOT NULL;
+CREATE INDEX by_trouble ON items (trouble_group, trouble_order) WHERE trouble_group IS NOT NULL;
+CREATE INDEX by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_INSERT = """
+INSERT OR IGNORE INTO items
+    (version, lane, due_at, trouble_group, trouble_order, expires_at, body, pk, sk,
+     listing_group, listing_order)
+VALUES (?, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?, ?, ?, ?)
+"""
+# An item's place in the listing never changes, and naming it here would rewrite that index.
+_UPDATE = """
+UPDATE items SET version = ?, lane = ?, due_at = ?, trouble_group = ?, trouble_order = ?,
+    expires_at = ?, body = CAST(? AS TEXT)
+WHERE pk = ? AND sk = ? AND version = ?
+"""
+_NOWHERE = (None, None)
+
+_encode = msgspec.json.Encoder().encode
+_decode: Callable[[str], Item] = msgspec.json.Decoder(Item).decode
+
+
+class SqliteStore:
+    """`on_durable` is told of the items put, once they are on disk. `sync_blobs` is called before
+    that, so that no record on disk names a blob that is not."""
+
+    def __init__(
+        self,
+        path: Path | None,
+        on_durable: Callable[[list[Item]], None] = lambda items: None,
+        sync_blobs: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._sync_blobs = sync_blobs
+        self._on_durable = on_durable
+        self._lock = threading.RLock()
+        self._versions = random.Random()
+        self._unsynced: list[Item] | None = None
+        self._fault: Unavailable | None = None
+        try:
+            self._db = _open(path)
+        except sqlite3.Error as error:
+            raise TockworkError(f"cannot open {path}: {error}") from error
+        self._cursor = self._db.cursor()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def get(self, key: Key) -> Item | None:
+        rows = self._rows("SELECT body, version FROM items WHERE pk = ? AND sk = ?", key)
+        return _item(*rows[0]) if rows else None
+
+    def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
+        with self._lock:
+            return [self.get(key) for key in keys]
+
+    def partition(
+        self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
+    ) -> list[Item]:
+        rows = self._rows(
+            "SELECT body, version FROM items WHERE pk = ? AND sk > ? AND sk < ?"
+            f" ORDER BY sk {'DESC' if reverse else ''} LIMIT ?",
+            (name, above, below, limit),
+        )
+        return [_item(*row) for row in rows]
+
+    def index(
+        self,
+        name: Index,
+        group: str,
+        *,
+        above: str = "",
+        below: str = "~",
+        reverse: bool = False,
+        limit: int,
+    ) -> list[Entry]:
+        rows = self._rows(
+            f"SELECT pk, sk, {name}_order FROM items"
+            f" WHERE {name}_group = ? AND {name}_order > ? AND {name}_order < ?"
+            f" ORDER BY {name}_order {'DESC' if reverse else ''} LIMIT ?",
+            (group, above, below, limit),
+        )
+        return [Entry((pk, sk), order) for pk, sk, order in rows]
+
+    def due(self, lane: Lane, through: int, *, after: Due | None = None, limit: int) -> list[Due]:
+        key, at = after or (("", ""), -(2**62))
+        rows = self._rows(
+            "SELECT pk, sk, due_at FROM items"
+            " WHERE lane = ? AND (due_at, pk, sk) > (?, ?, ?) AND due_at <= ?"
+            " ORDER BY due_at, pk, sk LIMIT ?",
+            (lane, at, *key, through, limit),
+        )
+        return [Due((pk, sk), due_at) for pk, sk, due_at in rows]
+
+    def expired(self, now: int, limit: int) -> list[Item]:
+        rows = self._rows(
+            "SELECT body, version FROM items WHERE expires_at <= ? AND due_at IS NULL LIMIT ?",
+            (now, limit),
+        )
+        return [_item(*row) for row in rows]
+
+    def commit(self, change: Change) -> bool:
+        with self._lock:
+            if self._unsynced is None:
+                with self.batch():
+                    return self.commit(change)
+            if self._fault:
+                raise self._fault
+            try:
+                written = self._write(change)
+            except sqlite3.Error as error:
+                # SQLite may have undone the whole batch, so none of it may be acknowledged.
+                self._fault = _unavailable(error)
+                raise self._fault from error
+            if written:
+                self._unsynced += change.puts
+            return written
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        with self._lock:
+            if self._unsynced is not None:
+                yield
+                return
+            self._rows("BEGIN", ())
+            self._unsynced = []
+            try:
+                yield
+            finally:
+                self._sync()
+
+    def _sync(self) -> None:
+        items, fault = self._unsynced, self._fault
+        self._unsynced = self._fault = None
+        try:
+            if fault:
+                raise fault
+            if items:
+                self._sync_blobs()
+            self._rows("COMMIT", ())
+        except Unavailable:
+            self._db.rollback()
+            raise
+        if items:
+            self._on_durable(items)
+
+    def _write(self, change: Change) -> bool:
+        puts = change.puts
+        execute = self._cursor.execute
+        if len(puts) != 1 or change.deletes or change.checks:
+            expected = [(item.key, item.version) for item in (*puts, *change.deletes)]
+            for key, version in expected + change.checks:
+                row = execute("SELECT version FROM items WHERE pk = ? AND sk = ?", key).fetchone()
+                if (row[0] if row else 0) != version:
+                    return False
+        version = self._versions.getrandbits(52) + 1
+        for statement in [_statement(item, version) for item in puts]:
+            if not execute(*statement).rowcount:
+                return False  # Only a lone write gets here: the others were checked above.
+        for item in change.deletes:
+            execute("DELETE FROM items WHERE pk = ? AND sk = ?", item.key)
+        for item in puts:
+            item.version = version
+        return True
+
+    def _rows(self, query: str, values: Sequence[Any]) -> list[Any]:
+        with self._lock:
+            try:
+                return self._cursor.execute(query, values).fetchall()
+            except sqlite3.Error as error:
+                fault = _unavailable(error)
+                if self._unsynced is not None:
+                    self._fault = fault
+                raise fault from error
+
+
+def _open(path: Path | None) -> sqlite3.Connection:
+    db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
+    (found,) = db.execute("PRAGMA user_version").fetchone()
+    if found > FORMAT:
+        db.close()
+        raise TockworkError(
+            f"{path} was written by a newer Tockwork (format {found}); upgrade to open it"
+        )
+    db.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+        "PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000;"
+    )
+    if not found:
+        db.executescript(_SCHEMA)
+    return db
+
+
+def _statement(item: Item, version: int) -> tuple[str, tuple[Any, ...]]:
+    due_at, read = item.due_at, item.version
+    item.version = 0  # It has its own column, and a default is left out of the body.
+    try:
+        body = _encode(item)
+    finally:
+        item.version = read
+    lane = None if due_at is None else item.lane
+    values = (version, lane, due_at, *(item.failing or _NOWHERE), item.expires_at, body, *item.key)
+    if read:
+        return _UPDATE, (*values, read)
+    return _INSERT, (*values, *(item.listing or _NOWHERE))
+
+
+def _item(body: str, version: int) -> Item:
+    item = _decode(body)
+    item.version = version
+    return item
+
+
+def _unavailable(error: sqlite3.Error) -> Unavailable:
+    return Unavailable(f"the database cannot be used: {error}")

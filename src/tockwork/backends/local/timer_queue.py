@@ -1,0 +1,54 @@
+"""The local queue: hints in memory, earliest first."""
+
+import heapq
+import threading
+from collections.abc import Callable, Sequence
+
+from tockwork.engine.changes import Hint
+
+Entry = tuple[int, tuple[str, str], str]
+"""A hint in a form that sorts."""
+
+
+def hint_of(entry: Entry) -> Hint:
+    return Hint(entry[0], entry[1], entry[2] or None)
+
+
+class TimerQueue:
+    """Any thread may send; one takes. A hint that is already waiting is not added again."""
+
+    def __init__(self) -> None:
+        self.on_earlier: Callable[[], None] = lambda: None
+        """Called when a hint arrives that is due before all the others."""
+        self._lock = threading.Lock()
+        self._heap: list[Entry] = []
+        self._waiting: set[Entry] = set()
+
+    def send(self, hints: Sequence[Hint]) -> None:
+        with self._lock:
+            first = self._heap[0] if self._heap else None
+            for at, key, schedule_version in hints:
+                entry = at, key, schedule_version or ""
+                if entry not in self._waiting:
+                    self._waiting.add(entry)
+                    heapq.heappush(self._heap, entry)
+            earlier = bool(self._heap) and self._heap[0] is not first
+        if earlier:
+            self.on_earlier()
+
+    def first(self) -> Hint | None:
+        with self._lock:
+            return hint_of(self._heap[0]) if self._heap else None
+
+    def count_with_first(self, most: int) -> int:
+        """About how many hints are due together with the first; a heap keeps them near its top."""
+        with self._lock:
+            return sum(entry[0] == self._heap[0][0] for entry in self._heap[:most])
+
+    def take(self, through: int) -> Hint | None:
+        with self._lock:
+            if not self._heap or self._heap[0][0] > through:
+                return None
+            entry = heapq.heappop(self._heap)
+            self._waiting.remove(entry)
+        return hint_of(entry)

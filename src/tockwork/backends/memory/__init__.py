@@ -1,0 +1,1 @@
+"""The back end in memory, on a virtual clock."""

@@ -1,0 +1,80 @@
+"""The real engine in memory, on a clock that jumps from one event to the next."""
+
+from collections.abc import Callable
+from itertools import count
+
+from tockwork.backends.local.store import SqliteStore
+from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.engine.commands import dispatch, tick
+from tockwork.engine.commands.dispatch import Work
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import digest
+from tockwork.engine.records import LANES, Item
+from tockwork.errors import NotFound
+from tockwork.schedule.instants import MINUTE, NEVER
+
+
+class MemoryBlobs:
+    def __init__(self) -> None:
+        self.contents: dict[str, bytes] = {}
+
+    def put(self, name: str, content: bytes) -> None:
+        self.contents[name] = content
+
+    def get(self, name: str) -> bytes | None:
+        return self.contents.get(name)
+
+    def copy(self, source: str, target: str) -> None:
+        if source not in self.contents:
+            raise NotFound(f"the stored data {source} is gone")
+        self.contents[target] = self.contents[source]
+
+    def delete(self, name: str) -> None:
+        self.contents.pop(name, None)
+
+    def delete_folder(self, folder: str) -> None:
+        for name in [name for name in self.contents if name.startswith(f"{folder}/")]:
+            del self.contents[name]
+
+
+class MemoryBackend:
+    """`work` is given each claim, poll and notice, and reports to the engine when it likes."""
+
+    def __init__(
+        self,
+        now: int,
+        work: Callable[[Work], None],
+        on_durable: Callable[[list[Item]], None] = lambda items: None,
+    ) -> None:
+        self.now = now
+        self.work = work
+        self.store = SqliteStore(None, on_durable)
+        self.timer_queue = TimerQueue()
+        numbers = count()
+        self.engine = Engine(
+            self.store,
+            MemoryBlobs(),
+            self.timer_queue,
+            lambda: self.now,
+            token=lambda: f"{next(numbers):06x}{digest(self.now, size=3)}",
+        )
+        self._next_tick = now
+
+    def run_until(self, end: int) -> None:
+        """Does all that falls due up to and including `end`, each at its own time."""
+        while True:
+            if self.now >= self._next_tick:
+                tick.tick(self.engine)
+                self._next_tick = self.now + MINUTE
+            while hint := self.timer_queue.take(self.now):
+                if work := dispatch.dispatch(self.engine, hint):
+                    self.work(work)
+            if self.now >= end:
+                return
+            first = self.timer_queue.first()
+            self.now = min(end, first.at if first else NEVER, self._next_useful_tick())
+
+    def _next_useful_tick(self) -> int:
+        """Ticks that would find nothing are left out, so an idle year passes at once."""
+        firsts = [due.at for lane in LANES for due in self.store.due(lane, NEVER, limit=1)]
+        return max(self._next_tick, min(firsts, default=NEVER) - MINUTE)

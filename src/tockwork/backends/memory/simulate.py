@@ -1,0 +1,150 @@
+"""What jobs would do over a period: the real engine on a virtual clock, executing nothing."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tockwork import limits
+from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended
+from tockwork.api import schemas
+from tockwork.api.presenting import run_json
+from tockwork.backends.memory.backend import MemoryBackend
+from tockwork.engine.commands import catalog, deliveries
+from tockwork.engine.commands.dispatch import Work
+from tockwork.engine.commands.settle import Claim, settle
+from tockwork.engine.records import Item, Notice, Run
+from tockwork.errors import TockworkError, TooLarge
+from tockwork.jobs.spec import Draft, Spec
+from tockwork.parsing.spelling import suggestion_or_choices
+from tockwork.schedule.timetable import count_slots, saved_at
+
+_PROGRESS_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What only executing could tell, by job."""
+
+    failing: Collection[str] = ()
+    branches: Mapping[str, str] = field(default_factory=dict)
+    items: Mapping[str, int] = field(default_factory=dict)
+    """The length of a `forEach` list."""
+    durations: Mapping[str, int] = field(default_factory=dict)
+
+
+class Simulation(NamedTuple):
+    runs: list[schemas.Run]
+    """Oldest first. One that had not ended when the period did is `queued` or `running`."""
+    notices: Counter[str]
+    """How many would be sent, by job."""
+
+
+def simulate(
+    drafts: Sequence[Draft],
+    first_at: int,
+    last_at: int,
+    choices: Choices,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+) -> Simulation:
+    """As if the jobs were saved just before `first_at`. Both ends of the period count."""
+    if first_at > last_at:
+        raise TockworkError("the start of the period is later than its end")
+    specs = {draft.name: draft.spec for draft in drafts}
+    _check(choices, specs)
+    saved = first_at - 1
+    slots = (
+        count_slots(saved_at(spec.timetable, saved), saved, last_at)
+        for spec in specs.values()
+        if spec.enabled
+    )
+    if sum(slots) > limits.SIMULATED_RUNS:
+        raise _too_many()
+
+    stage = _Stage(specs, choices, saved)
+    catalog.apply(stage.backend.engine, [_rehearsed(draft, choices) for draft in drafts])
+    for step in range(1, _PROGRESS_STEPS + 1):
+        stage.backend.run_until(saved + (last_at - saved) * step // _PROGRESS_STEPS)
+        on_progress(step / _PROGRESS_STEPS)
+    runs = [run for run in stage.runs.values() if run.ready_at <= last_at]
+    runs.sort(key=lambda run: run.started_at or run.ready_at)
+    return Simulation([run_json(stage.backend.engine, run) for run in runs], stage.notices)
+
+
+def branches_of(spec: Spec) -> list[str]:
+    """Of the job's last switch, starting with the one taken when none is chosen."""
+    switches = [step for step in spec.steps if step["kind"] == "switch"]
+    switch: dict[str, Any] = switches[-1] if switches else {"cases": []}
+    named = [switch.get("default"), *(case["branch"] for case in switch["cases"])]
+    return list(dict.fromkeys(filter(None, named)))
+
+
+def fans_out(spec: Spec) -> bool:
+    return any(edge.for_each for edge in spec.edges)
+
+
+class _Stage:
+    def __init__(self, specs: Mapping[str, Spec], choices: Choices, now: int) -> None:
+        self.choices = choices
+        self.branches = {name: next(iter(branches_of(one)), None) for name, one in specs.items()}
+        self.branches.update(choices.branches)
+        self.runs: dict[str, Run] = {}
+        self.notices: Counter[str] = Counter()
+        self.backend = MemoryBackend(now, self._work, self._stored)
+
+    def _stored(self, items: list[Item]) -> None:
+        self.runs.update((item.id, item) for item in items if isinstance(item, Run))
+
+    def _work(self, work: Work) -> None:
+        if len(self.runs) > limits.SIMULATED_RUNS:
+            raise _too_many()
+        if isinstance(work, Claim):
+            settle(self.backend.engine, work, self._outcome(work.attempt))
+        elif isinstance(work, Notice):
+            self.notices[work.job] += 1
+            deliveries.finish(self.backend.engine, work, None)
+
+    def _outcome(self, attempt: Attempt) -> Outcome:
+        duration = self.choices.durations.get(attempt.job, 0)
+        allowed = attempt.timeout + sum(
+            s["until"]["timeout"] for s in attempt.steps if "until" in s
+        )
+        if duration and "progress" not in attempt.data:
+            return Suspended(min(duration, allowed), progress="null", repeatable=False)
+        if duration > allowed:
+            return Finished("timedOut", error="past its timeout")
+        if attempt.job in self.choices.failing:
+            return Finished("failed", error="a simulated failure")
+        return Finished("succeeded", branch=self.branches[attempt.job])
+
+
+def _rehearsed(draft: Draft, choices: Choices) -> Draft:
+    """Without what needs the outside world: nothing is polled, and each list is made up."""
+    items = f"range({choices.items.get(draft.name, 1)}) | list"
+    edges = tuple(replace(e, for_each=items) if e.for_each else e for e in draft.spec.edges)
+    return replace(draft, spec=replace(draft.spec, trigger=None, edges=edges))
+
+
+def _check(choices: Choices, specs: Mapping[str, Spec]) -> None:
+    for name in (*choices.failing, *choices.branches, *choices.items, *choices.durations):
+        if name not in specs:
+            advice = suggestion_or_choices(name, specs)
+            raise TockworkError(f"the files have no job named {name!r}{advice}")
+    for name, branch in choices.branches.items():
+        if not (known := branches_of(specs[name])):
+            raise TockworkError(f"{name} has no switch, so it chooses no branch")
+        if branch not in known:
+            advice = suggestion_or_choices(branch, known)
+            raise TockworkError(f"{name} has no branch {branch!r}{advice}")
+    for name in choices.items:
+        if not fans_out(specs[name]):
+            raise TockworkError(f"{name} has no forEach, so it has no items")
+
+
+def _too_many() -> TooLarge:
+    return TooLarge(
+        f"that period has more than {limits.SIMULATED_RUNS:,} runs; "
+        "simulate a shorter one, or fewer jobs"
+    )

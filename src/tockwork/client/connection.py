@@ -1,0 +1,84 @@
+"""How a client's requests reach a local server or a stack."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from tockwork import limits
+from tockwork.api.messages import LAMBDA_BYTES, Response
+from tockwork.errors import TockworkError, TooLarge, Unavailable
+
+_LOCAL_TIMEOUT_SECONDS = 600
+"""A local apply is not cut into parts, so a large one can take minutes."""
+_PLAIN_BYTES = 1 * limits.MB
+
+
+class _Address(msgspec.Struct):
+    url: str
+    token: str
+
+
+class LocalConnection:
+    """Reads `server.json` for each request, and so outlasts a restart of the server."""
+
+    def __init__(self, state: str | os.PathLike[str]) -> None:
+        self.state = Path(state).expanduser().absolute()
+
+    @property
+    def url(self) -> str:
+        return self.address().url
+
+    def address(self) -> _Address:
+        file = self.state / "server.json"
+        try:
+            return msgspec.json.decode(file.read_bytes(), type=_Address)
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._not_running() from None
+        except (OSError, msgspec.DecodeError) as error:
+            raise TockworkError(f"Cannot read {file}: {error}") from None
+
+    def send(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
+        address = self.address()
+        # http.client knows no proxies and follows no redirects, so the token goes nowhere else.
+        connection = HTTPConnection(urlsplit(address.url).netloc, timeout=_LOCAL_TIMEOUT_SECONDS)
+        with closing(connection):
+            try:
+                authorised = {**headers, "authorization": f"Bearer {address.token}"}
+                connection.request(method, target, body or None, authorised)
+                answer = connection.getresponse()
+                return Response(answer.status, answer.read(), answer.getheader("content-type"))
+            except ConnectionRefusedError:
+                raise self._not_running() from None
+            except (OSError, HTTPException) as error:
+                raise Unavailable(f"The server at {address.url} did not answer: {error}") from None
+
+    def _not_running(self) -> Unavailable:
+        return Unavailable(
+            f"No server is running for {self.state}. Start one with `tockwork serve`, "
+            "or name another state folder or a stack."
+        )
+
+
+class StackConnection:
+    def __init__(self, stack: str) -> None:
+        from tockwork.backends.aws.transport import StackTransport
+
+        self._transport = StackTransport(stack)
+        self.url: str = self._transport.url
+
+    def send(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
+        if len(body) > _PLAIN_BYTES:
+            import gzip
+
+            # API Gateway hands Lambda a binary type in base64, and anything else as escaped text.
+            body = gzip.compress(body, compresslevel=6)
+            headers = {"content-type": "application/octet-stream", "content-encoding": "gzip"}
+        if len(body) > LAMBDA_BYTES:
+            raise TooLarge("Even compressed, the request is more than Lambda accepts.")
+        answer = self._transport.request(method, target, headers=headers, body=body or None)
+        return Response(answer.status, answer.data, answer.headers.get("content-type"))

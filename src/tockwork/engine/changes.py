@@ -1,0 +1,51 @@
+"""What a decision consists of: writes to the table, and the messages that follow them."""
+
+from typing import NamedTuple
+
+from tockwork.engine.records import Item, Key, Run
+from tockwork.schedule.instants import NEVER, SECOND
+
+TRANSACTION_ITEMS = 100
+
+
+class Change:
+    """Writes that happen together or not at all, each only if its item's version is as read."""
+
+    __slots__ = ("checks", "deletes", "puts")
+
+    def __init__(self, *puts: Item) -> None:
+        self.puts: list[Item] = list(puts)
+        self.deletes: list[Item] = []
+        self.checks: list[tuple[Key, int]] = []
+        """Items that are not written but must be unchanged. Version 0 means absent."""
+
+    def __len__(self) -> int:
+        return len(self.puts) + len(self.deletes) + len(self.checks)
+
+
+class Hint(NamedTuple):
+    """Look at this item at that time. A hint may be lost, late, early or repeated."""
+
+    at: int
+    key: Key
+    schedule_version: str | None = None
+    """Only for a slot, whose run has no record yet: the job's when the slot was planned."""
+
+
+SKEW = 5 * SECOND
+"""More than the clocks of any two writers differ by."""
+
+
+def hint_for(item: Item) -> Hint | None:
+    """The hint that should follow a write of this item, if it is due within the look-ahead."""
+    due = item.due_at
+    if due is None or due == NEVER:
+        return None
+    lane = item.lane
+    if lane == "clock":
+        return None
+    if lane == "running" and getattr(item, "claim", None):
+        # Its due time is a lease, which is the tick's concern. Only its worker needs telling.
+        asked_to_stop = isinstance(item, Run) and item.stop_reason
+        return Hint(0, item.key) if asked_to_stop else None
+    return Hint(due, item.key)

@@ -1,0 +1,1 @@
+"""Each command reads the table, applies a rule, and commits the change."""

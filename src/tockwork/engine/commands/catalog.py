@@ -1,0 +1,262 @@
+"""Saving, deleting and pausing jobs, and the installation's settings."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from graphlib import TopologicalSorter
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tockwork.engine.changes import Change
+from tockwork.engine.commands import edits
+from tockwork.engine.core import Engine, in_turn
+from tockwork.engine.queries import job_views
+from tockwork.engine.records import SETTINGS_KEY, Job, Settings, job_key
+from tockwork.errors import Conflict, InvalidJobs, NotFound, Problem
+from tockwork.jobs import graph
+from tockwork.jobs.spec import Draft, Spec
+
+_JOBS_PER_BATCH = 200
+
+
+class Difference(NamedTuple):
+    job: str
+    change: Literal["created", "updated", "deleted", "unchanged", "kept"]
+    """`kept`: it was edited through the API, and has not changed in its file since."""
+    before: str | None
+    """The definition that is replaced."""
+
+
+class Applied(NamedTuple):
+    differences: list[Difference]
+    remaining: int
+    """Changes left when the deadline came. The same request, repeated, goes on with them."""
+
+
+def apply(
+    engine: Engine,
+    drafts: Sequence[Draft],
+    *,
+    prune: Callable[[Job], bool] | None = None,
+    keep_edits: bool = False,
+    dry_run: bool = False,
+    deadline: int | None = None,
+) -> Applied:
+    """Checks all the changes together, then makes them. `prune` picks, among the jobs that are
+    not in `drafts`, those to delete."""
+    given = {draft.name: draft for draft in drafts}
+    stored = {job.name: job for job in engine.read_many(Job, [job_key(name) for name in given])}
+    doomed = {
+        job.name: job
+        for job in (job_views.all_jobs(engine) if prune else ())
+        if prune and job.name not in given and prune(job)
+    }
+    differences = [Difference(name, "deleted", job.definition) for name, job in doomed.items()]
+    changed: dict[str, Draft] = {}
+    for name, draft in given.items():
+        old = stored.get(name)
+        change = _compare(old, draft, keep_edits)
+        differences.append(Difference(name, change, old.definition if old else None))
+        if change != "kept" and (change != "unchanged" or (old and _moved(old, draft))):
+            changed[name] = draft
+    _check(engine, {name: draft.spec for name, draft in changed.items()}, doomed, stored)
+    if dry_run:
+        return Applied(differences, 0)
+
+    def save_one(name: str) -> None:
+        edits.edit(engine, name, lambda old, now: _revised(engine, old, changed[name], now))
+
+    def delete_one(name: str) -> None:
+        edits.edit(engine, name, _removed)
+
+    saves = _parents_first({name: draft.spec for name, draft in changed.items()})
+    deletes = [
+        (side_by_side, names[::-1])
+        for side_by_side, names in _parents_first({name: job.spec for name, job in doomed.items()})
+    ][::-1]
+    remaining = len(changed) + len(doomed)
+    for work, batches in ((save_one, saves), (delete_one, deletes)):
+        for side_by_side, names in batches:
+            with engine.store.batch():
+                (engine.each if side_by_side else in_turn)(work, names)
+            remaining -= len(names)
+            if deadline is not None and engine.now() >= deadline:
+                return Applied(differences, remaining)
+    return Applied(differences, remaining)
+
+
+def save(engine: Engine, draft: Draft, *, revision: int | None = None) -> Job:
+    """`revision`, if given, is the one that the edit was based on: 0 for a job that is new."""
+
+    def decide(old: Job | None, now: int) -> Job:
+        if revision is not None and revision != (old.revision if old else 0):
+            raise Conflict(
+                f"there is a job named {draft.name!r} already"
+                if revision == 0
+                else f"{draft.name} was {'changed' if old else 'deleted'} after you opened it"
+            )
+        _check(engine, {draft.name: draft.spec}, {}, {old.name: old} if old else {})
+        return _revised(engine, old, draft, now)
+
+    with engine.store.batch():
+        job = edits.edit(engine, draft.name, decide)
+    assert job is not None
+    return job
+
+
+def delete(engine: Engine, name: str) -> None:
+    _check(engine, {}, {name: engine.job(name)}, {})
+    with engine.store.batch():
+        edits.edit(engine, name, _removed)
+
+
+def set_paused(engine: Engine, name: str, paused: bool) -> Job:
+    return _adjust(
+        engine, name, lambda job: job if job.paused == paused else replace(job, paused=paused)
+    )
+
+
+def rotate_hook(engine: Engine, name: str) -> Job:
+    return _adjust(engine, name, lambda job: replace(job, hook_generation=job.hook_generation + 1))
+
+
+def save_settings(engine: Engine, values: dict[str, Any]) -> None:
+    for _ in engine.tries():
+        stored = engine.read(Settings, SETTINGS_KEY) or Settings()
+        if stored.values == values or engine.commit(Change(replace(stored, values=values))):
+            return
+
+
+def _adjust(engine: Engine, name: str, adjust: Callable[[Job], Job]) -> Job:
+    with engine.store.batch():
+        job = edits.edit(engine, name, lambda old, now: old and adjust(old))
+    if job is None:
+        raise NotFound(f"there is no job named {name!r}")
+    return job
+
+
+def _same_definition(job: Job, draft: Draft) -> bool:
+    if job.definition == draft.definition:
+        return True
+    one, other = (
+        msgspec.json.encode(msgspec.json.decode(text), order="deterministic")
+        for text in (job.definition, draft.definition)
+    )
+    return one == other
+
+
+def _moved(job: Job, draft: Draft) -> bool:
+    return draft.origin is not None and (job.origin != draft.origin or job.edited)
+
+
+def _compare(
+    old: Job | None, draft: Draft, keep_edits: bool
+) -> Literal["created", "updated", "unchanged", "kept"]:
+    if old is None:
+        return "created"
+    same_in_file = old.origin and draft.origin and old.origin.digest == draft.origin.digest
+    if keep_edits and old.edited and same_in_file:
+        return "kept"
+    # As JSON, because a stored spec has lists where a new one may have tuples.
+    same_spec = msgspec.json.encode(edits.dated(draft.spec, old.spec, 0)) == msgspec.json.encode(
+        old.spec
+    )
+    return "unchanged" if same_spec and _same_definition(old, draft) else "updated"
+
+
+def _revised(engine: Engine, old: Job | None, draft: Draft, now: int) -> Job:
+    if old is None:
+        return Job(
+            name=draft.name,
+            incarnation=engine.token(),
+            definition=draft.definition,
+            spec=edits.dated(draft.spec, None, now),
+            origin=draft.origin,
+            created_at=now,
+            updated_at=now,
+        )
+    if _compare(old, draft, keep_edits=False) == "unchanged":
+        return replace(old, origin=draft.origin, edited=False) if _moved(old, draft) else old
+    rewritten = not _same_definition(old, draft)
+    return replace(
+        old,
+        definition=draft.definition,
+        spec=edits.dated(draft.spec, old.spec, now),
+        revision=old.revision + 1,
+        updated_at=now,
+        origin=draft.origin or old.origin,
+        edited=draft.origin is None and old.origin is not None and (old.edited or rewritten),
+    )
+
+
+def _removed(old: Job | None, now: int) -> None:
+    if old and old.children:
+        raise Conflict(f"{old.name} is the parent of {', '.join(old.children)}")
+
+
+def _parents_first(specs: Mapping[str, Spec]) -> list[tuple[bool, list[str]]]:
+    """Batches, and whether their jobs may be written side by side: children share parents."""
+    roots = [name for name, spec in specs.items() if not spec.edges]
+    sorter = TopologicalSorter(
+        {name: sorted(spec.parents & specs.keys()) for name, spec in specs.items() if spec.edges}
+    )
+    children = [name for name in sorter.static_order() if specs[name].edges]
+    return [
+        (names is roots, names[start : start + _JOBS_PER_BATCH])
+        for names in (roots, children)
+        for start in range(0, len(names), _JOBS_PER_BATCH)
+    ]
+
+
+def _check(
+    engine: Engine, changed: Mapping[str, Spec], doomed: Mapping[str, Job], read: Mapping[str, Job]
+) -> None:
+    """Checks the graph around the changes, reading no more of it than they can affect."""
+    known = dict(read)
+
+    def load(names: Iterable[str]) -> None:
+        missing = sorted(set(names) - known.keys() - doomed.keys())
+        known.update((job.name, job) for job in engine.read_many(Job, list(map(job_key, missing))))
+
+    def spec_of(name: str) -> Spec | None:
+        return changed.get(name) or (known[name].spec if name in known else None)
+
+    touched = [*doomed.values(), *(read[name] for name in changed if name in read)]
+    affected = set(changed) | {child for job in touched for child in job.children}
+    if no_handlers := doomed.keys() | _newly_triggered(changed, read):
+        # Nothing lists the jobs that share a handler, as there may be any number of them.
+        users = [job for job in job_views.all_jobs(engine) if job.spec.on_failure in no_handlers]
+        affected |= {job.name for job in users}
+    affected -= doomed.keys()
+
+    seen: set[str] = set()
+    frontier = affected
+    while frontier:
+        load(frontier)
+        seen |= frontier
+        downstream = {child for name in frontier if name in known for child in known[name].children}
+        handlers = {spec.on_failure for spec in map(spec_of, frontier) if spec and spec.on_failure}
+        frontier = (downstream | handlers) - seen
+    load(parent for spec in map(spec_of, affected) if spec for parent in spec.parents)
+
+    specs = {name: job.spec for name, job in known.items()} | dict(changed)
+    if problems := graph.check(specs, only=affected):
+        if doomed:
+            problems = [_in_use(problem, specs, doomed) for problem in problems]
+        raise InvalidJobs(problems)
+
+
+def _newly_triggered(changed: Mapping[str, Spec], read: Mapping[str, Job]) -> set[str]:
+    return {
+        name
+        for name, spec in changed.items()
+        if spec.trigger and name in read and not read[name].spec.trigger
+    }
+
+
+def _in_use(problem: Problem, specs: Mapping[str, Spec], doomed: Collection[str]) -> Problem:
+    spec = specs.get(problem.job or "")
+    needed = spec and sorted({*spec.parents, spec.on_failure or ""}.intersection(doomed))
+    if not needed:
+        return problem
+    return problem._replace(message=f"it needs {needed[0]}, which therefore cannot be deleted")

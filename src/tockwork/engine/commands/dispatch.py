@@ -1,0 +1,78 @@
+"""What a hint leads to. The table decides: a hint that is stale or repeated leads to nothing."""
+
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands import (
+    claims,
+    deliveries,
+    followups,
+    settle,
+    slot_ranges,
+    wait_queue,
+    watching,
+)
+from tockwork.engine.commands.settle import Claim
+from tockwork.engine.commands.watching import Poll
+from tockwork.engine.core import Engine
+from tockwork.engine.records import (
+    UNFINISHED,
+    Health,
+    Item,
+    Job,
+    Notice,
+    Reconciliation,
+    Run,
+    SlotRange,
+    Watch,
+    job_key,
+)
+from tockwork.engine.rules import health
+
+Work = Claim | Poll | Notice
+"""Leased to the caller, who does it and reports: a Claim to `settle.settle`, and the others
+through `tockwork.worker.tasks`."""
+
+
+def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work | None:
+    """Call it no earlier than `hint.at`. Raises `claims.NoTime`, having written nothing, rather
+    than lease work that might not end by `deadline`."""
+    if hint.schedule_version is not None:
+        return claims.claim(engine, hint, None, deadline)
+    item = engine.store.get(hint.key)
+    if item is None or item.due_at is None:
+        return None
+    if isinstance(item, Run) and item.status not in UNFINISHED:
+        followups.follow_up(engine, item)
+        return None
+    now = engine.now()
+    if item.due_at > now:
+        return None
+
+    match item:
+        case Run() if item.claim and not item.repeatable:
+            settle.interrupt(engine, item, "its worker stopped without reporting an outcome")
+        case Run():
+            return claims.claim(engine, hint, item, deadline)
+        case Watch():
+            _need(now + watching.LEASE, deadline)
+            return watching.lease(engine, item)
+        case Notice():
+            _need(now + deliveries.LEASE, deadline)
+            return deliveries.lease(engine, item)
+        case SlotRange():
+            slot_ranges.advance(engine, item)
+        case Reconciliation():
+            wait_queue.reconcile(engine, item)
+        case Health():
+            if job := engine.read(Job, job_key(item.job)):
+                engine.commit(health.turn_overdue(item, job, now))
+    return None
+
+
+def needs_worker(item: Item) -> bool:
+    """Whether tending it may give Work. Anything else is bookkeeping."""
+    return isinstance(item, Watch | Notice) or (isinstance(item, Run) and item.status in UNFINISHED)
+
+
+def _need(until: int, deadline: int | None) -> None:
+    if deadline is not None and until > deadline:
+        raise claims.NoTime

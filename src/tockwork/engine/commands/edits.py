@@ -1,0 +1,284 @@
+"""Replacing one job with its next state, together with everything that depends on that."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import msgspec
+from msgspec.structs import replace
+
+from tockwork import limits
+from tockwork.engine.changes import SKEW, Change
+from tockwork.engine.commands import tick, wait_queue
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import stamp
+from tockwork.engine.queries import indexes
+from tockwork.engine.records import (
+    Cursor,
+    Health,
+    Item,
+    Job,
+    Reconciliation,
+    Run,
+    Semaphore,
+    Watch,
+    cursor_key,
+    health_key,
+    job_key,
+    semaphore_key,
+    wait_queue_of,
+    watch_key,
+)
+from tockwork.engine.rules import health, slots
+from tockwork.errors import InvalidJobs, Problem
+from tockwork.jobs.spec import Edge, Spec
+from tockwork.schedule.instants import NEVER
+from tockwork.schedule.timetable import Point
+
+P = TypeVar("P", Point, Edge)
+
+_SLOTS_PER_COMMIT = 90
+_RUNS_CONSULTED = 50
+_HOLDERS_ADOPTED = 10
+
+
+def dated(spec: Spec, earlier: Spec | None, now: int) -> Spec:
+    """Gives each point the time when it was first saved, so that no edit acts backwards."""
+
+    def date(points: tuple[P, ...], known: tuple[P, ...]) -> tuple[P, ...]:
+        since = {point.id: point.since for point in known}
+        in_order = sorted(points, key=lambda point: point.id)
+        return tuple(replace(point, since=since.get(point.id, now)) for point in in_order)
+
+    points = date(spec.timetable.points, earlier.timetable.points if earlier else ())
+    edges = date(spec.edges, earlier.edges if earlier else ())
+    return replace(spec, timetable=replace(spec.timetable, points=points), edges=edges)
+
+
+def edit(engine: Engine, name: str, decide: Callable[[Job | None, int], Job | None]) -> Job | None:
+    """`decide` gets the job and the time, and gives a changed copy, None to delete the job, or the
+    job itself to leave it. It is asked again after a lost race."""
+    recorded: list[Item] = []
+    try:
+        for _ in engine.tries():
+            old = engine.read(Job, job_key(name))
+            now = engine.now()
+            new = decide(old, now)
+            if new is old or _Edit(engine, old, new, now).store(recorded):
+                return new
+        return None
+    finally:
+        # Only now, so that a slot which was due before a pause finds the job paused.
+        engine.announce(recorded)
+
+
+def _clockwork(job: Job | None) -> tuple[object, ...] | None:
+    if job is None or not job.active or not job.spec.timetable.points:
+        return None
+    spec = job.spec
+    return spec.timetable, spec.catch_up, spec.catch_up_window, spec.retention
+
+
+def _admission(job: Job | None) -> tuple[object, ...] | None:
+    return (job.active, job.spec.overlap, job.spec.concurrency) if job else None
+
+
+def _semaphore_use(job: Job | None) -> tuple[bool, bool]:
+    return (job.spec.uses_semaphore, job.spec.uses_wait_queue) if job else (False, False)
+
+
+def _source(job: Job | None) -> str | None:
+    return job.spec.trigger.source if job and job.spec.trigger else None
+
+
+class _Edit:
+    def __init__(self, engine: Engine, old: Job | None, new: Job | None, now: int) -> None:
+        self.engine, self.old, self.new, self.now = engine, old, new, now
+        self.job = cast("Job", new or old)
+        self.change = Change(new) if new else Change()
+        if new is None:
+            self.change.deletes.append(self.job)
+
+    def store(self, recorded: list[Item]) -> bool:
+        if _clockwork(self.old) != _clockwork(self.new) and not self._rewind(recorded):
+            return False
+        self._link_parents()
+        self._set_health()
+        self._set_semaphore()
+        self._set_watches()
+        if self.old and _admission(self.old) != _admission(self.new):
+            self._add_reconciliation()
+        if not self.engine.commit(self.change):
+            return False
+
+        engine = self.engine
+        for item in self.change.puts:
+            if isinstance(item, Cursor):
+                # A slot may have fallen due while this was being stored.
+                if hints := slots.hints(item, self.now - slots.MISSED_AFTER, engine.horizon()):
+                    engine.queue.send(hints)
+            elif isinstance(item, Reconciliation):
+                wait_queue.reconcile(engine, item)
+                if self.new is None and (rest := engine.read(Reconciliation, item.key)):
+                    wait_queue.reconcile(engine, rest)
+        for item in self.change.deletes:
+            if item.blob_folder:
+                engine.blobs.delete_folder(item.blob_folder)
+        return True
+
+    def _rewind(self, recorded: list[Item]) -> bool:
+        """Records the slots that are already due, and starts a new cursor behind them."""
+        job, now = self.job, self.now
+        old = self.engine.read(Cursor, cursor_key(job.name)) if _clockwork(self.old) else None
+        if old and not self._record_due_slots(old, recorded):
+            return False
+        job.schedule_version = self.engine.token()
+        if _clockwork(self.new) is None:
+            self.change.deletes += [old] if old else []
+            return True
+        spec = job.spec
+        cursor = Cursor(
+            version=old.version if old else 0,
+            job=job.name,
+            incarnation=job.incarnation,
+            schedule_version=job.schedule_version,
+            timetable=spec.timetable,
+            passed_at=now,
+            catch_up=spec.catch_up,
+            catch_up_window=spec.catch_up_window,
+            retention=spec.retention,
+            catch_up_range=old.catch_up_range if old and spec.catch_up == "all" else None,
+        )
+        slots.move(cursor, max(old.passed_at, now - old.timetable.jitter) if old else now)
+        self.change.puts.append(cursor)
+        return True
+
+    def _record_due_slots(self, cursor: Cursor, recorded: list[Item]) -> bool:
+        missed, pending = tick.plan_slots(self.engine, cursor, self.now, horizon=0)
+        changes = [missed] if missed and len(missed) > 1 else []
+        for start in range(0, len(pending), _SLOTS_PER_COMMIT):
+            page = pending[start : start + _SLOTS_PER_COMMIT]
+            changes.append(Change(cursor, *(slots.queued(cursor, slot, self.now) for slot in page)))
+        for change in changes:
+            if not self.engine.store.commit(change):
+                return False
+            recorded += change.puts
+        return True
+
+    def _link_parents(self) -> None:
+        name = self.job.name
+        before = self.old.spec.parents if self.old else set()
+        after = self.new.spec.parents if self.new else set()
+        if before == after:
+            return
+        parents = self.engine.read_many(Job, [job_key(parent) for parent in sorted(before ^ after)])
+        for gone in sorted(after - before - {parent.name for parent in parents}):
+            raise InvalidJobs([Problem(f"there is no job named {gone!r}", name, "schedule")])
+        if sum(len(msgspec.json.encode(parent)) for parent in parents) > limits.RELINKED_BYTES:
+            message = (
+                "the parents that this adds or removes are together larger than "
+                f"{limits.RELINKED_BYTES // limits.MB} MB; change a few at a time"
+            )
+            raise InvalidJobs([Problem(message, name, "schedule")])
+        for parent in parents:
+            others = set(parent.children) - {name}
+            parent.children = tuple(sorted(others | {name} if parent.name in after else others))
+            if len(parent.children) > limits.CHILDREN:
+                message = f"{parent.name} already has {limits.CHILDREN:,} children, the limit"
+                raise InvalidJobs([Problem(message, name, "schedule")])
+            self.change.puts.append(parent)
+
+    def _set_health(self) -> None:
+        def concerns(job: Job | None) -> tuple[object, ...]:
+            period = job and job.spec.expect_success_every
+            return period, period and job and job.active, _source(job)
+
+        job = self.job
+        if self.old and self.new and concerns(self.old) == concerns(self.new):
+            return
+        state = self.engine.read(Health, health_key(job.name))
+        if state and (
+            self.new is None or (state.incarnation != job.incarnation and not concerns(job)[0])
+        ):
+            self.change.deletes.append(state)
+        elif self.new and (state or job.spec.expect_success_every):
+            state = health.of_this_incarnation(state, job)
+            state.watcher_failing &= _source(self.old) == _source(job)
+            health.expect_from(state, job, state.expected_since_at or self.now)
+            self.change.puts.append(state)
+
+    def _set_semaphore(self) -> None:
+        job, old = self.job, self.old
+        if self.new and _semaphore_use(old) == _semaphore_use(job):
+            return
+        semaphore = (
+            self.engine.read(Semaphore, semaphore_key(job.name, job.incarnation)) if old else None
+        )
+        if self.new is None:
+            self.change.deletes += [semaphore] if semaphore else []
+            return
+        semaphore = semaphore or Semaphore(job=job.name, incarnation=job.incarnation)
+        semaphore.uses_wait_queue = job.spec.uses_wait_queue
+        self.change.puts.append(semaphore)
+        if old and not old.spec.uses_semaphore:
+            self._adopt_runs(semaphore)
+
+    def _adopt_runs(self, semaphore: Semaphore) -> None:
+        """A new limit counts the runs from before it, which did not write the semaphore."""
+        job = self.job
+        recent = self.engine.store.partition(
+            f"runs#{job.name}", below=stamp(self.now + SKEW), reverse=True, limit=_RUNS_CONSULTED
+        )
+        # On a clock that was set back, runs in flight have ids from the future.
+        ahead = [
+            key
+            for page in indexes.due_pages(self.engine, "running", NEVER)
+            for key, _ in page
+            if key[0] == f"runs#{job.name}" and key[1] >= stamp(self.now + SKEW)
+        ]
+        recent = [*self.engine.read_many(Run, sorted(ahead, reverse=True)), *recent]
+        runs = [
+            run
+            for run in cast("list[Run]", recent)
+            if run.incarnation == job.incarnation and run.started_at
+        ]
+        finishes = [run.finished_at for run in runs if run.finished_at is not None]
+        semaphore.last_finished_at = max(finishes, default=semaphore.last_finished_at)
+        in_flight = [run for run in runs if run.status == "running" and not run.holds_semaphore]
+        for run in reversed(in_flight[:_HOLDERS_ADOPTED]):
+            run.holds_semaphore = True
+            semaphore.holders += (run.id,)
+            self.change.puts.append(run)
+
+    def _set_watches(self) -> None:
+        name = self.job.name
+        before, after = _source(self.old), _source(self.new)
+        if before and before != after and (left := self.engine.read(Watch, watch_key(before))):
+            left.jobs = tuple(job for job in left.jobs if job != name)
+            (self.change.puts if left.jobs else self.change.deletes).append(left)
+        if after:
+            watch = self.engine.read(Watch, watch_key(after))
+            watch = watch or Watch(source=after, incarnation=self.engine.token(), jobs=())
+            if watch.jobs and name not in watch.jobs:
+                watch.newcomers = tuple(sorted({*watch.newcomers, name}))
+            watch.jobs = tuple(sorted({*watch.jobs, name}))
+            if watch.claim is None:
+                watch.due_at = self.now
+            self.change.puts.append(watch)
+
+    def _add_reconciliation(self) -> None:
+        job = self.job
+        if self.new and not self.new.active:
+            return
+        partitions = (
+            wait_queue_of(job.name, job.incarnation),
+            *([] if self.new else [f"runs#{job.name}"]),
+        )
+        self.change.puts.append(
+            Reconciliation(
+                job=job.name,
+                incarnation=job.incarnation,
+                id=self.engine.token(),
+                partitions=partitions,
+                due_at=self.now,
+            )
+        )

@@ -1,0 +1,144 @@
+"""Storing how a run ended. Nothing that follows from it happens here: see `followups`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from tockwork.actions.attempt import Attempt, Outcome, Suspended
+from tockwork.engine import payloads
+from tockwork.engine.changes import Change
+from tockwork.engine.core import Engine
+from tockwork.engine.records import (
+    Job,
+    Key,
+    Payload,
+    Run,
+    Semaphore,
+    Status,
+    Stored,
+    health_key,
+    job_key,
+    semaphore_key,
+    wait_queue_of,
+)
+from tockwork.engine.rules import transitions
+from tockwork.engine.rules.transitions import Surroundings
+
+_BETWEEN_SEGMENTS = ("progress", "steps")
+
+
+class Claim(NamedTuple):
+    run: Run
+    attempt: Attempt
+
+
+def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
+    """Gives the run as stored, or None if the claim had been lost. May be repeated."""
+    token = claim.run.claim
+    now = engine.now()
+    results = _keep_results(engine, claim, outcome)
+    run: Run | None = replace(claim.run)
+    for losses in engine.tries():
+        if losses:
+            run = engine.read(Run, claim.run.key)
+        if run is None or run.claim != token:
+            return None
+        run.data = run.data | results
+        if isinstance(outcome, Suspended) and not run.stop_reason:
+            run.claim, run.repeatable, run.due_at = None, outcome.repeatable, now + outcome.wait
+            change = Change(run)
+        elif isinstance(outcome, Suspended) or outcome.status == "cancelled":
+            run.reason = run.stop_reason
+            change = ending(engine, run, "cancelled", now)
+        else:
+            run.error, run.step, run.branch = outcome.error, outcome.step, outcome.branch
+            change = ending(engine, run, outcome.status, now)
+        if engine.commit(change):
+            if isinstance(spent := claim.run.data.get("progress"), Stored):
+                engine.blobs.delete(spent.blob)
+            return run
+    return None
+
+
+def interrupt(engine: Engine, run: Run, cause: str) -> Run | None:
+    """Gives up a run whose worker is gone. One that was only polling polls again."""
+    token = run.claim
+    current: Run | None = run
+    for losses in engine.tries():
+        if losses:
+            current = engine.read(Run, run.key)
+        if current is None or current.claim != token:
+            return None
+        now = engine.now()
+        if current.repeatable:
+            current.claim, current.due_at = None, now
+            change = Change(current)
+        else:
+            current.error = cause
+            change = ending(engine, current, "interrupted", now)
+        if engine.commit(change):
+            return current
+    return None
+
+
+def asked_to_stop(engine: Engine, keys: Sequence[Key]) -> list[str]:
+    """Which of a worker's runs it should stop."""
+    runs = engine.store.get_many(keys, consistent=False)
+    return [run.id for run in runs if isinstance(run, Run) and run.stop_reason]
+
+
+def ask_to_stop(run: Run, reason: str, now: int) -> Run:
+    run.stop_reason = reason
+    if run.claim is None:
+        run.due_at = now
+    return run
+
+
+def ending(engine: Engine, run: Run, status: Status, now: int) -> Change:
+    """The job is read afresh: a child that was added while the run went on must fire."""
+    job: Any
+    health: Any
+    job, health = engine.store.get_many([job_key(run.job), health_key(run.job)])
+    if job and job.incarnation != run.incarnation:
+        job = None
+    around = surroundings(engine, run, job)
+    if health:
+        around = around._replace(health=health)
+    if "progress" in run.data:
+        run.data = {name: one for name, one in run.data.items() if name not in _BETWEEN_SEGMENTS}
+    return transitions.end(run, status, around, now)
+
+
+def surroundings(engine: Engine, run: Run, job: Job | None) -> Surroundings:
+    """Reads the semaphore and the run's place in line, where it has them."""
+    if not (run.holds_semaphore or run.in_wait_queue or (job and job.spec.uses_semaphore)):
+        return Surroundings(job)
+    keys = [semaphore_key(run.job, run.incarnation)]
+    if run.in_wait_queue:
+        keys.append((wait_queue_of(run.job, run.incarnation), run.key[1]))
+    found: list[Any] = engine.store.get_many(keys)
+    semaphore = found[0]
+    if semaphore is None and job and job.spec.uses_semaphore:
+        semaphore = Semaphore(job=run.job, incarnation=run.incarnation)
+    return Surroundings(job, semaphore, found[1] if run.in_wait_queue else None)
+
+
+def _keep_results(engine: Engine, claim: Claim, outcome: Outcome) -> dict[str, Payload]:
+    run, attempt = claim
+    blobs = engine.blobs
+    results: dict[str, Payload] = {}
+    if isinstance(outcome, Suspended):
+        results["progress"] = payloads.keep(
+            blobs, f"{run.id}/progress.{run.claim}", outcome.progress
+        )
+        if "steps" not in run.data:
+            # Its progress is a position in these steps, whatever the job is changed to meanwhile.
+            steps = msgspec.json.encode(attempt.steps).decode()
+            results["steps"] = payloads.keep(blobs, f"{run.id}/steps", steps)
+    elif outcome.output is not None and outcome.output != "null":
+        results["output"] = payloads.keep(blobs, f"{run.id}/output", outcome.output)
+    if outcome.log and outcome.log != attempt.data.get("log"):
+        results["log"] = payloads.keep(blobs, payloads.live_log(run.id), outcome.log)
+    return results

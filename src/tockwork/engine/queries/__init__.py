@@ -1,0 +1,1 @@
+"""Reads of the table. Nothing here writes."""

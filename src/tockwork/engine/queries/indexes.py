@@ -1,0 +1,79 @@
+"""Walking the table's indexes, a page at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+from tockwork.engine import ids
+from tockwork.engine.core import Engine
+from tockwork.engine.ports import Due, Entry
+from tockwork.engine.stored_names import Index, Lane
+from tockwork.limits import MB
+
+
+def due_pages(engine: Engine, lane: Lane, through: int, size: int = 100) -> Iterator[list[Due]]:
+    entries = engine.store.due(lane, through, limit=size)
+    while entries:
+        yield entries
+        if len(entries) < size:
+            return
+        entries = engine.store.due(lane, through, after=entries[-1], limit=size)
+
+
+T = TypeVar("T")
+
+PAGE = 200
+
+_SCANNED_PER_CALL = 20_000
+"""A filter that matches little gives a short page and a place to go on, and does not time out."""
+
+_PAGE_BYTES = 2 * MB
+"""A page of large jobs is short, so that Lambda can return it."""
+
+
+class Page(NamedTuple, Generic[T]):
+    items: list[T]
+    next: str | None
+    """Pass it as `after` for the next page. Only None means the end: a page may be short."""
+
+
+def entries(
+    engine: Engine,
+    index: Index,
+    group: str,
+    *,
+    above: str = "",
+    below: str = "~",
+    reverse: bool = False,
+    first_page: int = PAGE,
+) -> Iterator[list[Entry]]:
+    """An index, in pages that grow, so that a reader who stops early has read little."""
+    size = first_page
+    while page := engine.store.index(
+        index, group, above=above, below=below, reverse=reverse, limit=size
+    ):
+        yield page
+        if len(page) < size:
+            return
+        above, below = (above, page[-1].order) if reverse else (page[-1].order, below)
+        size = min(size * 4, 5 * PAGE)
+
+
+def bounds(since: int | None, until: int | None) -> tuple[str, str]:
+    return "" if since is None else ids.stamp(since), "~" if until is None else ids.stamp(until + 1)
+
+
+def page_of(
+    candidates: Iterator[tuple[str, T | None]],
+    limit: int,
+    size_of: Callable[[T], int] = lambda item: 0,
+) -> Page[T]:
+    items: list[T] = []
+    passed, room = None, _PAGE_BYTES
+    for scanned, (order, item) in enumerate(candidates):
+        if len(items) == limit or scanned == _SCANNED_PER_CALL or room < 0:
+            return Page(items, passed)
+        passed = order
+        if item is not None:
+            items.append(item)
+            room -= size_of(item)
+    return Page(items, None)

@@ -1,0 +1,174 @@
+"""Reading jobs: lists, pipelines, watchers and each job's state."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any, NamedTuple, cast
+
+import msgspec
+
+from tockwork.engine import payloads
+from tockwork.engine.core import Engine
+from tockwork.engine.queries.indexes import PAGE, Page, entries, page_of
+from tockwork.engine.queries.run_views import history, is_shown
+from tockwork.engine.records import Health, Job, Notice, Run, Watch, health_key, job_key, watch_key
+from tockwork.engine.stored_names import FAILING, UNHEALTHY, Index
+from tockwork.errors import TockworkError
+from tockwork.schedule.timetable import slots_after
+
+_LONGEST_NAME = 100
+
+_FIRST = "!"
+"""Sorts before every name, so it can mark the first part of a list that has trouble first."""
+
+
+class JobState(NamedTuple):
+    job: Job
+    health: Health | None
+    watch: Watch | None
+    recent: list[Run]
+    """Newest first, without those whose time has not come."""
+
+
+def all_jobs(engine: Engine, *, after: str = "", first_page: int = PAGE) -> Iterator[Job]:
+    for page in entries(engine, "listing", "jobs", above=after, first_page=first_page):
+        yield from engine.read_many(Job, [entry.key for entry in page])
+
+
+def find_job(engine: Engine, name: str) -> Job | None:
+    """`name` may be any text from outside: what could not be a key never reaches the store."""
+    return engine.read(Job, job_key(name)) if _could_be_job(name) else None
+
+
+def job_names(engine: Engine, *, limit: int) -> list[str]:
+    return [entry.order for entry in engine.store.index("listing", "jobs", limit=limit)]
+
+
+def jobs(
+    engine: Engine,
+    *,
+    limit: int,
+    after: str = "",
+    tag: str | None = None,
+    search: str = "",
+    among: Collection[str] | None = None,
+    failing_first: bool = False,
+) -> Page[Job]:
+    """In the order of their names. `search` is matched on index keys, so it reads no other job."""
+    search = search.casefold()
+
+    def listed(index: Index, group: str, above: str) -> Iterator[str]:
+        pages = entries(engine, index, group, above=above, first_page=limit + 1)
+        return (entry.order for page in pages for entry in page)
+
+    def orders() -> Iterator[str]:
+        failing = set(listed(FAILING, UNHEALTHY, "")) if failing_first else set()
+        yield from sorted(order for name in failing if (order := _FIRST + name) > after)
+        if among is None:
+            names = listed("listing", "jobs", after)
+        else:
+            names = iter(sorted(name for name in among if name > after and _could_be_job(name)))
+        yield from (name for name in names if name not in failing)
+
+    def is_wanted(name: str) -> bool:
+        return search in name.casefold() and (among is None or name in among)
+
+    def candidates() -> Iterator[tuple[str, Job | None]]:
+        coming = orders()
+        while batch := list(islice(coming, max(limit + 1, PAGE) if tag else limit + 1)):
+            names = [order.removeprefix(_FIRST) for order in batch]
+            read = engine.read_many(Job, [job_key(name) for name in names if is_wanted(name)])
+            found = {job.name: job for job in read if tag is None or tag in job.spec.tags}
+            yield from zip(batch, map(found.get, names), strict=True)
+
+    return page_of(candidates(), limit, lambda job: len(job.definition.encode()))
+
+
+def pipeline(engine: Engine, job: Job) -> Iterator[Job]:
+    """The job, and all that parents, children and handlers lead to, nearest first."""
+    seen, level = {job.name}, [job]
+    while level:
+        yield from level
+        names = {name for one in level for name in _neighbours(one)} - seen
+        seen |= names
+        level = engine.read_many(Job, [job_key(name) for name in sorted(names)])
+
+
+def linked_jobs(engine: Engine, *, unlinked_too: bool) -> Iterator[Job]:
+    """The jobs that start or are started by another, and only then any others."""
+    handlers: set[str | None] = set()
+    others = []
+    for job in all_jobs(engine):
+        if _neighbours(job):
+            handlers.add(job.spec.on_failure)
+            yield job
+        else:
+            others.append(job.name)
+    names = [name for name in others if name in handlers]
+    names += [name for name in others if unlinked_too and name not in handlers]
+    for start in range(0, len(names), PAGE):
+        yield from engine.read_many(Job, list(map(job_key, names[start : start + PAGE])))
+
+
+def watch_of(engine: Engine, job: Job) -> Watch:
+    source = job.spec.trigger and job.spec.trigger.source
+    if source and (watch := engine.read(Watch, watch_key(source))):
+        return watch
+    raise TockworkError(f"{job.name} has no watcher to poll")
+
+
+def watched(engine: Engine, name: str) -> tuple[list[Job], Any]:
+    """What a poll of the job's source is given: all who listen, this job first, and the cursor."""
+    job = engine.job(name)
+    watch = watch_of(engine, job)
+    others = [one for one in listeners(engine, watch) if one.name != name]
+    return [job, *others], position_of(engine, watch)
+
+
+def states(engine: Engine, listed: list[Job], *, recent: int) -> list[JobState]:
+    now = engine.now()
+    healths = engine.read_many(Health, [health_key(job.name) for job in listed])
+    health_of = {(health.job, health.incarnation): health for health in healths}
+    sources = {job.name: job.spec.trigger.source for job in listed if job.spec.trigger}
+    watches = engine.read_many(Watch, [watch_key(source) for source in sources.values() if source])
+    watch_by_job = {name: watch for watch in watches for name in watch.jobs}
+
+    def state(job: Job) -> JobState:
+        newest = islice(history(engine, job, until=now, first_page=max(recent, 1)), recent)
+        runs = [run for run in newest if is_shown(run, now)]
+        return JobState(
+            job, health_of.get((job.name, job.incarnation)), watch_by_job.get(job.name), runs
+        )
+
+    return engine.each(state, listed)
+
+
+def next_runs(job: Job, now: int, count: int) -> list[int]:
+    """When they start, jitter included."""
+    if not job.active:
+        return []
+    timetable = job.spec.timetable
+    upcoming = islice(slots_after(timetable, now - timetable.jitter), count)
+    return [slot.at + timetable.jitter for slot in upcoming]
+
+
+def unsent_notices(engine: Engine, name: str) -> list[Notice]:
+    notices = engine.store.partition(f"notices#{name}", reverse=True, limit=20)
+    return [notice for notice in cast("list[Notice]", notices) if notice.error]
+
+
+def _could_be_job(name: str) -> bool:
+    return len(name) <= _LONGEST_NAME and name.isascii() and name[:1].isalnum()
+
+
+def _neighbours(job: Job) -> set[str]:
+    handler = job.spec.on_failure
+    return {*job.spec.parents, *job.children, *([handler] if handler else [])}
+
+
+def position_of(engine: Engine, watch: Watch) -> Any:
+    return watch.position and msgspec.json.decode(payloads.load(engine.blobs, watch.position))
+
+
+def listeners(engine: Engine, watch: Watch) -> list[Job]:
+    jobs = engine.read_many(Job, [job_key(name) for name in watch.jobs])
+    return [job for job in jobs if job.spec.trigger and job.spec.trigger.source == watch.source]

@@ -1,0 +1,113 @@
+"""Reading: jobs, runs and the installation's health. Nothing here writes."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal, cast
+
+from tockwork.engine import payloads
+from tockwork.engine.core import Engine
+from tockwork.engine.queries import searching
+from tockwork.engine.queries.indexes import PAGE, Page, bounds, page_of
+from tockwork.engine.records import (
+    FAILURES,
+    UNFINISHED,
+    Job,
+    Run,
+)
+from tockwork.engine.stored_names import FAILING, Index
+
+
+def is_shown(run: Run, now: int) -> bool:
+    return run.shown_until_at is None or now < run.shown_until_at
+
+
+def history(
+    engine: Engine,
+    job: Job,
+    *,
+    since: int | None = None,
+    until: int | None = None,
+    below: str | None = None,
+    first_page: int = PAGE,
+) -> Iterator[Run]:
+    """One job's records, newest first, whether or not they are still shown."""
+    above, top = bounds(since, until)
+    below, size = min(below or top, top), first_page
+    while True:
+        page = engine.store.partition(
+            f"runs#{job.name}", above=above, below=below, reverse=True, limit=size
+        )
+        for run in cast("list[Run]", page):
+            if run.incarnation == job.incarnation:
+                yield run
+            elif run.ready_at < job.created_at:
+                return  # From here on, all belongs to an earlier job of this name.
+        if len(page) < size:
+            return
+        below, size = page[-1].key[1], min(size * 4, 5 * PAGE)
+
+
+def runs(
+    engine: Engine,
+    *,
+    limit: int,
+    name: str | None = None,
+    status: str | None = None,
+    since: int | None = None,
+    until: int | None = None,
+    after: str | None = None,
+) -> Page[Run]:
+    """Newest first. `status` may also be `completed`, and `failed` covers every failure."""
+    now = engine.now()
+    name = name or None
+    job = engine.job(name) if name else None
+    above, below = bounds(since, until)
+    below = min(after or below, below)
+
+    def wanted(run: Run | None) -> Run | None:
+        if run and is_shown(run, now) and _has_status(run, status):
+            return run if job is None or run.incarnation == job.incarnation else None
+        return None
+
+    def indexed(index: Index, group: str) -> searching.Way:
+        def way(below: str, size: int) -> list[searching.Candidate]:
+            page = engine.store.index(
+                index, group, above=above, below=below, reverse=True, limit=size
+            )
+            return searching.read(engine, page, name)
+
+        return way
+
+    def own(below: str, size: int) -> list[searching.Candidate]:
+        assert job is not None
+        below = searching.sort_key_at(below, job.name)
+        newest = history(engine, job, since=since, below=below, first_page=size)
+        return [(run.listing.order, run) for run in islice(newest, size)]
+
+    everything = own if job else indexed("listing", "runs")
+    if status in UNFINISHED:
+        lane = cast("Literal['queued', 'running']", status)
+        between = above, below
+        pages = searching.unfinished(engine, lane, name, everything, between, limit + 1)
+    elif status in (None, "succeeded", "completed"):
+        pages = searching.pages([everything], below, limit + 1)
+    else:
+        failing = indexed(FAILING, "failed" if status in FAILURES else str(status))
+        pages = searching.pages([failing, own] if job else [failing], below, limit + 1)
+    return page_of(((order, wanted(run)) for page in pages for order, run in page), limit)
+
+
+def log(engine: Engine, run: Run) -> str:
+    if run.claim or run.status == "interrupted":
+        live = engine.blobs.get(payloads.live_log(run.id))
+        if live is not None and len(live) >= len(str(run.data.get("log", ""))):
+            return live.decode()
+    return payloads.load(engine.blobs, run.data.get("log", ""))
+
+
+def _has_status(run: Run, status: str | None) -> bool:
+    if status == "failed":
+        return run.status in FAILURES
+    if status == "completed":
+        return run.status != "skipped" and run.status not in UNFINISHED
+    return status is None or run.status == status

@@ -1,0 +1,94 @@
+"""Rules: whether a run whose time has come starts, waits, or never runs."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from tockwork.engine.records import Job, QueueEntry, Run, Semaphore
+from tockwork.schedule.instants import SECOND
+
+_LOOK_AGAIN = 5 * SECOND
+
+
+class Start(NamedTuple):
+    pass
+
+
+class Refuse(NamedTuple):
+    status: Literal["skipped", "cancelled", "failed"]
+    reason: str | None
+
+
+class Wait(NamedTuple):
+    until: int | None = None
+    """None: in line, until a release or an edit wakes it."""
+    replacing: Sequence[str] = ()
+
+
+_START = Start()
+
+
+def admit(
+    run: Run,
+    job: Job | None,
+    semaphore: Semaphore | None,
+    wait_queue: Sequence[QueueEntry],
+    now: int,
+) -> Start | Refuse | Wait:
+    """`wait_queue` holds up to one more entry than the job's concurrency: the oldest ones under
+    `overlap: queue`, and the newest under `replace`."""
+    if job is None:
+        return Refuse("cancelled", "deleted")
+    if run.error:
+        return Refuse("failed", None)
+    if not job.active and not run.run_now:
+        return Wait()
+    if semaphore is None or not job.spec.uses_semaphore:
+        return _START
+    return _cool_down(run, job, semaphore, now) or _share(run, job, semaphore, wait_queue, now)
+
+
+def _is_patient(run: Run) -> bool:
+    return run.attempt > 1 or run.trigger == "backfill"
+
+
+def _cool_down(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refuse | Wait | None:
+    delay = job.spec.min_delay
+    if delay is None or run.run_now:
+        return None
+    cool_at = 0 if semaphore.last_finished_at is None else semaphore.last_finished_at + delay
+    if not _is_patient(run):
+        # Judged at the trigger's time, so that the verdict does not depend on a message's delay.
+        return (
+            Refuse("skipped", "minDelay") if semaphore.holders or run.ready_at < cool_at else None
+        )
+    if semaphore.holders:
+        return Wait(now + max(delay, SECOND))
+    return Wait(cool_at) if now < cool_at else None
+
+
+def _share(
+    run: Run, job: Job, semaphore: Semaphore, wait_queue: Sequence[QueueEntry], now: int
+) -> Start | Refuse | Wait:
+    spec = job.spec
+    free = spec.concurrency - len(semaphore.holders)
+    if spec.overlap == "allow":
+        return _START
+    if spec.overlap == "skip":
+        if free > 0:
+            return _START
+        return Wait(now + _LOOK_AGAIN) if _is_patient(run) else Refuse("skipped", "overlap")
+
+    # While the job is paused its line stands still, and Run now goes past it.
+    others = [entry.run for entry in wait_queue if entry.run != run.id] if job.active else []
+    until = None if job.active else now + SECOND
+    if spec.overlap == "queue":
+        return _START if sum(other < run.id for other in others) < free else Wait(until)
+    if _is_patient(run):
+        # A retry or a backfill is older work, which has no business cancelling newer work.
+        return _START if free > len(others) else Wait(now + _LOOK_AGAIN)
+    if sum(other > run.id for other in others) >= spec.concurrency:
+        return Refuse("cancelled", "replaced")
+    if free > 0:
+        return _START
+    wanted = min(len(others) + 1, spec.concurrency)
+    return Wait(until, replacing=semaphore.holders[: wanted - free])

@@ -1,0 +1,221 @@
+"""Rules: which of a job's slots are on time, which are missed, and how far its cursor moves."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby, takewhile
+from typing import NamedTuple
+
+from tockwork.engine.changes import Change, Hint
+from tockwork.engine.ids import digest, run_id, slot_run_id
+from tockwork.engine.records import (
+    Cursor,
+    Item,
+    Key,
+    Missed,
+    Run,
+    SlotRange,
+    run_key,
+    slot_range_key,
+)
+from tockwork.engine.rules import transitions
+from tockwork.schedule.instants import MINUTE
+from tockwork.schedule.timetable import Slot, Timetable, count_slots, last_slot, slots_after
+
+MISSED_AFTER = 2 * MINUTE
+
+UNGUARDED = MINUTE
+"""A slot this fresh is claimed with one plain write: it cannot be declared missed meanwhile. An
+older one is claimed together with the cursor, so that only one of the two verdicts is stored."""
+
+CURSOR_LAG = 10
+"""A cursor that the next tick reads anyway moves only once in so many slots, to save writes."""
+
+_HINTED_PAST_A_GAP = 10 * MINUTE
+"""No hint is sent further than this beyond a slot without a record, so no record lies there."""
+
+_MOST_REMEMBERED = 10_000
+
+
+class Plan(NamedTuple):
+    change: Change | None
+    pending: list[Slot]
+    """Due and still on time, with no record yet."""
+
+
+def key_of(cursor: Cursor, slot: Slot) -> Key:
+    return run_key(slot_run_id(cursor.job, cursor.incarnation, slot))
+
+
+def run_of(job: str, incarnation: str, slot_run: str, slot_at: int, jitter: int) -> Run:
+    return Run(
+        id=slot_run,
+        job=job,
+        incarnation=incarnation,
+        status="queued",
+        trigger="schedule",
+        scheduled_for=slot_at,
+        ready_at=slot_at + jitter,
+    )
+
+
+def queued(cursor: Cursor, slot: Slot, now: int) -> Run:
+    slot_run = slot_run_id(cursor.job, cursor.incarnation, slot)
+    run = run_of(cursor.job, cursor.incarnation, slot_run, slot.at, cursor.timetable.jitter)
+    run.due_at = now
+    return run
+
+
+def move(cursor: Cursor, passed_at: int) -> None:
+    cursor.passed_at = passed_at
+    following = next(slots_after(cursor.timetable, passed_at), None)
+    cursor.due_at = following.at + cursor.timetable.jitter if following else None
+
+
+def hints(cursor: Cursor, after: int, through: int) -> list[Hint]:
+    """For the slots that start in this stretch of time."""
+    jitter = cursor.timetable.jitter
+    upcoming = _between(cursor, max(after - jitter, cursor.passed_at), through - jitter)
+    return [hint(cursor, slot) for slot in upcoming]
+
+
+def hint(cursor: Cursor, slot: Slot) -> Hint:
+    return Hint(slot.at + cursor.timetable.jitter, key_of(cursor, slot), cursor.schedule_version)
+
+
+def worth_checking(cursor: Cursor, now: int) -> list[Slot]:
+    """The due slots whose records `plan` must know of. After an outage of any length these are
+    a few at its start, the last ones missed, and those still on time."""
+    if cursor.due_at is None or cursor.due_at > now:
+        return []
+    timetable = cursor.timetable
+    present = now - timetable.jitter
+    checked: list[Slot] = []
+    for slot in _between(cursor, cursor.passed_at, present):
+        if len(checked) > CURSOR_LAG and slot.at > checked[CURSOR_LAG].at + _HINTED_PAST_A_GAP:
+            break
+        checked.append(slot)
+    else:
+        return checked
+    resume = present - MISSED_AFTER - 1
+    for _ in range(2):
+        latest = last_slot(timetable, checked[-1].at, resume)
+        resume = latest.at - 1 if latest else checked[-1].at
+    return checked + list(_between(cursor, resume, present))
+
+
+def earlier_catch_up(cursor: Cursor) -> Key | None:
+    if cursor.catch_up_range:
+        return slot_range_key(cursor.job, cursor.catch_up_range)
+    return run_key(cursor.catch_up_run) if cursor.catch_up_run else None
+
+
+def plan(
+    cursor: Cursor,
+    checked: list[Slot],
+    recorded: Collection[Slot],
+    earlier: Item | None,
+    now: int,
+    horizon: int,
+) -> Plan:
+    """Accounts for the missed slots and moves the cursor, in one change."""
+    present = now - cursor.timetable.jitter
+    cutoff = present - MISSED_AFTER - 1
+    unrecorded = [slot for slot in checked if slot not in recorded]
+    missed = [slot for slot in unrecorded if slot.at <= cutoff]
+    pending = unrecorded[len(missed) :]
+    passed_at = pending[0].at - 1 if pending else present
+    behind = sum(slot.at <= passed_at for slot in checked)
+    if not behind:
+        return Plan(None, pending)
+
+    change = Change(cursor)
+    if missed:
+        _catch_up(change, cursor, missed, recorded, earlier, now)
+    move(cursor, passed_at)
+    read_again_anyway = cursor.due_at is not None and cursor.due_at <= horizon
+    if not missed and read_again_anyway and behind < CURSOR_LAG:
+        return Plan(None, pending)
+    return Plan(change, pending)
+
+
+def _catch_up(
+    change: Change,
+    cursor: Cursor,
+    missed: list[Slot],
+    recorded: Collection[Slot],
+    earlier: Item | None,
+    now: int,
+) -> None:
+    timetable = cursor.timetable
+    window_start = now - timetable.jitter - cursor.catch_up_window
+    first, newest = missed[0], missed[-1]
+
+    def missed_through(last: int) -> int:
+        slots = count_slots(timetable, cursor.passed_at, last)
+        return slots - sum(slot.at <= last for slot in recorded)
+
+    lost = Missed(missed_through(newest.at), first.at, newest.at)
+    if cursor.catch_up == "all" and newest.at >= window_start:
+        start = max(first.at, window_start)
+        slot_range = SlotRange(
+            job=cursor.job,
+            incarnation=cursor.incarnation,
+            id=digest(cursor.incarnation, first.at, newest.at),
+            trigger="schedule",
+            timetable=timetable,
+            next_at=start,
+            last_at=newest.at,
+            left_out=_already_run(missed, recorded, start),
+            due_at=now,
+        )
+        change.puts.append(slot_range)
+        cursor.catch_up_range = slot_range.id
+        if isinstance(earlier, SlotRange) and earlier.expires_at is None:
+            # While the workers are down each tick finds more, and all must run in one order.
+            earlier.successor, slot_range.due_at = slot_range.id, None
+            change.puts.append(earlier)
+        too_old = last_slot(timetable, first.at - 1, start - 1)
+        if too_old is None:
+            return
+        lost = Missed(missed_through(too_old.at), first.at, too_old.at)
+    elif cursor.catch_up == "latest" and newest.at >= window_start:
+        run = queued(cursor, newest, now)
+        change.puts.append(run)
+        cursor.catch_up_run = run.id
+        lost = Missed(lost.count - 1, first.at, missed[max(len(missed) - 2, 0)].at)
+        if isinstance(earlier, Run) and earlier.status == "queued" and not earlier.in_wait_queue:
+            # The workers are down but the tick is not: it must not pile up one run per tick.
+            last_at = lost.last_at if lost.count else earlier.scheduled_for
+            earlier.missed = Missed(lost.count + 1, earlier.scheduled_for, last_at)
+            change.puts.append(transitions.skipped(earlier, "missed", cursor.retention, now))
+            return
+    if lost.count:
+        record_id = run_id(cursor.job, first.at, digest(cursor.incarnation, "missed", newest.at))
+        record = run_of(cursor.job, cursor.incarnation, record_id, first.at, timetable.jitter)
+        record.missed = lost
+        change.puts.append(transitions.skipped(record, "missed", cursor.retention, now))
+
+
+def _already_run(missed: list[Slot], recorded: Collection[Slot], start: int) -> str:
+    """A slot range may be held up until these records have expired, so it remembers them itself."""
+    unfinished = {slot.at for slot in missed}
+    among = [at for at, _ in recorded if start <= at <= missed[-1].at and at not in unfinished]
+    return str(sorted(among)[:_MOST_REMEMBERED])
+
+
+def _between(cursor: Cursor, after: int, through: int) -> Iterator[Slot]:
+    return takewhile(lambda slot: slot.at <= through, slots_after(cursor.timetable, after))
+
+
+def remaining(
+    timetable: Timetable, first_at: int, last_at: int, succeeded: Iterable[int], taken: int = 0
+) -> Iterator[tuple[Slot, int]]:
+    """Each slot still to run, with the number of its instant's slots dealt with once it has."""
+    left_out = Counter(succeeded)
+    left_out[first_at] = max(left_out[first_at], taken)
+    for at, together in groupby(slots_after(timetable, first_at - 1), key=lambda slot: slot.at):
+        if at > last_at:
+            return
+        for number, slot in enumerate(together, 1):
+            if number > left_out[at]:
+                yield slot, number

@@ -1,0 +1,129 @@
+"""Rules: how a run enters the table, and all that is written when it ends."""
+
+from typing import NamedTuple
+
+from tockwork import limits
+from tockwork.engine.changes import Change
+from tockwork.engine.ids import digest, run_id
+from tockwork.engine.records import FAILURES, Health, Job, QueueEntry, Run, Semaphore, Status
+from tockwork.engine.rules import health as wellbeing
+from tockwork.jobs.spec import Spec
+from tockwork.schedule.instants import DAY
+
+MIN_RETENTION = 15 * DAY
+"""A record outlives every message about it (SQS keeps one for 14 days), whatever its job's
+`retention`, so that a late repeat finds it."""
+
+GIVEN = ("input", "parent", "parents.", "item", "failure")
+"""The names in a run's data that were given to it, and pass on to its retries and reruns."""
+
+_DELETED_JOB = Spec(steps=())
+
+
+class Surroundings(NamedTuple):
+    """The items that the end of a run may touch. `job` is None once the run's job is deleted."""
+
+    job: Job | None
+    semaphore: Semaphore | None = None
+    entry: QueueEntry | None = None
+    health: Health | None = None
+
+
+def enqueue(change: Change, run: Run, job: Job, now: int) -> None:
+    """Adds a new run that waits for its time. It joins the line now, to keep its order there."""
+    run.due_at = max(run.ready_at, now)
+    change.puts.append(run)
+    if job.spec.uses_wait_queue and run.ready_at <= now:
+        join_wait_queue(change, run)
+
+
+def trigger(change: Change, run: Run, job: Job, now: int) -> None:
+    """Adds a run that a parent, a failure or an event asks for."""
+    if job.active:
+        enqueue(change, run, job, now)
+    else:
+        change.puts.append(skipped(run, "disabled", job.spec.retention, now))
+
+
+def join_wait_queue(change: Change, run: Run) -> None:
+    if not run.in_wait_queue:
+        run.in_wait_queue = True
+        change.puts.append(QueueEntry(job=run.job, incarnation=run.incarnation, run=run.id))
+
+
+def leave_wait_queue(change: Change, run: Run, entry: QueueEntry | None) -> None:
+    run.in_wait_queue = False
+    if entry:
+        change.deletes.append(entry)
+
+
+def skipped(run: Run, reason: str, retention: int, now: int) -> Run:
+    """For a run that nothing waits on: it is in no line and no slot range."""
+    run.status, run.reason = "skipped", reason
+    _stamp_finished(run, retention, now)
+    rest(run)
+    return run
+
+
+def rest(run: Run) -> None:
+    """Nothing is left to do for this run, so it may expire."""
+    assert run.finished_at is not None and run.shown_until_at is not None
+    run.due_at = run.followed = None
+    run.expires_at = max(run.shown_until_at, run.finished_at + MIN_RETENTION, run.expires_at or 0)
+
+
+def end(run: Run, status: Status, around: Surroundings, now: int) -> Change:
+    """Ends the run, which stays due if anything has to follow."""
+    job, semaphore, entry, health = around
+    spec = job.spec if job else _DELETED_JOB
+    run.status = status
+    run.claim = None
+    run.repeatable = False
+    _stamp_finished(run, spec.retention, now)
+    if run.trigger == "schedule" and spec.catch_up_window > MIN_RETENTION:
+        # Were it to expire during a long outage, its slot might be caught up and run again.
+        run.expires_at = now + spec.catch_up_window
+    change = Change(run)
+
+    made_room = run.holds_semaphore or run.in_wait_queue
+    uses_wait_queue = spec.uses_wait_queue or bool(semaphore and semaphore.uses_wait_queue)
+    if semaphore and run.holds_semaphore:
+        semaphore.holders = tuple(holder for holder in semaphore.holders if holder != run.id)
+        semaphore.last_finished_at = max(now, semaphore.last_finished_at or 0)
+        change.puts.append(semaphore)
+    elif semaphore and run.in_wait_queue and uses_wait_queue:
+        # Whoever is just now deciding to wait behind this run must decide again.
+        change.puts.append(semaphore)
+    run.holds_semaphore = False
+    leave_wait_queue(change, run, entry)
+
+    follows = run.slot_range is not None or (made_room and uses_wait_queue)
+    if job and status != "skipped" and not run.unnoticed:
+        failed = status in FAILURES
+        if failed and _plan_retry(run, spec, now):
+            follows = True
+        else:
+            wellbeing.note_outcome(change, run, job, health, now)
+            follows = follows or bool(job.children or run.occasions or (failed and spec.on_failure))
+    if follows:
+        run.due_at = now
+    else:
+        rest(run)
+    return change
+
+
+def _stamp_finished(run: Run, retention: int, now: int) -> None:
+    run.finished_at = now
+    run.shown_until_at = now + retention
+    if run.error and len(run.error) > limits.ERROR_CHARACTERS:
+        run.error = run.error[: limits.ERROR_CHARACTERS - 1] + "…"
+
+
+def _plan_retry(run: Run, spec: Spec, now: int) -> bool:
+    retry = spec.retry
+    # A run that failed before it began, on a bad `forEach` or `when`, would only fail again.
+    if not retry or run.attempt > retry.count or run.started_at is None or run.stop_reason:
+        return False
+    run.retry_at = now + retry.delays[min(run.attempt, len(retry.delays)) - 1]
+    run.next_attempt = run_id(run.job, run.retry_at, digest(run.id))
+    return True

@@ -1,1 +1,0 @@
-"""The local home: one process over SQLite. Adapters and wiring only."""

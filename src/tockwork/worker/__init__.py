@@ -1,0 +1,1 @@
+"""Executes runs, polls and notices. Start at `driver`."""

@@ -1,0 +1,96 @@
+"""The `ctx` that a job's function receives, and how its result becomes JSON."""
+
+import os
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from tockwork.errors import NotFound, TockworkError, TooLarge
+from tockwork.limits import DATA_BYTES, MB
+from tockwork.schedule.instants import to_datetime
+
+
+class Context:
+    """What a job's function knows about its run. Tests build one with `tockwork.testing`."""
+
+    def __init__(
+        self,
+        job: str,
+        run_id: str,
+        attempt: int,
+        scheduled_for: int,
+        input_json: str | None,
+        parent_json: str | Callable[[], str] | None,
+        secret: Callable[[str], str | None],
+    ) -> None:
+        self.job = job
+        self.run_id = run_id
+        self.attempt = attempt
+        self._scheduled_for = scheduled_for
+        self._input = input_json
+        self._parent = parent_json
+        self._secret = secret
+
+    @property
+    def scheduled_for(self) -> datetime:
+        """The time that the run is for, in UTC. A backfill or a rerun has its slot's time."""
+        return to_datetime(self._scheduled_for)
+
+    @cached_property
+    def input(self) -> Any:
+        """The run's input; None for a scheduled run."""
+        return msgspec.json.decode(self._input or "null")
+
+    @cached_property
+    def parent(self) -> Any:
+        """The parent's output; None without a parent."""
+        text = self._parent() if callable(self._parent) else self._parent
+        return msgspec.json.decode(text or "null")
+
+    def secret(self, name: str) -> str:
+        """The secret's value, which is masked in this run's log, output and error."""
+        value = self._secret(name)
+        if value is None:
+            raise NotFound(f"secret {name!r} is not set: add it with `tockwork secret set {name}`")
+        return value
+
+    def __repr__(self) -> str:
+        return f"Context(job={self.job!r}, run_id={self.run_id!r}, attempt={self.attempt})"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "model_dump"):  # pydantic
+        return value.model_dump(mode="json")
+    if hasattr(value, "tolist"):  # NumPy
+        return value.tolist()
+    for base in (int, float):
+        if isinstance(value, base):
+            return base(value)
+    if isinstance(value, str):
+        return "".join(value)
+    raise TypeError(f"it contains an object of type {type(value).__name__}")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+
+
+def encode_output(value: Any) -> bytes:
+    try:
+        output = _encode(value)
+    except RecursionError:
+        raise TockworkError("the output is not JSON: it contains itself, or is too deep") from None
+    except Exception as error:
+        raise TockworkError(f"the output is not JSON: {error}") from None
+    if len(output) > DATA_BYTES:
+        raise TooLarge(
+            f"the output is {len(output):,} bytes of JSON, over the limit of {DATA_BYTES // MB} MB:"
+            " store the data elsewhere and return its address"
+        )
+    return output

@@ -1,0 +1,128 @@
+"""The runner: gives each attempt its time, and stops it on demand."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Iterable
+from typing import Literal
+
+from tockwork.actions.attempt import Attempt, Finished, Outcome
+from tockwork.backends import wall_clock
+from tockwork.engine.ports import Secrets
+from tockwork.worker.process.handles import ForkServerProcess
+from tockwork.worker.process.pool import Pool
+from tockwork.worker.segment import Segment, Services, Stop
+
+
+class _Running:
+    """A segment in progress. It is stopped by cancelling its task, which each action obeys."""
+
+    __slots__ = ("_loop", "_segment", "_timer", "task", "why")
+
+    def __init__(self, segment: Segment) -> None:
+        self._loop = asyncio.get_running_loop()
+        task = asyncio.current_task(self._loop)
+        assert task is not None
+        self.task = task
+        self.why: Stop | None = None
+        self._segment = segment
+        self._timer = self._loop.call_later(segment.attempt.timeout / 1000, self._time_out)
+
+    def stop(self, why: Stop) -> None:
+        if self.why is None:
+            self.why = why
+            self.task.cancel()
+        elif why == "cancelled":
+            self.why = why  # Any other reason could lead to a retry, or to another poll.
+
+    def end(self) -> None:
+        self._timer.cancel()
+
+    def _time_out(self) -> None:
+        # uvloop counts from the start of its turn, so after a long turn it calls too early.
+        if (left := self._segment.deadline - time.monotonic()) > 0:
+            self._timer = self._loop.call_later(left + 0.001, self._time_out)
+        else:
+            self.stop("timedOut")
+
+
+class Executor:
+    """Belongs to one event loop, on which all its methods are called.
+
+    `save_log(run_id, text)` may block: it is called on another thread while a long run's log grows.
+    `on_begin` is called when an attempt stops waiting. `guard_commands` runs shell actions under
+    supervisors, so that they and their daemons end with this process. Lambda does without.
+    """
+
+    def __init__(
+        self,
+        secrets: Secrets,
+        *,
+        save_log: Callable[[str, str], None],
+        now: Callable[[], int] = wall_clock,
+        on_begin: Callable[[], None] | None = None,
+        guard_commands: bool = True,
+    ) -> None:
+        self._pool = Pool(ForkServerProcess(), on_begin)
+        self._services = Services(secrets, save_log, now, self._pool, guard_commands)
+        self._running: dict[str, _Running] = {}
+        self._all_ended: asyncio.Event | None = None
+
+    @property
+    def waiting(self) -> int:
+        """How many attempts will have a process soon, which those in a full folder will not."""
+        return self._pool.waiting
+
+    def full_folders(self) -> Collection[str | None]:
+        """Where attempts wait because there are as many processes as the limit allows."""
+        return self._pool.full_folders()
+
+    async def execute(self, attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Outcome:
+        """Every fault becomes an outcome. Only cancelling the caller's task makes this raise.
+        `begin` is called just before each action."""
+        segment = Segment(attempt, self._services, begin)
+        running = self._running[attempt.run_id] = _Running(segment)
+        try:
+            outcome = await segment.run()
+        except asyncio.CancelledError:
+            if running.why is None or running.task.cancelling() > 1:
+                if segment.log is not None:
+                    segment.log.abandon()
+                raise
+            outcome = segment.stopped(running.why)
+        finally:
+            running.end()
+            if running.why is not None:
+                running.task.uncancel()
+            self._running.pop(attempt.run_id, None)
+            if self._all_ended is not None and not self._running:
+                self._all_ended.set()
+        if segment.has_secrets and isinstance(outcome, Finished):
+            outcome = await segment.masked(outcome)
+        if segment.log is not None:
+            killed = isinstance(outcome, Finished) and outcome.status != "succeeded"
+            outcome.log = await segment.log.close(cut_end=killed)
+        return outcome
+
+    def stop(self, run_id: str, status: Literal["cancelled", "interrupted"]) -> bool:
+        """Kills the run's action; `execute` then returns. False if it is not being executed."""
+        running = self._running.get(run_id)
+        if running is not None:
+            running.stop(status)
+        return running is not None
+
+    def warm(self, folder: str | None, modules: Iterable[str], runs: int = 1) -> None:
+        """Starts children and has them import the modules, a few seconds before `runs` are due."""
+        self._pool.warm(folder, modules, runs)
+
+    def reload_code(self) -> None:
+        """Runs that begin from now on import their code afresh. Those at work are left alone."""
+        self._pool.outdate()
+
+    async def close(self) -> None:
+        """Interrupts what is still running, and returns once no process is left."""
+        if self._running:
+            self._all_ended = asyncio.Event()
+            for running in self._running.values():
+                running.stop("interrupted")
+            await self._all_ended.wait()
+        await self._pool.close()

@@ -1,0 +1,1 @@
+"""The child processes in which commands and Python functions run."""

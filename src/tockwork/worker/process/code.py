@@ -1,0 +1,131 @@
+"""Finds a job's function, and says what went wrong in it. Runs in a child process."""
+
+import asyncio
+import importlib
+import os
+import selectors
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from importlib import machinery
+from pathlib import Path
+from types import FrameType, ModuleType
+from typing import Any
+
+from tockwork.errors import NotFound
+from tockwork.limits import KB
+from tockwork.parsing.spelling import IN_BRACKETS, suggestion
+
+_CAUSE_CHARACTERS = 64 * KB
+"""The server shortens an error further, once it has masked the secrets in it."""
+_STACKS_SHOWN = 5
+_OWN_FRAMES = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    f"{Path(importlib.__file__).parent}{os.sep}",
+    f"{Path(asyncio.__file__).parent}{os.sep}",
+    selectors.__file__,
+    "<frozen importlib",
+)
+
+
+class _UncachedLoader(machinery.SourceFileLoader):
+    """Writes no bytecode, which would hide a second edit of the same size in the same second."""
+
+    def set_data(self, path: str, data: object, *, _mode: int = 0o666) -> None:
+        pass
+
+
+def add_folder(folder: str) -> None:
+    def find_in_folder(path: str) -> machinery.FileFinder:
+        place = Path(path)
+        if not place.is_relative_to(folder) or "site-packages" in path or not place.is_dir():
+            raise ImportError(path)
+        return machinery.FileFinder(
+            path,
+            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+            (_UncachedLoader, machinery.SOURCE_SUFFIXES),
+            (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+        )
+
+    sys.path_hooks.insert(0, find_in_folder)
+    sys.path_importer_cache.pop(folder, None)
+    sys.path.insert(0, folder)
+
+
+def find_module(name: str, folder: str) -> ModuleType:
+    top = name.partition(".")[0]
+    if top in sys.modules and Path(folder, f"{top}.py").exists():
+        origin = getattr(sys.modules[top], "__file__", None)
+        if origin is None or not Path(origin).is_relative_to(folder):
+            raise NotFound(f"{top}.py has the name of a module that is already in use: rename it")
+    # The file may be newer than this process.
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            file = f"{name.replace('.', '/')}.py"
+            raise NotFound(f"there is no module {name}: expected {file} in {folder}") from None
+        raise
+
+
+def find_function(target: str, folder: str) -> Callable[..., Any]:
+    module, _, path = target.partition(":")
+    found: Any = find_module(module, folder)
+    for name in path.split("."):
+        if not hasattr(found, name):
+            hint = suggestion(name, dir(found), IN_BRACKETS, likeness=0.6)
+            raise NotFound(f"{module} has no function {path}{hint}")
+        found = getattr(found, name)
+    if not callable(found):
+        raise NotFound(f"{target} is not a function")
+    return found  # type: ignore[no-any-return]
+
+
+def report(error: BaseException) -> str:
+    """Prints the traceback through the job's own frames, and returns the cause."""
+    trace = traceback.TracebackException.from_exception(error)
+    trace.stack[:] = _of_the_job(trace.stack)
+    if trace.stack or isinstance(error, SyntaxError):
+        _print(trace.format())
+    message = str(error) if isinstance(error, SyntaxError) else str(trace)
+    if isinstance(error, NotFound):
+        return _sendable(message)
+    return _sendable(f"{type(error).__name__}: {message}" if message else type(error).__name__)
+
+
+def report_position(frame: FrameType | None) -> None:
+    """Prints where the job is, for a run that is being stopped."""
+    # The outermost frame is the command that started the fork server.
+    stacks = [traceback.extract_stack(frame)[1:]]
+    with suppress(RuntimeError):  # No event loop is running.
+        tasks = asyncio.all_tasks()
+        stacks += [traceback.StackSummary.extract(_awaiting(task.get_coro())) for task in tasks]
+    for stack in list(filter(None, map(_of_the_job, stacks)))[:_STACKS_SHOWN]:
+        _print(["Stopped here (most recent call last):\n", *traceback.format_list(stack)])
+
+
+def _awaiting(coroutine: Any) -> Iterator[tuple[FrameType, int]]:
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield frame, frame.f_lineno
+        coroutine = coroutine.cr_await
+
+
+def _of_the_job(stack: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    return [frame for frame in stack if not frame.filename.startswith(_OWN_FRAMES)]
+
+
+def _print(lines: Iterable[str]) -> None:
+    # Past sys.stderr, which the job may have closed or replaced.
+    with suppress(OSError), open(2, "wb", closefd=False) as log:
+        log.write("".join(lines).encode(errors="backslashreplace"))
+
+
+def explain_exit(stop: SystemExit) -> str | None:
+    """As for a script, `sys.exit()` and `sys.exit(0)` are success."""
+    return None if stop.code in (None, 0) else _sendable(f"called sys.exit({stop.code!r})")
+
+
+def _sendable(cause: str) -> str:
+    return cause[:_CAUSE_CHARACTERS].encode(errors="backslashreplace").decode()

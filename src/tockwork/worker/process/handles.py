@@ -1,0 +1,250 @@
+"""The server's ends of the fork server and of its children."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from io import FileIO
+from itertools import count
+from typing import Protocol
+
+import msgspec
+
+from tockwork.actions.step import Command
+from tockwork.worker.process import supervisor, wire
+from tockwork.worker.process.wire import EXIT, NOT_FORKED, ORDER, READ_BYTES, Order
+
+# The server's import path is handed over, as it may have been set up by a launcher.
+_START_FORK_SERVER = (
+    "import sys; sys.path[:] = sys.argv[3:]\n"
+    "from tockwork.worker.process.fork_server import main; main()"
+)
+KILL_PATIENCE = 5.0
+"""Seconds to wait for a killed child, which a stuck device can keep from dying."""
+_DRAIN_READS = 17
+"""Enough to empty the largest pipe, yet bounded, as a stray process may still be filling it."""
+
+
+class Listener(Protocol):
+    def received(self, packet: wire.FromChild) -> None: ...
+
+    def printed(self, chunk: bytes) -> None: ...
+
+    def exited(self, cause: str) -> None: ...
+
+
+class ForkServerProcess:
+    """Started on first use, and again if it dies."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._numbers = count(1)
+        self._on_exit: dict[int, Callable[[str], None]] = {}
+
+    def fork(self, order: Order, descriptors: list[int], on_exit: Callable[[str], None]) -> int:
+        number = next(self._numbers) % 2**31
+        self._start()
+        socket.send_fds(self._orders, [ORDER.pack(order, number)], descriptors)
+        self._on_exit[number] = on_exit
+        return number
+
+    def order(self, order: Order, number: int) -> None:
+        if self._process is not None:
+            with suppress(ConnectionError):  # Its death is about to be noticed.
+                self._orders.sendall(ORDER.pack(order, number))
+
+    async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
+        """Under a supervisor, so that even a daemon ends with the command, or with the server."""
+        loop = asyncio.get_running_loop()
+        gone: asyncio.Future[str] = loop.create_future()
+        channel, their_channel = socket.socketpair()
+        with channel:
+            with their_channel:
+                descriptors = [their_channel.fileno(), stdout, stderr]
+                number = self.fork(Order.SUPERVISE, descriptors, gone.set_result)
+            channel.setblocking(False)
+            report = b""
+            try:
+                with suppress(ConnectionError):  # `gone` will say why.
+                    await loop.sock_sendall(channel, msgspec.msgpack.encode(command))
+                    channel.shutdown(socket.SHUT_WR)
+                    report = await loop.sock_recv(channel, READ_BYTES)
+                return supervisor.status_in(report, await asyncio.shield(gone))
+            except asyncio.CancelledError:
+                self.order(Order.KILL, number)
+                await asyncio.wait([gone], timeout=KILL_PATIENCE)
+                raise
+
+    async def close(self) -> None:
+        """Returns once all children are dead."""
+        if (process := self._process) is not None:
+            self._disconnect("the scheduler stopped")
+            await asyncio.to_thread(process.wait)
+
+    def _start(self) -> None:
+        if self._process is not None:
+            if self._process.poll() is None:
+                return
+            self._lost()
+        orders, their_orders = socket.socketpair()
+        # A pipe holds thousands of unread reports, so the two never wait for each other.
+        reading, writing = os.pipe()
+        exits = FileIO(reading)
+        with their_orders, FileIO(writing, "w") as their_exits:
+            descriptors = [their_orders.fileno(), their_exits.fileno()]
+            paths = [os.path.abspath(path) for path in sys.path if path]  # noqa: PTH100
+            self._process = subprocess.Popen(
+                [sys.executable, "-u", "-c", _START_FORK_SERVER, *map(str, descriptors), *paths],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                # Away from the terminal, whose Ctrl-C is for the server to act on.
+                start_new_session=True,
+            )
+        self._orders, self._exits = orders, exits
+        os.set_blocking(reading, False)
+        asyncio.get_running_loop().add_reader(exits.fileno(), self._read_exits)
+
+    def _read_exits(self) -> None:
+        data = self._exits.read(READ_BYTES)
+        if data == b"":
+            self._lost()
+        for number, code in EXIT.iter_unpack(data or b""):
+            if on_exit := self._on_exit.pop(number, None):
+                on_exit(_describe_exit(code))
+
+    def _lost(self) -> None:
+        assert self._process is not None
+        self._process.wait()
+        self._disconnect("the process that starts actions died")
+
+    def _disconnect(self, cause: str) -> None:
+        loop = asyncio.get_running_loop()
+        loop.remove_reader(self._exits.fileno())
+        self._orders.close()
+        self._exits.close()
+        self._process = None
+        # Not at once: they may want new children, and one may be in the making now.
+        for on_exit in self._on_exit.values():
+            loop.call_soon(on_exit, cause)
+        self._on_exit.clear()
+
+
+def _describe_exit(code: int) -> str:
+    if code == NOT_FORKED:
+        return "the system refused to start another process"
+    if code >= 0:
+        return f"the process exited with status {code} before the function returned"
+    if code == -signal.SIGKILL:
+        return "the process was killed (SIGKILL), as happens when memory runs out"
+    return f"the process crashed: {signal.strsignal(-code)}"
+
+
+class ChildProcess:
+    """One child's channel and output. It is usable at once: packets wait until it is forked."""
+
+    def __init__(self, fork_server: ForkServerProcess, listener: Listener) -> None:
+        self._fork_server = fork_server
+        self._listener = listener
+        self._loop = asyncio.get_running_loop()
+        self._received = bytearray()
+        self._unsent = bytearray()
+        self._channel, their_channel = socket.socketpair()
+        with their_channel:
+            # A pipe rather than a socket, which programs could not open as /dev/stdout.
+            self._output, their_output = os.pipe()
+            try:
+                descriptors = [their_channel.fileno(), their_output]
+                self._number = fork_server.fork(Order.FORK, descriptors, self._exited)
+            except OSError:
+                self._channel.close()
+                os.close(self._output)
+                raise
+            finally:
+                os.close(their_output)
+        self._channel.setblocking(False)
+        os.set_blocking(self._output, False)
+        self._loop.add_reader(self._channel.fileno(), self._read_channel)
+        self._loop.add_reader(self._output, self._read_output)
+
+    def send(self, packet: wire.ToChild) -> bool:
+        """False if the child is dead, and so has seen none of it."""
+        data = wire.frame(packet)
+        if not self._unsent:
+            try:
+                data = data[self._channel.send(data) :]
+            except BlockingIOError:
+                pass
+            except OSError:
+                return False
+        if data:
+            self._unsent += data
+            self._loop.add_writer(self._channel.fileno(), self._write_channel)
+        return True
+
+    def kill(self) -> None:
+        self._fork_server.order(Order.KILL, self._number)
+
+    def interrupt(self) -> None:
+        self._fork_server.order(Order.INTERRUPT, self._number)
+
+    def drain_output(self) -> None:
+        for _ in range(_DRAIN_READS):
+            if not self._read_output():
+                return
+
+    def _write_channel(self) -> None:
+        try:
+            del self._unsent[: self._channel.send(self._unsent)]
+        except BlockingIOError:
+            return
+        except OSError:
+            self._unsent.clear()
+        if not self._unsent:
+            self._loop.remove_writer(self._channel.fileno())
+
+    def _read_channel(self) -> None:
+        try:
+            chunk = self._channel.recv(READ_BYTES)
+        except BlockingIOError:
+            return
+        except OSError:
+            chunk = b""
+        if not chunk:
+            # It may be alive, having closed its end. The fork server will say how it ended.
+            self._loop.remove_reader(self._channel.fileno())
+            self.kill()
+        self._received += chunk
+        while self._received and (body := wire.take_frame(self._received)) is not None:
+            try:
+                packet = wire.decode_from_child(body)
+            except msgspec.DecodeError:
+                self.kill()
+                return
+            self._listener.received(packet)
+
+    def _read_output(self) -> bool:
+        try:
+            chunk = os.read(self._output, READ_BYTES)
+        except BlockingIOError:
+            return False
+        if chunk:
+            self._listener.printed(chunk)
+        else:
+            self._loop.remove_reader(self._output)
+        return bool(chunk)
+
+    def _exited(self, cause: str) -> None:
+        self.drain_output()
+        self._loop.remove_reader(self._output)
+        self._loop.remove_reader(self._channel.fileno())
+        self._loop.remove_writer(self._channel.fileno())
+        os.close(self._output)
+        self._channel.close()
+        self._listener.exited(cause)

@@ -1,0 +1,108 @@
+"""What the server, the fork server and the children say to each other."""
+
+import signal
+import struct
+from enum import IntEnum
+
+import msgspec
+from msgspec import Struct
+
+
+class Order(IntEnum):
+    """From the server to the fork server, with the number of a child."""
+
+    FORK = 1
+    INTERRUPT = 2
+    """Asks a child to print where it is, and exit."""
+    KILL = 3
+    SUPERVISE = 4
+    """Forks the supervisor of a command."""
+
+
+INTERRUPTION = signal.SIGUSR2
+ORDER = struct.Struct("=ii")
+EXIT = struct.Struct("=ii")
+"""From the fork server: a child's number and its exit code, negative for a signal."""
+NOT_FORKED = 1000
+"""Stands for an exit code when the system refused to start the child."""
+
+
+class Packet(Struct, tag=True, array_like=True, gc=False):
+    pass
+
+
+class Enter(Packet):
+    """A child's first packet: the folder whose code it will run for all its life."""
+
+    folder: str
+
+
+class Preload(Packet):
+    modules: list[str]
+
+
+class Call(Packet):
+    target: str
+    arguments: bytes
+    job: str
+    run_id: str
+    attempt: int
+    scheduled_for: int
+    input: str | None
+    parent: str | None
+    parent_on_request: bool = False
+
+
+class Secret(Packet):
+    value: str | None
+
+
+class Parent(Packet):
+    output: str
+
+
+class Loading(Packet):
+    """The child begins or ends importing code: work that more children would only repeat."""
+
+    active: bool
+
+
+class WantSecret(Packet):
+    name: str
+
+
+class WantParent(Packet):
+    pass
+
+
+class Done(Packet):
+    output: bytes = b"null"
+    error: str | None = None
+    reusable: bool = True
+
+
+ToChild = Enter | Preload | Call | Secret | Parent
+FromChild = Loading | WantSecret | WantParent | Done
+
+READ_BYTES = 64 * 1024
+_LENGTH = struct.Struct("=I")
+_encode = msgspec.msgpack.Encoder().encode
+decode_to_child = msgspec.msgpack.Decoder(ToChild).decode
+decode_from_child = msgspec.msgpack.Decoder(FromChild).decode
+
+
+def frame(packet: Packet) -> bytes:
+    body = _encode(packet)
+    return _LENGTH.pack(len(body)) + body
+
+
+def take_frame(buffer: bytearray) -> bytearray | None:
+    """Removes and returns the first frame's body, or None while it is incomplete."""
+    if len(buffer) < _LENGTH.size:
+        return None
+    end = _LENGTH.size + _LENGTH.unpack_from(buffer)[0]
+    if len(buffer) < end:
+        return None
+    body = buffer[_LENGTH.size : end]
+    del buffer[:end]
+    return body

@@ -1,0 +1,301 @@
+"""One segment of an attempt: its steps in order, up to its end or to its next wait."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+
+from tockwork import actions
+from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended
+from tockwork.actions.step import ActionFailed, Command, Step
+from tockwork.engine.ports import Secrets
+from tockwork.errors import TockworkError
+from tockwork.expressions import ExpressionError, Scope, evaluate, run_facts
+from tockwork.limits import ERROR_CHARACTERS, INLINE_BYTES
+from tockwork.schedule.durations import format_duration
+from tockwork.worker.context import encode_output
+from tockwork.worker.log import Log
+from tockwork.worker.masking import Masker, aside_if_long
+from tockwork.worker.process import supervisor, wire
+from tockwork.worker.process.pool import Pool
+from tockwork.worker.until import FAILED_POLLS, Progress, Wait
+
+Stop = Literal["timedOut", "cancelled", "interrupted"]
+
+
+@dataclass(slots=True)
+class Services:
+    """What all segments share."""
+
+    secrets: Secrets
+    save_log: Callable[[str, str], None]
+    now: Callable[[], int]
+    pool: Pool
+    guard_commands: bool
+
+
+class Segment:
+    def __init__(self, attempt: Attempt, services: Services, begin: Callable[[], None]) -> None:
+        self.attempt = attempt
+        self.begin = begin
+        self.deadline = time.monotonic() + attempt.timeout / 1000
+        self.log: Log | None = None
+        """Most runs print nothing, and so have none."""
+        self._services = services
+        self._progress = Progress()
+        self._secrets: dict[str, str | None] = {}
+        self._hidden: set[str] = set()
+
+    async def run(self) -> Outcome:
+        """Raises nothing but a cancellation."""
+        try:
+            if "progress" in self.attempt.data:
+                self._resume()
+            wait = self._progress.wait
+            return await (self._steps() if wait is None else self._poll(wait))
+        except Exception as error:
+            output = error.output if isinstance(error, ActionFailed) else None
+            return self._failure("failed", self._explain(error), output)
+
+    def stopped(self, why: Stop) -> Outcome:
+        """The outcome of a segment that was cut short."""
+        wait = self._progress.wait
+        if why == "timedOut":
+            error = f"timed out after {format_duration(self.attempt.timeout)}"
+            return self._failure(why, error) if wait is None else self._poll_failed(wait, error)
+        if why == "cancelled":
+            return self._failure(why, "cancelled while it ran")
+        if wait is not None:
+            return self._suspend(0)  # Only a poll was lost: the work goes on elsewhere.
+        return self._failure(why, "the scheduler stopped while it ran")
+
+    # Steps
+
+    async def _steps(self) -> Outcome:
+        steps, progress = self.attempt.steps, self._progress
+        if progress.secrets:
+            self._recall_secrets()
+        scope = self._scope()
+        while True:
+            fields = steps[progress.index]
+            output = await self._act(fields, scope)
+            if until := fields.get("until"):
+                encode_output(output)
+                now = self._services.now()
+                progress.wait = Wait(output, now + until["timeout"])
+                return self._suspend(progress.wait.until_next_poll(until["every"], now))
+            if finished := self._complete_step(output):
+                return finished
+            scope.bind("steps", progress.outputs)
+
+    async def _act(self, fields: dict[str, Any], scope: Scope, poll: int | None = None) -> Any:
+        index = self._progress.index
+        step = Step(self.attempt, scope, index, self.deadline, self._print, self.secret, self, poll)
+        if fields["kind"] != "python":  # That one begins when the pool has a process for it.
+            self.begin()
+        output = await actions.kind(fields["kind"]).run(fields, step)
+        if step.branch is not None:
+            self._progress.branch = step.branch
+        return output
+
+    def _complete_step(self, output: Any) -> Finished | None:
+        progress, steps = self._progress, self.attempt.steps
+        progress.wait = None
+        if progress.index == len(steps) - 1:
+            return Finished("succeeded", encode_output(output).decode(), branch=progress.branch)
+        if name := steps[progress.index].get("name"):
+            encode_output(output)
+            progress.outputs[name] = output
+        progress.index += 1
+        return None
+
+    def _scope(self) -> Scope:
+        attempt = self.attempt
+        run = run_facts(
+            run_id=attempt.run_id,
+            job=attempt.job,
+            attempt=attempt.attempt,
+            trigger=attempt.trigger,
+            scheduled_for=attempt.scheduled_for,
+            started_at=attempt.started_at,
+            parent_run=attempt.parent_run,
+        )
+        scope = Scope(attempt.data, run=run, zone=attempt.zone, secret=self.secret)
+        return scope.bind("steps", self._progress.outputs) if self._progress.outputs else scope
+
+    # Waiting with `until`
+
+    @property
+    def _until(self) -> dict[str, Any]:
+        until: dict[str, Any] = self.attempt.steps[self._progress.index]["until"]
+        return until
+
+    def _resume(self) -> None:
+        self._progress = msgspec.json.decode(self.attempt.data["progress"], type=Progress)
+        if text := self.attempt.data.get("log"):
+            self._open_log().restore(text)
+
+    async def _poll(self, wait: Wait) -> Outcome:
+        until = self._until
+        scope = self._scope().bind("started", wait.started)
+        wait.polls += 1
+        try:
+            self._recall_secrets()
+            result = await self._act(until["action"], scope, wait.polls)
+        except ExpressionError:
+            raise
+        except Exception as error:
+            return self._poll_failed(wait, self._explain(error))
+        wait.failed_polls = 0
+        scope.bind("result", result)
+        if "failWhen" in until and evaluate(until["failWhen"], scope):
+            raise ActionFailed(f"failWhen came true: {until['failWhen']}", result)
+        if evaluate(until["when"], scope):
+            # Later steps get a segment of their own, which unlike this one is never run twice.
+            return self._complete_step(result) or self._suspend(0)
+        return self._poll_again(wait, f"still waiting for {until['when']}", result)
+
+    def _poll_failed(self, wait: Wait, error: str) -> Outcome:
+        wait.failed_polls += 1
+        self._print(f"Poll {wait.polls} failed: {error}\n")
+        if wait.failed_polls >= FAILED_POLLS:
+            return self._failure("failed", f"{FAILED_POLLS} polls in a row failed: {error}")
+        return self._poll_again(wait, f"the last poll failed: {error}")
+
+    def _poll_again(self, wait: Wait, state: str, result: Any = None) -> Outcome:
+        until, now = self._until, self._services.now()
+        if now < wait.deadline:
+            return self._suspend(wait.until_next_poll(until["every"], now))
+        error = f"timed out after {format_duration(until['timeout'])}; {state}"
+        return self._failure("timedOut", error, result)
+
+    def _suspend(self, pause: int) -> Suspended:
+        progress = self._progress
+        progress.secrets = sorted({*progress.secrets, *self._secrets})
+        if self._hidden:
+            masker = self._masker()
+            progress.outputs = {name: masker.value(v) for name, v in progress.outputs.items()}
+            if progress.wait is not None:
+                progress.wait.started = masker.value(progress.wait.started)
+        text = msgspec.json.encode(progress).decode()
+        return Suspended(pause, text, repeatable=progress.wait is not None)
+
+    # Outcomes
+
+    def _failure(
+        self, status: Stop | Literal["failed"], error: str, output: Any = None
+    ) -> Finished:
+        # An action may have shortened its message in the middle of a secret.
+        error = " ".join(self._masker().text(error, cut_end=True).split())
+        if len(error) > ERROR_CHARACTERS:
+            error = error[: ERROR_CHARACTERS - 1] + "…"
+        try:
+            kept = None if output is None else encode_output(output).decode()
+        except (TockworkError, RecursionError):
+            kept = None
+        return Finished(status, kept, error, self._step_name())
+
+    def _step_name(self) -> str | None:
+        steps, index = self.attempt.steps, self._progress.index
+        name: str | None = steps[index].get("name") if index < len(steps) else None
+        return name or (str(index + 1) if len(steps) > 1 else None)
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, ActionFailed | ExpressionError | TockworkError):
+            return str(error)
+        # A fault of ours. Its traceback belongs to the run, where secrets are masked.
+        self._print("".join(traceback.format_exception(error)))
+        return f"{type(error).__name__}: {error}"
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._hidden)
+
+    async def masked(self, outcome: Finished) -> Finished:
+        """Comes after the segment's time has ended, so that a long masking cannot time it out."""
+        if outcome.output is not None:
+            mask = partial(_masked_json, self._masker(), outcome.output)
+            try:
+                outcome.output = await aside_if_long(len(outcome.output), mask)
+            except (TockworkError, RecursionError) as error:
+                if outcome.status == "succeeded":
+                    return self._failure("failed", f"with its secrets masked, {error}")
+                outcome.output = None
+        return outcome
+
+    # The log and secrets, for actions and for the pool
+
+    def write(self, chunk: bytes) -> None:
+        self._open_log().write(chunk)
+
+    def _print(self, text: str) -> None:
+        if text:
+            self.write(text.encode(errors="replace"))
+
+    def _open_log(self) -> Log:
+        if self.log is None:
+            self.log = Log(partial(self._services.save_log, self.attempt.run_id), self._masker)
+        return self.log
+
+    def secret(self, name: str) -> str | None:
+        if name not in self._secrets:
+            value = self._secrets[name] = self._services.secrets.get(name)
+            if value:
+                self._hidden.add(value)
+        return self._secrets[name]
+
+    def share_secrets(self, known: set[str]) -> None:
+        self._hidden |= known
+        known |= self._hidden
+
+    def _recall_secrets(self) -> None:
+        """What an earlier segment sent out may come back in this one."""
+        for name in self._progress.secrets:
+            self.secret(name)
+
+    def _masker(self) -> Masker:
+        return Masker(self._hidden)
+
+    # Processes, for actions
+
+    async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
+        services = self._services
+        run = (
+            services.pool.fork_server.run_command
+            if services.guard_commands
+            else supervisor.run_here
+        )
+        return await run(command, stdout, stderr)
+
+    def parent(self) -> str:
+        return self.attempt.data["parent"]
+
+    async def call_python(self, step: Step, call: str, arguments: dict[str, Any]) -> Any:
+        attempt = self.attempt
+        # Each of 10,000 items has the whole list as its parent, and few ever look at it.
+        on_request = "item" in attempt.data and len(attempt.data.get("parent", "")) > INLINE_BYTES
+        packet = wire.Call(
+            call,
+            msgspec.json.encode(arguments),
+            attempt.job,
+            attempt.run_id,
+            attempt.attempt,
+            attempt.scheduled_for,
+            attempt.data.get("input"),
+            None if on_request else attempt.data.get("parent"),
+            on_request,
+        )
+        done = await self._services.pool.call(attempt.folder, packet, self)
+        if done.error is not None:
+            raise ActionFailed(done.error)
+        return msgspec.json.decode(done.output)
+
+
+def _masked_json(masker: Masker, text: str) -> str:
+    return encode_output(masker.value(msgspec.json.decode(text))).decode()

@@ -1,0 +1,83 @@
+"""A worker's tasks other than runs: polling a watched source, and sending a notice. They block."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from tockwork import limits, net, triggers
+from tockwork.engine.commands import deliveries, watching
+from tockwork.engine.commands.watching import Poll
+from tockwork.engine.core import Engine
+from tockwork.engine.ports import Secrets
+from tockwork.engine.queries import installation, job_views
+from tockwork.engine.records import Job, Message, Notice
+from tockwork.triggers.watching import Polled, PollFailed
+
+logger = logging.getLogger(__name__)
+
+
+def perform(engine: Engine, task: Poll | Notice, secrets: Secrets, stack: str | None) -> None:
+    if isinstance(task, Notice):
+        deliveries.finish(engine, task, send(engine, task.to, task.message, secrets, stack))
+    else:
+        watching.finish(engine, task, poll(task.jobs, task.position, engine.now(), secrets))
+
+
+def try_poll(engine: Engine, job: str, secrets: Secrets) -> Polled | PollFailed:
+    """What the job's next poll would find. Moves nothing, here or at the source."""
+    return poll(*job_views.watched(engine, job), engine.now(), secrets, trial=True)
+
+
+def poll(
+    jobs: Sequence[Job], position: Any, now: int, secrets: Secrets, *, trial: bool = False
+) -> Polled | PollFailed:
+    from tockwork.triggers.watching import Request
+
+    first = jobs[0]
+    request = Request(
+        listeners={job.name: watching.trigger_of(job).fields for job in jobs},
+        position=position,
+        now=now,
+        zone=first.spec.timetable.zone,
+        folder=first.spec.folder,
+        secrets=secrets,
+        limit=limits.EVENTS_PER_POLL,
+        trial=trial,
+    )
+    try:
+        polled: Polled = triggers.kind(watching.trigger_of(first).kind).poll(request)
+    except PollFailed as failure:
+        return failure
+    except Exception as error:
+        # Only the type: an unforeseen error's text may quote a credential.
+        logger.error("a poll failed: %s", type(error).__name__, extra={"job": first.name})
+        return PollFailed(f"the poll failed unexpectedly ({type(error).__name__})")
+    return polled
+
+
+def send(
+    engine: Engine, to: str, message: Message, secrets: Secrets, stack: str | None
+) -> str | None:
+    """Gives the reason if the notice could not be sent."""
+    from tockwork import notices
+
+    settings = installation.settings(engine)
+    try:
+        notices.send(to, message, settings=settings, secrets=secrets, stack=stack)
+    except notices.NoticeFailed as failure:
+        return str(failure)
+    except Exception as error:
+        return f"sending failed unexpectedly ({type(error).__name__})"
+    return None
+
+
+def call_heartbeat(engine: Engine) -> None:
+    """Tells the `heartbeat` URL, if there is one, that the scheduler is ticking."""
+    if url := installation.settings(engine).get("heartbeat"):
+        try:
+            answer = net.request("GET", url, timeout=10)
+        except net.NetError as error:
+            logger.warning("the heartbeat failed: %s", error)
+        else:
+            if not answer.ok:
+                logger.warning("the heartbeat was answered with %s", answer.status)

@@ -1,0 +1,1 @@
+"""Servers, stand-ins and meters that both the tests and the benchmarks use."""

@@ -1,0 +1,141 @@
+"""The local loop on a wall clock that jumps, and the store under racing threads."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from threading import Barrier
+from types import SimpleNamespace
+
+import pytest
+
+from testbed.backend import START, MemorySecrets, drafts
+from tockwork.backends.local.claim_journal import ClaimJournal
+from tockwork.backends.local.files import FileBlobs
+from tockwork.backends.local.loop import LOOK_AHEAD, Loop
+from tockwork.backends.local.store import SqliteStore
+from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.engine.commands import catalog, control
+from tockwork.engine.core import Engine
+from tockwork.engine.queries import run_views
+from tockwork.schedule.instants import DAY, HOUR, MINUTE
+
+
+@pytest.fixture
+def local(tmp_path):
+    """Its wall clock stands still, except where a test sets it."""
+    backend = SimpleNamespace(
+        now=START, store=SqliteStore(tmp_path / "db"), timer_queue=TimerQueue()
+    )
+    blobs = FileBlobs(tmp_path / "blobs")
+    backend.engine = Engine(
+        backend.store, blobs, backend.timer_queue, lambda: backend.now, LOOK_AHEAD
+    )
+    backend.journal = ClaimJournal(tmp_path / "unbegun")
+    backend.apply = lambda jobs: catalog.apply(backend.engine, drafts(jobs, START, str(tmp_path)))
+    backend.statuses = lambda: [
+        run.status for run in run_views.runs(backend.engine, limit=100).items[::-1]
+    ]
+    return backend
+
+
+@asynccontextmanager
+async def looping(local):
+    async def until(condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert time.monotonic() < deadline, local.statuses()
+            await asyncio.sleep(0.02)
+
+    loop = Loop(local.engine, local.store, local.timer_queue, MemorySecrets(), local.journal)
+    try:
+        yield until
+    finally:
+        await loop.close()
+
+
+def test_waking_from_sleep_catches_up_and_spares_the_run_in_flight(local, tmp_path):
+    entry = {"kind": "shell", "command": "until [ -e go ]; do sleep 0.02; done"}
+    local.apply({"hourly": {"schedule": "0 * * * *"}, "long": {"action": entry}})
+
+    async def scenario():
+        async with looping(local) as until:
+            control.run_now(local.engine, "long")
+            await until(lambda: local.statuses() == ["running"])
+            local.now += 9 * HOUR + 30 * MINUTE
+            await until(lambda: local.statuses() == ["running", "skipped", "succeeded"])
+            (tmp_path / "go").touch()
+            await until(lambda: local.statuses() == ["succeeded", "skipped", "succeeded"])
+
+    asyncio.run(scenario())
+
+
+def test_a_timeout_ends_although_the_clock_is_set_back(local):
+    local.apply({"a": {"timeout": "1s", "action": {"kind": "shell", "command": "sleep 600"}}})
+
+    async def scenario():
+        async with looping(local) as until:
+            control.run_now(local.engine, "a")
+            await until(local.statuses)
+            await until(lambda: local.statuses() != ["queued"])
+            local.now -= DAY
+            await until(lambda: local.statuses() == ["timedOut"])
+
+    asyncio.run(scenario())
+
+
+def test_expired_runs_are_removed_with_their_blobs(local, tmp_path):
+    local.apply({"a": {}})
+
+    async def scenario():
+        async with looping(local) as until:
+            done = control.run_now(local.engine, "a", "x" * 10_000)
+            waiting = control.run_at(local.engine, "a", START + 99 * DAY, "x" * 10_000)
+            await until(lambda: local.statuses() == ["succeeded", "queued"])
+            local.now += 31 * DAY
+            await until(lambda: local.store.get(done.key) is None)
+            assert [path.name for path in (tmp_path / "blobs").iterdir()] == [waiting.id]
+
+    asyncio.run(scenario())
+
+
+def race(local, hints):
+    start = Barrier(len(hints))
+
+    def dispatch(hint):
+        start.wait(90)
+        return dispatch.dispatch(local.engine, hint)
+
+    with ThreadPoolExecutor(len(hints)) as pool:
+        return [work for work in pool.map(dispatch, hints) if work]
+
+
+@pytest.fixture
+def overlapping(local):
+    """Makes all sixteen racers finish their first reads before any of them writes."""
+    commit, gathered = local.store.commit, Barrier(16)
+
+    def gather_first(change):
+        gathered.wait(90)
+        local.store.commit = commit
+        return commit(change)
+
+    return lambda: setattr(local.store, "commit", gather_first)
+
+
+def test_sixteen_threads_racing_for_a_slot_give_one_execution(local, overlapping):
+    local.apply({"a": {"schedule": {"kind": "interval", "every": "10s"}}})
+    hint = local.timer_queue.first()
+    local.now = hint.at
+    overlapping()
+    assert len(race(local, [hint] * 16)) == 1
+    assert local.statuses() == ["running"]
+
+
+def test_sixteen_threads_racing_for_a_cooldown_give_one_execution(local, overlapping):
+    local.apply({"a": {"minDelay": "1h"}})
+    for _ in range(16):
+        control.run_at(local.engine, "a", START)
+    overlapping()
+    assert len(race(local, [local.timer_queue.take(START) for _ in range(16)])) == 1
+    assert sorted(local.statuses()) == ["running"] + ["skipped"] * 15

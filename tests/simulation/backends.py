@@ -1,0 +1,326 @@
+"""The two back ends, put together from the product's own parts around the simulated services."""
+
+import logging
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from tests.simulation import services
+from tests.simulation.services import Bucket, Channel, Sqs, Table
+from tockwork.backends.aws import reactor, store, worker
+from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
+from tockwork.backends.aws.tick import Ticker
+from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.engine.commands import dispatch, recovery, settle, tick
+from tockwork.engine.commands.settle import Claim
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import id_of
+from tockwork.errors import Unavailable
+from tockwork.schedule.instants import MINUTE, NEVER, SECOND
+from tockwork.worker import tasks
+
+
+def complete(coroutine):
+    """Tasks are switched beneath a coroutine, so it never has to suspend."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+    raise AssertionError("a coroutine waited on a real event loop")
+
+
+@contextmanager
+def confined(world, integrations):
+    """Puts the world in the place of the event loop, the network and the sources of chance."""
+
+    async def wait(tasks, timeout):
+        return (tasks, []) if world.wait(tasks[0], timeout * SECOND) else ([], tasks)
+
+    def process_batch(event, handle_record, processor):
+        def fails(record):
+            try:
+                complete(handle_record(SimpleNamespace(body=record)))
+            except Exception:
+                return True
+            return False
+
+        failures = world.each(fails, event["Records"])
+        return [number for number, failed in enumerate(failures) if failed]
+
+    class Errors(logging.Handler):
+        def emit(self, record):
+            if record.exc_info:
+                world.report(record.exc_info[1])
+
+    def ignore(*args, **named):
+        return SimpleNamespace(add_metric=lambda *args: None, flush_metrics=lambda: None)
+
+    def ensure_future(coroutine):
+        executions.append(coroutine)
+        return world.spawn(lambda: complete(coroutine))
+
+    versions, executions = count(), []
+    stand_ins = {
+        worker: {
+            "asyncio": SimpleNamespace(ensure_future=ensure_future, wait=wait),
+            "async_process_partial_response": process_batch,
+            "AsyncBatchProcessor": ignore,
+            "EphemeralMetrics": ignore,
+        },
+        store: {
+            "to_attributes": services.to_attributes,
+            "from_attributes": services.from_attributes,
+            "secrets": SimpleNamespace(randbits=lambda bits: next(versions)),
+            "random": world.random,
+        },
+        reactor: {"from_attributes": services.from_attributes},
+        tasks: {"poll": integrations.poll, "send": integrations.send},
+        logging.getLogger("tockwork"): {"handlers": [Errors()], "propagate": False},
+    }
+    with ExitStack() as stack:
+        for target, attributes in stand_ins.items():
+            stack.enter_context(patch.multiple(target, **attributes))
+        stack.callback(world.close)
+        yield
+    for coroutine in executions:
+        coroutine.close()
+
+
+class Backend:
+    def __init__(self, world, integrations):
+        self.world, self.integrations = world, integrations
+        self.table, self.bucket = Table(world), Bucket(world)
+        self.shards = world.random.choice([1, 1, 1, 2])
+
+    def make_engine(self, queue):
+        world = self.world
+        table = store.DynamoStore(
+            self.table,
+            "table",
+            shards=self.shards,
+            relays=lambda item: queue is None and should_relay(engine, item),
+            sleep=world.sleep_seconds,
+        )
+        engine = Engine(
+            table,
+            self.bucket,
+            queue or DroppedHints(),
+            world.now,
+            each=world.each,
+            back_off=lambda losses: world.sleep(world.between(0, min(10 * losses, 200))),
+            token=world.token,
+        )
+        return engine
+
+    def start(self):
+        self._minute()
+
+    def _minute(self):
+        """A tick that would find nothing is left out, so that a year passes quickly."""
+        world = self.world
+        if world.down >= {"tick", "api"}:
+            self.on_repair = self._minute
+            return
+        world.after(MINUTE, self._minute)
+        if min(self.table.due.values(), default=NEVER) < world.time + 4 * MINUTE:
+            self.tick()
+
+    def repair(self):
+        self.on_repair()
+        self.on_repair = lambda: None
+
+    def on_repair(self):
+        pass
+
+    def in_step(self, call, *args, **named):
+        with self.world.step():
+            return call(*args, **named)
+
+
+class Aws(Backend):
+    def __init__(self, world, integrations):
+        super().__init__(world, integrations)
+        self.messages = Channel(world, "message", self._work, retry_after=930 * SECOND, tries=5)
+        self.stream = Channel(world, "stream record", self._react, retry_after=SECOND, tries=4)
+        self.table.on_record = self.stream.send
+        sqs = Sqs(world, self.messages)
+        queue = SqsQueue(sqs, "queue", now=world.now, sleep=world.sleep_seconds, each=world.each)
+        self._api = self.make_engine(BestEffort(queue))
+        self._reactor = reactor.Reactor(self.make_engine(queue))
+        self._ticker = Ticker(self.make_engine(queue), self._share)
+        if world.chance(1 / 3):  # So that a few jobs are enough to spread a tick.
+            self._ticker.pages_per_share, self._ticker.page_size = 1, 3
+        self._invocations = {}
+
+        async def blocking(call, /, *args, **named):
+            return self.in_step(call, *args, **named)
+
+        async def sleep(seconds):
+            world.sleep_seconds(seconds)
+
+        self._worker = worker.Worker(
+            self.make_engine(None), integrations, None, "stack", Path(), blocking, sleep, 15
+        )
+
+    def request(self, call):
+        if "api" not in self.world.down:
+            self._invoke(lambda context: self.in_step(call, self._api), 2 * MINUTE)
+
+    def tick(self):
+        def invoke():
+            if "tick" not in world.down:
+                self._invoke(lambda context: self._tick({}), 2 * MINUTE)
+
+        world = self.world
+        if not world.strikes("lost tick"):
+            for _ in range(1 + world.strikes("duplicated tick")):
+                world.after(world.between(0, 2 * MINUTE) * world.strikes("late tick"), invoke)
+
+    def crash(self):
+        for task in list(self._invocations):
+            self.world.kill(task.process)
+
+    def repair(self):
+        super().repair()
+        self.messages.resume()
+        self.stream.resume()
+
+    def _tick(self, event):
+        self.in_step(self._ticker.handle, event)
+
+    def _share(self, event):
+        task = self._invoke(lambda context: self._tick(event), 2 * MINUTE)
+        self.world.wait(task)
+        if task.error:
+            raise Unavailable("the tick function failed")
+
+    def _work(self, bodies, done):
+        short = self.world.strikes("little time left")
+        self._invoke(
+            lambda context: self._worker.handle({"Records": bodies}, context),
+            self.world.between(0, 3 * MINUTE) if short else 15 * MINUTE,
+            lambda failed: done(range(len(bodies)) if failed is None else failed),
+        )
+
+    def _react(self, records, done):
+        self._invoke(
+            lambda context: self.in_step(self._reactor.handle, {"Records": records}, context) or [],
+            2 * MINUTE,
+            lambda failed: done(range(len(records)) if failed is None else failed),
+        )
+
+    def _invoke(self, handler, timeout, done=lambda answer: None):
+        """`done` gets the answer, or None if the invocation failed."""
+        world, process = self.world, self.world.process()
+        end = world.elapsed + timeout
+
+        def invocation():
+            answer = None
+            try:
+                left = SimpleNamespace(get_remaining_time_in_millis=lambda: end - world.elapsed)
+                answer = handler(left)
+            finally:
+                del self._invocations[task]
+                done(answer)
+
+        def time_out():
+            if not task.dead and not process.dead:
+                world.note("timeout", victim=process.id)
+                world.kill(process)
+
+        task = world.spawn(invocation, process)
+        self._invocations[task] = None
+        world.after(timeout, time_out)
+        return task
+
+
+class Local(Backend):
+    """One process with its hints in memory, which recovers at once when it is started again."""
+
+    def start(self):
+        self._server = self.world.process()
+        self._serving, self._begun = False, set()
+        self.world.kill(self._server)
+        super().start()
+
+    def request(self, call):
+        if self._serving and not self._server.dead:
+            self._spawn(self.in_step, call, self._engine)
+
+    def tick(self, afresh=False):
+        if self._serving and not self._server.dead:
+            self._spawn(self.in_step, tick.tick, self._engine, afresh=afresh)
+
+    def crash(self):
+        self.world.kill(self._server)
+
+    def jump(self, change):
+        """The real loop does each step in one transaction, which no jump can come into."""
+        world = self.world
+        if world.steps_under_way:
+            return world.after(100, lambda: self.jump(change))
+        world.counts["clock set back" if change < 0 else "clock set forward"] += 1
+        world.note("jump")
+        world.clock_origin += change
+        self.tick(afresh=True)
+        return self._take_hints()
+
+    def _minute(self):
+        if self._server.dead and "api" not in self.world.down:
+            self.world.counts["restart"] += 1
+            self._server, self._serving = self.world.process(), False
+            self._timer_queue, self._in_flight, self._alarm = TimerQueue(), {}, None
+            self._engine = self.make_engine(self._timer_queue)
+            self._spawn(self._recover)
+        super()._minute()
+
+    def _spawn(self, call, *args, **named):
+        self.world.spawn(lambda: call(*args, **named), self._server)
+
+    def _recover(self):
+        claims = {item.get("claim") for item in map(self.table.plain, self.table.due)}
+        try:
+            # The claim journal of claims that have not begun does not survive a reboot.
+            if self.world.chance(0.7):
+                self.in_step(recovery.release_claims, self._engine, claims - self._begun - {None})
+            self.in_step(recovery.recover, self._engine)
+        except Unavailable:
+            return self.crash()
+        self._serving = True
+        self._timer_queue.on_earlier = lambda: self.world.after(0, self._take_hints)
+        self.tick(afresh=True)
+        return self._take_hints()
+
+    def _take_hints(self):
+        world = self.world
+        if self._server.dead or not self._serving:
+            return
+        while hint := self._timer_queue.take(world.time):
+            if hint.key in self._in_flight:
+                self._in_flight[hint.key].append(hint)
+                if not hint.at:
+                    self.integrations.stop(id_of(hint.key), "cancelled")
+            elif hint.at:
+                self._in_flight[hint.key] = []
+                self._spawn(self._attend, hint, self._engine, self._timer_queue, self._in_flight)
+        first = self._timer_queue.first()
+        if first and self._alarm != (alarm := first.at - world.clock_origin):
+            self._alarm = alarm
+            world.after(alarm - world.elapsed, self._take_hints)
+
+    def _attend(self, hint, engine, timer_queue, in_flight):
+        try:
+            work = self.in_step(dispatch.dispatch, engine, hint)
+            if isinstance(work, Claim):
+                if self.world.strikes("kill before an action"):
+                    self.crash()
+                    return
+                self._begun.add(work.run.claim)
+                outcome = complete(self.integrations.execute(work.attempt))
+                self.in_step(settle.settle, engine, work, outcome)
+            elif work:
+                self.in_step(tasks.perform, engine, work, None, None)
+        finally:
+            timer_queue.send(in_flight.pop(hint.key))

@@ -1,0 +1,138 @@
+"""Pauses, cooldowns and limits on overlap hold, and no run is turned away without cause."""
+
+from tests.simulation.model.history import NEVER, duration
+
+_FOR_EVER = 2**47
+"""A due time thousands of years away."""
+
+
+def _is_run_now(history, run):
+    return history.request_of(run.created)["what"] in ("run now", "rerun")
+
+
+def _is_limited(job):
+    return "minDelay" in job or "overlap" in job
+
+
+def _predecessors(run):
+    """The runs that had started before this one, and that a limit must count."""
+    spans = run.incarnation.spans(lambda version: [True] * _is_limited(version.job))
+    edits = [span.opened for span in spans if span.opened is not run.incarnation.versions[0].write]
+    return [
+        other
+        for other in run.incarnation.runs
+        if other.started["index"] < run.started["index"]
+        and not any(_overlooks(edit, other) for edit in edits)
+    ]
+
+
+def _overlooks(edit, run):
+    """A new limit counts up to 10 runs in flight among the job's newest 50, but not one that is
+    starting while the limit is being saved."""
+    if run.started["began"] > edit["index"]:
+        return False
+    earlier = [other for other in run.incarnation.runs if other.created["index"] < edit["index"]]
+    newer = [other for other in earlier if other.id > run.id]
+    in_flight = sum(one.started["index"] < edit["index"] < one.ended["index"] for one in newer)
+    return run.started["index"] >= edit["began"] or len(newer) >= 50 or in_flight >= 10
+
+
+def starts_respect_the_limits(history):
+    for run in history.runs.values():
+        if run.started is NEVER:
+            continue
+        versions, run_now = run.incarnation.during(run.started), _is_run_now(history, run)
+        objections = [_objection(run, version, run_now) for version in versions]
+        history.seen["waited in line"] += sum("inLine" in item for _, item in run.states) > 1
+        if all(objections):
+            yield f"{run.id} started {objections[0]}"
+
+
+def _objection(run, version, run_now):
+    job = version.job
+    if not job:
+        return "after its job was deleted"
+    if not version.active and not run_now:
+        return "while its job was switched off"
+    if not _is_limited(job):
+        return None
+    earlier, index = _predecessors(run), run.started["index"]
+    in_flight = sum(other.ended["index"] > index for other in earlier)
+    free = job.get("concurrency", 1) - in_flight
+    if "overlap" in job and free <= 0:
+        return f"beside {in_flight} others"
+    if "minDelay" in job and not run_now:
+        if in_flight:
+            return "beside another, despite minDelay"
+        for other in earlier:
+            if run["startedAt"] < other["finishedAt"] + duration(job["minDelay"]):
+                return f"in the cooldown of {other.id}"
+    if job.get("overlap") == "queue" and version.active:
+        moments = run.started["began"], index
+        older = [other for other in run.incarnation.runs if other.id < run.id]
+        waiting = [one for one in older if all(one.state_at(at).get("inLine") for at in moments)]
+        if len(waiting) >= free:
+            return f"ahead of {waiting[0].id}"
+    return None
+
+
+def refusals_have_a_cause(history):
+    for run in history.runs.values():
+        if run["status"] in ("skipped", "cancelled") and not _has_cause(history, run):
+            yield f"{run.id} was {run['status']} ({run['reason']}) without cause"
+
+
+def _has_cause(history, run):
+    end = run.ended
+    versions = run.incarnation.during(end)
+    patient = run.attempt > 1 or run["trigger"] == "backfill"
+    started = (other for other in run.incarnation.runs if other.claimed["index"] < end["index"])
+    match run["reason"]:
+        case "missed":
+            return run["missed"] is not None
+        case "filtered":
+            return not run.value("input")["wanted"]
+        case "disabled":
+            return not patient and not all(version.active for version in versions)
+        case "deleted":
+            return run.incarnation.deletion["index"] < end["index"]
+        case "overlap":
+            in_flight = sum(other.ended["index"] >= end["began"] for other in started)
+            jobs = [one.job for one in versions if one.job.get("overlap") == "skip"]
+            return not patient and any(in_flight >= job.get("concurrency", 1) for job in jobs)
+        case "minDelay":
+            delays = [duration(one.job["minDelay"]) for one in versions if "minDelay" in one.job]
+            if patient or not delays or _is_run_now(history, run):
+                return False
+            return any(
+                other.ended["index"] >= end["began"]
+                or run["readyAt"] < other["finishedAt"] + max(delays)
+                for other in started
+            )
+        case "replaced":
+            asked = next((write for write, item in run.states if "stopReason" in item), end)
+            policies = [
+                version.job.get("overlap") for version in run.incarnation.during(asked, end)
+            ]
+            return "replace" in policies or history.request_of(end)["what"] == "remind"
+        case "requested":
+            cancels = (one for one in history.requests.values() if one["what"] == "cancel")
+            withdrawn = history.request_of(end)["what"] == "withdraw"
+            return withdrawn or any(request["run"] == run.id for request in cancels)
+    return False
+
+
+def no_run_sleeps_without_cause(history):
+    """A run that sets itself no time to look again is behind a pause, or behind other runs."""
+    for run in history.runs.values():
+        for write in (write for write, item in run.states if item.get("dueAt", 0) > _FOR_EVER):
+            version, index = run.incarnation.during(write)[-1], write["index"]
+            job, ahead = version.job, 0
+            if job.get("overlap") in ("queue", "replace"):
+                states = [one.state_at(index) for one in run.incarnation.runs if one is not run]
+                ahead = sum(one.get("status") == "running" or "inLine" in one for one in states)
+            if not job or (version.active and ahead < job.get("concurrency", 1)):
+                yield f"{run.id} fell asleep with nothing to wait for"
+
+
+RULES = [starts_respect_the_limits, refusals_have_a_cause, no_run_sleeps_without_cause]
