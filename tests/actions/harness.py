@@ -34,11 +34,10 @@ HOSTILE = [
 
 
 def save(kind, **written):
-    module = actions.kind(kind)
-    fields = TypeAdapter(module.Fields).validate_python(written, extra="forbid")
+    declared = actions.kind(kind)
+    fields = TypeAdapter(declared.fields).validate_python(written, extra="forbid")
     check_template(fields)
-    if hasattr(module, "check"):
-        module.check(fields)
+    declared.check(fields)
     return json.loads(json.dumps(fields))
 
 

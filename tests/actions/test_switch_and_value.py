@@ -34,7 +34,7 @@ def test_a_missing_name_fails_a_switch_instead_of_taking_the_default():
 
 def test_branches():
     fields = save("switch", cases=CASES, default="none")
-    assert actions.kind("switch").branches(fields) == {"many", "some", "none"}
+    assert set(actions.kind("switch").branches(fields)) == {"many", "some", "none"}
 
 
 @pytest.mark.parametrize(

@@ -383,7 +383,7 @@ def of_some_kind(keys_by_kind):
 
 
 def fields_by_kind(registry, *shared):
-    return {k: [*registry.kind(k).Fields.__annotations__, *shared] for k in registry.KINDS}
+    return {k: [*registry.kind(k).fields.__annotations__, *shared] for k in registry.KINDS}
 
 
 @settings(max_examples=400)

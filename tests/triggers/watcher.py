@@ -59,7 +59,7 @@ class Watcher:
         self.ids = set()
 
     def peek(self, trial=False):
-        """A poll whose cursor is never stored, as when the worker dies."""
+        """A poll whose position is never stored, as when the worker dies."""
         position = json.loads(json.dumps(self.position))
         request = Request(
             self.listeners, position, self.clock(), self.zone, self.folder, self.secrets, self.limit

@@ -1,14 +1,20 @@
-"""The kinds of action. Each is one module, loaded on first use.
+"""The kinds of action. Each is a module that exports one `ActionKind`, as `KIND`."""
 
-A kind's module has `Fields`, optionally `check(fields)`, and `async def run(fields, step)`, which
-returns JSON or raises `ActionFailed`, and stops its work when it is cancelled.
-"""
+from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from enum import Enum, auto
 from functools import cache
 from importlib import import_module
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from tockwork.actions.step import Step
+    from tockwork.net.aws_clients import Grant
+
+F = TypeVar("F")
 
 KINDS = {
     "python": "tockwork.actions.python",
@@ -21,17 +27,48 @@ KINDS = {
 }
 
 
+class Needs(Enum):
+    """What an action occupies while it runs."""
+
+    NOTHING = auto()
+    CONNECTION = auto()
+    """And the thread that blocks on it."""
+    COMMAND_PROCESS = auto()
+    PYTHON_PROCESS = auto()
+
+
+class ActionKind(Struct, Generic[F], frozen=True):
+    name: str
+    fields: type[F]
+    """A TypedDict. A job is validated against it when it is saved."""
+    run: Callable[[F, Step], Awaitable[Any]]
+    """Returns JSON or raises `ActionFailed`, and stops its work when it is cancelled."""
+    needs: Needs
+    check: Callable[[F], None] = lambda _: None
+    """Raises ValueError for fields that are valid one by one, but not together."""
+    python_modules: Callable[[F], Iterable[str]] = lambda _: ()
+    """What its Python process will import, so that a worker can import it ahead of the run."""
+    grants: Callable[[F], Iterable[Grant]] = lambda _: ()
+    """What a worker on AWS must be allowed to do."""
+    branches: Callable[[F], Iterable[str]] = lambda _: ()
+    """The branches that it can choose, starting with its default."""
+
+
 @cache
-def kind(name: str) -> ModuleType:
-    return import_module(KINDS[name])
+def kind(name: str) -> ActionKind[Any]:
+    """Imports the kind on first use, so that a job pays only for the kinds that it has."""
+    found: ActionKind[Any] = import_module(KINDS[name]).KIND
+    return found
 
 
 def python_modules(steps: Iterable[dict[str, Any]]) -> list[str]:
     """The modules that these steps import in a Python process."""
-    return [step["call"].partition(":")[0] for step in steps if step["kind"] == "python"]
+    # A stored job may have a kind that this version lacks. That must fail only its own runs.
+    known = (step for step in steps if step["kind"] in KINDS)
+    return [module for step in known for module in kind(step["kind"]).python_modules(step)]
 
 
 def branches(step: dict[str, Any]) -> list[str]:
-    """Those that the step can choose, starting with its default."""
-    named = [step.get("default"), *(case["branch"] for case in step.get("cases", ()))]
-    return list(dict.fromkeys(filter(None, named)))
+    """The branches that the step can choose, each once, starting with its default."""
+    named = kind(step["kind"]).branches(step) if step["kind"] in KINDS else ()
+    return list(dict.fromkeys(named))

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar
 from typing_extensions import TypedDict
 
 from tockwork import limits
+from tockwork.actions import ActionKind, Needs
 from tockwork.actions.step import ActionFailed, Step
 from tockwork.actions.written import Object, render_object
 from tockwork.expressions import render_text
@@ -154,3 +155,6 @@ def _read(stream: Any) -> Any:
             stream.close()
             raise ActionFailed(f"the response is over {limits.DATA_BYTES // limits.MB} MB")
     return json_or_text(bytes(content))
+
+
+KIND = ActionKind("aws", Fields, run, Needs.CONNECTION, check, grants=aws_clients.role_grant)

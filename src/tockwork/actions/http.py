@@ -9,7 +9,7 @@ import msgspec
 from typing_extensions import TypedDict
 
 from tockwork import net
-from tockwork.actions import urls
+from tockwork.actions import ActionKind, Needs, urls
 from tockwork.actions.step import ActionFailed, Step
 from tockwork.actions.written import Object, render_object
 from tockwork.expressions import render, render_text
@@ -138,3 +138,6 @@ def _body(response: net.Response, text: str) -> Any:
     """Many servers mislabel JSON, but the plain text `007` or `true` is not taken for it."""
     labelled = "json" in response.headers.get("content-type", "").lower()
     return json_or_text(text) if labelled or text.lstrip().startswith(("{", "[")) else text
+
+
+KIND = ActionKind("http", Fields, run, Needs.CONNECTION, check)

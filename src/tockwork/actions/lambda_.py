@@ -6,10 +6,12 @@ from typing import Any, NotRequired
 import msgspec
 from typing_extensions import TypedDict
 
+from tockwork.actions import ActionKind, Needs
 from tockwork.actions.aws import Role, call_aws
 from tockwork.actions.step import ActionFailed, Step
 from tockwork.expressions import render, render_text
 from tockwork.expressions.values import json_or_text
+from tockwork.net.aws_clients import PLAIN_NAME, Grant, grant, role_grant
 
 
 class Fields(TypedDict):
@@ -48,3 +50,18 @@ async def run(fields: Fields, step: Step) -> Any:
         said = [str(detail[key]) for key in ("errorType", "errorMessage") if detail.get(key)]
         raise ActionFailed(": ".join([f"{function} failed", *said]), result)
     return result
+
+
+def grants(fields: Fields) -> list[Grant]:
+    if "role" in fields:
+        return role_grant(fields)
+    function, region = fields["function"].strip(), fields.get("region")
+    if region and not PLAIN_NAME.fullmatch(region):
+        return []
+    prefix = f"arn:${{AWS::Partition}}:lambda:{region or '${AWS::Region}'}:"
+    if ":function:" not in function:
+        prefix += "${AWS::AccountId}:function:"
+    return grant("lambda:InvokeFunction", function, "" if function[:4] == "arn:" else prefix)
+
+
+KIND = ActionKind("lambda", Fields, run, Needs.CONNECTION, check, grants=grants)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from tockwork.actions import ActionKind, Needs
 from tockwork.actions.step import Step
 from tockwork.actions.written import Object, render_object
 from tockwork.parsing.fields import Parse
@@ -39,3 +40,10 @@ Fields = TypedDict(
 async def run(fields: Fields, step: Step) -> Any:
     arguments = render_object(fields, "with", step.scope)
     return await step.processes.call_python(step, fields["call"], arguments)
+
+
+def modules(fields: Fields) -> list[str]:
+    return [fields["call"].partition(":")[0]]
+
+
+KIND = ActionKind("python", Fields, run, Needs.PYTHON_PROCESS, python_modules=modules)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.actions import shell_script
+from tockwork.actions import ActionKind, Needs, shell_script
 from tockwork.actions.process import run_process
 from tockwork.actions.step import ActionFailed, Step
 from tockwork.actions.written import Text
@@ -147,3 +147,6 @@ def _folder(fields: Fields, step: Step) -> Path:
             raise ActionFailed(f"{piece.expression} gives .. as a part of cwd")
     _refuse_nul(written)
     return Path(step.attempt.folder or "", os.path.expanduser(written))  # noqa: PTH111
+
+
+KIND = ActionKind("shell", Fields, run, Needs.COMMAND_PROCESS, check)

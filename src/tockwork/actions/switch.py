@@ -4,6 +4,7 @@ from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
 
+from tockwork.actions import ActionKind, Needs
 from tockwork.actions.step import Step
 from tockwork.actions.written import Text
 from tockwork.expressions import check_expression, evaluate
@@ -33,12 +34,15 @@ def check(fields: Fields) -> None:
         raise ValueError("a switch needs at least one case")
 
 
-def branches(fields: Fields) -> set[str]:
-    named = {case["branch"] for case in fields["cases"]}
-    return named | {fields["default"]} if "default" in fields else named
+def branches(fields: Fields) -> list[str]:
+    named = [case["branch"] for case in fields["cases"]]
+    return [fields["default"], *named] if "default" in fields else named
 
 
 async def run(fields: Fields, step: Step) -> Any:
     chosen = (case["branch"] for case in fields["cases"] if evaluate(case["when"], step.scope))
     step.branch = next(chosen, fields.get("default"))
     return step.scope.find("parent" if "parent" in step.attempt.data else "input")
+
+
+KIND = ActionKind("switch", Fields, run, Needs.NOTHING, check, branches=branches)

@@ -4,6 +4,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from tockwork.actions import ActionKind, Needs
 from tockwork.actions.step import Step
 from tockwork.expressions import render
 
@@ -14,3 +15,6 @@ class Fields(TypedDict):
 
 async def run(fields: Fields, step: Step) -> Any:
     return render(fields["value"], step.scope)
+
+
+KIND = ActionKind("value", Fields, run, Needs.NOTHING)

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from tockwork import limits
+from tockwork import limits, triggers
 from tockwork.api import schemas
 from tockwork.api.backend import Backend
 from tockwork.api.errors import refusal
@@ -14,10 +14,8 @@ from tockwork.api.messages import HOOKS, JSON, TEXT, Request, Response
 from tockwork.api.routing import Route
 from tockwork.engine.commands import events
 from tockwork.engine.queries import job_views
-from tockwork.engine.records import Job
-from tockwork.jobs.spec import Trigger
 from tockwork.schedule.instants import HOUR
-from tockwork.triggers import webhook
+from tockwork.triggers.watching import Challenge, Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -30,24 +28,19 @@ _UNVERIFIED = refusal(
 )
 
 
-def webhook_of(job: Job) -> Trigger | None:
-    trigger = job.spec.trigger
-    return trigger if trigger and trigger.kind == "webhook" else None
-
-
 def call_hook(backend: Backend, job: str, body: Request) -> Response:
     """Start a run from a webhook's call. The answer comes once the run is stored."""
     if len(body.body) > limits.DATA_BYTES:
         return refusal(413, f"the body is larger than {limits.DATA_BYTES // limits.MB} MB")
     found = job_views.find_job(backend.engine, job)
-    trigger = found and webhook_of(found)
-    if not found or not trigger:
+    trigger = found.spec.trigger if found else None
+    if not found or not trigger or not (kind := triggers.pushed_kind(trigger.kind)):
         return _UNVERIFIED
     if "secret" in trigger.fields:
         secret = backend.secrets.get(trigger.fields["secret"])
     else:
         secret = backend.tokens.expected(found.name, found.incarnation, found.hook_generation)
-    received = webhook.receive(
+    received = kind.receive(
         trigger.fields,
         body=body.body,
         headers=body.headers,
@@ -55,9 +48,9 @@ def call_hook(backend: Backend, job: str, body: Request) -> Response:
         secret=secret,
         now=backend.engine.now(),
     )
-    if isinstance(received, webhook.Challenge):
+    if isinstance(received, Challenge):
         return Response(200, received.text.encode(), TEXT)
-    if isinstance(received, webhook.Refusal):
+    if isinstance(received, Refusal):
         if received.status != 401:
             return refusal(received.status, received.message)
         _tell_operator(job, received.message, backend.engine.now() // HOUR)

@@ -10,7 +10,6 @@ from tockwork import limits
 from tockwork.api import schemas
 from tockwork.api.backend import Backend
 from tockwork.api.hook_tokens import KEY_NAME
-from tockwork.api.hooks import webhook_of
 from tockwork.api.lookup import job_named
 from tockwork.api.messages import HOOKS
 from tockwork.api.routing import Body
@@ -20,6 +19,7 @@ from tockwork.engine.queries import job_views
 from tockwork.engine.records import Job, Message
 from tockwork.errors import NotFound, TockworkError, TooLarge
 from tockwork.expressions import ExpressionError
+from tockwork.triggers import pushed_kind, webhook
 from tockwork.triggers.watching import Event, PollFailed
 
 SECRET_BYTES = 64 * limits.KB
@@ -61,9 +61,10 @@ def get_hook(backend: Backend, job: str, body: HookRequest) -> schemas.Hook:
     This is a POST because the URL starts runs, which a reader may not.
     """
     found = job_named(backend, job)
-    trigger = webhook_of(found)
-    if trigger is None:
-        raise TockworkError(f"{job} has no webhook; give it `trigger: {{kind: webhook}}`")
+    trigger = found.spec.trigger
+    if trigger is None or not pushed_kind(trigger.kind):
+        example = f"trigger: {{kind: {webhook.KIND.name}}}"
+        raise TockworkError(f"{job} has no webhook; give it `{example}`")
     url, verify = backend.url().rstrip("/") + HOOKS + job, trigger.fields.get("verify", "token")
     if verify != "token":
         if body.rotate:

@@ -48,7 +48,7 @@ def shell_action(command: Command, variables: Mapping[str, str]) -> dict[str, An
             environment["CRON_INPUT"] = command.input
             script = f'printf %s "$CRON_INPUT" | {script}'
     return {
-        "kind": "shell",
+        "kind": shell.KIND.name,
         "command": script,
         "shell": program,
         "cwd": escaped(environment.get("HOME", "~")),

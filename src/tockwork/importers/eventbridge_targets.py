@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tockwork.actions import aws, lambda_
 from tockwork.expressions.syntax import escaped
 from tockwork.importers.eventbridge_export import Schedule
 from tockwork.importers.output import NoEquivalent
@@ -56,7 +57,12 @@ def action_for(schedule: Schedule, warnings: list[str]) -> dict[str, Any]:
     if arn.service == "lambda":
         # EventBridge invokes asynchronously, which leaves a function's errors to Lambda's retries.
         payload = _template(_json(text))
-        action = {"kind": "lambda", "function": target.arn, "payload": payload, "wait": False}
+        action = {
+            "kind": lambda_.KIND.name,
+            "function": target.arn,
+            "payload": payload,
+            "wait": False,
+        }
     else:
         if arn.resource.startswith("aws-sdk:"):
             service, operation = _sdk_call(arn.resource)
@@ -65,7 +71,7 @@ def action_for(schedule: Schedule, warnings: list[str]) -> dict[str, Any]:
             service, operation, parameters = _templated_call(schedule, arn, text)
         shape = _service_model(service).operation_model(operation).input_shape
         action = {
-            "kind": "aws",
+            "kind": aws.KIND.name,
             "service": service,
             "operation": operation,
             "with": _template(_in_sdk_case(parameters, shape)),

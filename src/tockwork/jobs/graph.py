@@ -92,10 +92,7 @@ class _References:
         if parent not in self._specs or not (steps := self._specs[parent].steps):
             return None
         if parent not in self._branches:
-            switches = [step for step in steps if step["kind"] == "switch"]
-            self._branches[parent] = {
-                name for step in switches for name in actions.kind("switch").branches(step)
-            }
+            self._branches[parent] = {name for step in steps for name in actions.branches(step)}
         branches = self._branches[parent]
         if branch in branches:
             return None

@@ -35,10 +35,10 @@ def job_file_schema() -> Schema:
     step_keys = _of(StepKeys)["properties"]
     until = next(arm for arm in step_keys["until"]["anyOf"] if "properties" in arm)
     until["properties"]["action"] |= _ref("action")
-    action_kinds = {name: _of(actions.kind(name).Fields) for name in actions.KINDS}
+    action_kinds = {name: _of(actions.kind(name).fields) for name in actions.KINDS}
     trigger_kinds = {
-        name: _with_keys(_of(module.Fields), _of(shared_keys(module))["properties"])
-        for name, module in zip(triggers.KINDS, map(triggers.kind, triggers.KINDS), strict=True)
+        kind.name: _with_keys(_of(kind.fields), _of(shared_keys(kind))["properties"])
+        for kind in map(triggers.kind, triggers.KINDS)
     }
     step_refs = {key: _ref(key) for key in step_keys}
     settings = _without_required(_of(Settings))

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from tockwork import actions, limits
+from tockwork import actions, limits, triggers
 from tockwork.expressions import check_template
 from tockwork.jobs.conditions import Expression
 from tockwork.jobs.model import JOB_KEYS, Span, keys_of
@@ -56,14 +55,18 @@ def compile_steps(definition: Mapping[str, Any], found: Findings) -> tuple[Step,
 
 
 def validate_kind(
-    module: ModuleType, written: Step, shared: list[str], path: Path, found: Findings
+    kind: actions.ActionKind[Any] | triggers.TriggerKind[Any],
+    written: Step,
+    shared: list[str],
+    path: Path,
+    found: Findings,
 ) -> dict[str, Any] | None:
     """The fields of an action or a trigger, less `kind` and the keys that all kinds share."""
     own = {key: value for key, value in written.items() if key != "kind" and key not in shared}
-    fields: dict[str, Any] | None = found.validate(module.Fields, own, path, beside=shared)
-    if fields is not None and (check := getattr(module, "check", None)):
+    fields: dict[str, Any] | None = found.validate(kind.fields, own, path, beside=shared)
+    if fields is not None:
         try:
-            check(fields)
+            kind.check(fields)
         except ValueError as error:
             found.error(path, str(error))
             return None

@@ -1,7 +1,6 @@
 """Validates a job's `trigger` by the fields of its kind."""
 
 import hashlib
-from types import ModuleType
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -38,27 +37,26 @@ class WatcherKeys(TriggerKeys):
     )
 
 
-def shared_keys(module: ModuleType) -> type[TriggerKeys]:
-    return WatcherKeys if hasattr(module, "poll") else TriggerKeys
+def shared_keys(kind: triggers.TriggerKind[Any]) -> type[TriggerKeys]:
+    return WatcherKeys if isinstance(kind, triggers.PolledKind) else TriggerKeys
 
 
-def compile_trigger(name: str, written: Any, backend: str, found: Findings) -> Trigger | None:
-    if not (kind := found.kind(written, triggers.KINDS, _PATH)):
+def compile_trigger(job: str, written: Any, backend: str, found: Findings) -> Trigger | None:
+    if not (name := found.kind(written, triggers.KINDS, _PATH)):
         return None
-    module = triggers.kind(kind)
-    shared = keys_of(shared_keys(module))
-    fields = validate_kind(module, written, shared, _PATH, found)
-    keys = found.validate(
-        shared_keys(module), {key: written[key] for key in shared if key in written}, _PATH
-    )
+    kind = triggers.kind(name)
+    model = shared_keys(kind)
+    shared = keys_of(model)
+    fields = validate_kind(kind, written, shared, _PATH, found)
+    keys = found.validate(model, {key: written[key] for key in shared if key in written}, _PATH)
     if fields is None or keys is None:
         return None
-    if check_backend := getattr(module, "check_home", None):
-        try:
-            check_backend(fields, backend)
-        except ValueError as error:
-            found.error(_PATH, str(error))
-    if not isinstance(keys, WatcherKeys):
-        return Trigger(kind, fields, keys.when)
-    watched = hashlib.sha256(module.source(name, fields).encode()).hexdigest()[:32]
-    return Trigger(kind, fields, keys.when, keys.every, f"{kind}.{watched}")
+    try:
+        kind.check_backend(fields, backend)
+    except ValueError as error:
+        found.error(_PATH, str(error))
+    if isinstance(kind, triggers.PushedKind):
+        return Trigger(name, fields, keys.when)
+    assert isinstance(keys, WatcherKeys)
+    watched = hashlib.sha256(kind.source(job, fields).encode()).hexdigest()[:32]
+    return Trigger(name, fields, keys.when, keys.every, f"{name}.{watched}")

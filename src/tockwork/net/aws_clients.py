@@ -1,11 +1,18 @@
-"""AWS clients for users' jobs: made on first use, then shared."""
+"""AWS access for users' jobs: clients, made on first use and then shared, and IAM grants."""
 
 import math
 import os
+import re
 import threading
 import time
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
+
+Grant = tuple[str, str]
+"""An IAM action, and a resource that may use CloudFormation's pseudo parameters."""
+PLAIN_NAME = re.compile(r"[\w+=,.@:/$-]+", re.ASCII)
+"""No expression, and no wildcard."""
 
 CONNECT_SECONDS = 5
 CONNECTIONS = 256
@@ -112,3 +119,13 @@ def _assume(role: str, region: str | None) -> tuple[dict[str, str], float]:
         "aws_session_token": granted["SessionToken"],
     }
     return keys, granted["Expiration"].timestamp() - ROLE_MARGIN_SECONDS
+
+
+def grant(action: str, name: str, prefix: str = "") -> list[Grant]:
+    """Empty unless `name` is written out: what an expression gives is not known at a deploy."""
+    return [(action, prefix + name)] if PLAIN_NAME.fullmatch(name) else []
+
+
+def role_grant(fields: Mapping[str, Any]) -> list[Grant]:
+    """Lets the worker assume the `role` that the fields name, if they name one."""
+    return grant("sts:AssumeRole", fields.get("role", ""))

@@ -1,10 +1,18 @@
-"""Outside sources that start runs.
+"""The kinds of trigger. Each is a module that exports a `PushedKind` or `PolledKind`, as `KIND`."""
 
-Each kind is a module with `Fields` and perhaps `check`. A watcher also has `source` and `poll`.
-"""
+from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from tockwork.net.aws_clients import Grant
+    from tockwork.triggers.watching import Polled, Receive, Request
+
+F = TypeVar("F")
 
 KINDS = {
     "webhook": "tockwork.triggers.webhook",
@@ -17,5 +25,40 @@ KINDS = {
 }
 
 
-def kind(name: str) -> ModuleType:
-    return import_module(KINDS[name])
+class TriggerKind(Struct, Generic[F], frozen=True, kw_only=True):
+    name: str
+    fields: type[F]
+    """A TypedDict. A job is validated against it when it is saved."""
+    check: Callable[[F], None] = lambda _: None
+    """Raises ValueError for fields that are valid one by one, but not together."""
+    check_backend: Callable[[F, str], None] = lambda *_: None
+    """Raises ValueError for fields that cannot work on the named back end."""
+    grants: Callable[[F], Iterable[Grant]] = lambda _: ()
+    """What a worker on AWS must be allowed to do."""
+
+
+class PushedKind(TriggerKind[F], frozen=True, kw_only=True):
+    """The source calls the job's URL."""
+
+    receive: Receive
+
+
+class PolledKind(TriggerKind[F], frozen=True, kw_only=True):
+    """A watcher: a worker asks the source what is new."""
+
+    source: Callable[[str, F], str]
+    """Names what is watched, given the job's name and fields. Equal sources share one poll."""
+    poll: Callable[[Request], Polled]
+    """Blocks. Raises `PollFailed`."""
+
+
+def kind(name: str) -> PushedKind[Any] | PolledKind[Any]:
+    """Imports the kind on first use, so that a job pays only for the kind that it has."""
+    found: PushedKind[Any] | PolledKind[Any] = import_module(KINDS[name]).KIND
+    return found
+
+
+def pushed_kind(name: str | None) -> PushedKind[Any] | None:
+    """The kind of this name, if there is one and it is pushed."""
+    found = kind(name) if name and name in KINDS else None
+    return found if isinstance(found, PushedKind) else None

@@ -10,7 +10,7 @@ from tockwork import net
 from tockwork.parsing.fields import Parse
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import DAY, MINUTE
-from tockwork.triggers import snapshot
+from tockwork.triggers import PolledKind, snapshot
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Service
 from tockwork.triggers.snapshot import Versions
@@ -150,3 +150,6 @@ def _versions(feed: "Feed", planned: dict[str, "Occurrence"], seen: Versions) ->
             content = snapshot.digest(one.details)
             versions[key] = json.dumps({"content": content, "until": one.end, "details": details})
     return versions
+
+
+KIND = PolledKind(name="calendar-watch", fields=Fields, source=source, poll=poll, check=check)

@@ -13,7 +13,7 @@ from tockwork.net import aws_clients
 from tockwork.parsing.fields import Check
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import SECOND, from_datetime, to_iso
-from tockwork.triggers import snapshot
+from tockwork.triggers import PolledKind, snapshot
 from tockwork.triggers.snapshot import Versions
 from tockwork.triggers.watching import Polled, PollFailed, Request
 
@@ -76,6 +76,13 @@ def check(fields: Fields) -> None:
 def check_backend(fields: Fields, backend: str) -> None:
     if backend == "aws" and not fields["path"].startswith(_S3):
         raise ValueError("on AWS there is no lasting folder to watch; give s3://bucket/prefix")
+
+
+def grants(fields: Fields) -> list[aws_clients.Grant]:
+    if "role" in fields:
+        return aws_clients.role_grant(fields)
+    bucket = fields["path"].split("/")[2]
+    return aws_clients.grant("s3:ListBucket", bucket, "arn:${AWS::Partition}:s3:::")
 
 
 def source(job: str, fields: Fields) -> str:
@@ -214,3 +221,14 @@ def _walk(root: str, wanted: Wanted, skipped: list[str]) -> Iterator[tuple[str, 
                 continue
             except (OSError, UnicodeEncodeError):
                 skipped.append(name)
+
+
+KIND = PolledKind(
+    name="folder-watch",
+    fields=Fields,
+    source=source,
+    poll=poll,
+    check=check,
+    check_backend=check_backend,
+    grants=grants,
+)

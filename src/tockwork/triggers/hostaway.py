@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from tockwork.parsing.fields import Parse
 from tockwork.schedule.instants import SECOND, to_datetime
-from tockwork.triggers import snapshot
+from tockwork.triggers import PolledKind, snapshot
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Grant, Service, Throttled, grant, with_token
 from tockwork.triggers.watching import Polled, PollFailed, Request
@@ -148,3 +148,6 @@ def _read_pages(url: str, token: str) -> dict[str, Reservation]:
     if pages > 1:
         read()  # A reservation that was edited meanwhile has moved to the first page.
     return found
+
+
+KIND = PolledKind(name="hostaway-watch", fields=Fields, source=source, poll=poll)

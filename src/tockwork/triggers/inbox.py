@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from tockwork import limits
 from tockwork.parsing.fields import any_case
+from tockwork.triggers import PolledKind
 from tockwork.triggers.markers import Address, SecretName
 from tockwork.triggers.service import Refused, Service, grant, with_token
 from tockwork.triggers.watching import Event, Polled, PollFailed, Request
@@ -179,3 +180,6 @@ def _describe(raw: bytes) -> dict[str, Any]:
     except Exception:
         # Anyone can send mail, and one malformed message must not hold up those behind it.
         return mail.describe(b"", whole=False)
+
+
+KIND = PolledKind(name="inbox", fields=Fields, source=source, poll=poll, check=check)

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from tockwork.parsing.fields import Parse
 from tockwork.schedule.instants import SECOND
-from tockwork.triggers import snapshot
+from tockwork.triggers import PolledKind, snapshot
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Grant, Refused, Service, grant, with_token
 from tockwork.triggers.snapshot import Versions
@@ -187,3 +187,6 @@ def _csv_address(url: str) -> str:
         return f"{match[1]}/export?format=csv{tab}"
     published, is_page, _ = url.partition("/pubhtml")
     return f"{published}/pub?output=csv{tab}" if is_page else url
+
+
+KIND = PolledKind(name="sheet-watch", fields=Fields, source=source, poll=poll, check=check)

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from tockwork.parsing.fields import Parse
 from tockwork.schedule.instants import DAY, SECOND, to_iso
+from tockwork.triggers import PolledKind
 from tockwork.triggers.markers import Address, SecretName, one_or_more
 from tockwork.triggers.service import Service
 from tockwork.triggers.watching import Event, Polled, PollFailed, Request
@@ -99,3 +100,6 @@ def _position(request: Request, bot: str, updates: list[_Update]) -> dict[str, A
 def _input(message: dict[str, Any]) -> dict[str, Any]:
     text = message.get("text") or message.get("caption") or ""
     return {**message, "text": text, "sentAt": to_iso(message["date"] * SECOND)}
+
+
+KIND = PolledKind(name="telegram-watch", fields=Fields, source=source, poll=poll)

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from tockwork import limits
 from tockwork.parsing.fields import any_case
+from tockwork.triggers import PushedKind
 from tockwork.triggers.bodies import read_body
 from tockwork.triggers.markers import SecretName
 from tockwork.triggers.signatures import SCHEMES, Call, Unverified
-from tockwork.triggers.watching import Event
+from tockwork.triggers.watching import Challenge, Event, Refusal
 
 _CREDENTIAL_HEADER = re.compile("authorization|cookie|signature|token|secret|password|api-?key")
 _DELIVERY_HEADERS = ("idempotency-key", "webhook-id", "x-github-delivery")
@@ -24,17 +25,6 @@ class Fields(TypedDict):
         ]
     ]
     secret: NotRequired[SecretName]
-
-
-class Challenge(NamedTuple):
-    """Answer 200 with this as plain text, and start nothing."""
-
-    text: str
-
-
-class Refusal(NamedTuple):
-    status: int
-    message: str
 
 
 def check(fields: Fields) -> None:
@@ -57,7 +47,6 @@ def receive(
     secret: str | None,
     now: int,
 ) -> Event | Challenge | Refusal:
-    """`secret` is the value of the secret that the fields name, or else the job's token."""
     mode = fields.get("verify", "token")
     if len(body) > limits.DATA_BYTES:
         return Refusal(413, f"The body is larger than {limits.DATA_BYTES // limits.MB} MB.")
@@ -100,3 +89,6 @@ def _delivery_id(mode: str, call: Call, content: Any) -> str | None:
         case "slack":
             return str(signed.get("event_id") or call.headers["x-slack-signature"])
     return next(filter(None, map(call.headers.get, _DELIVERY_HEADERS)), None)
+
+
+KIND = PushedKind(name="webhook", fields=Fields, receive=receive, check=check)

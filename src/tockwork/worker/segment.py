@@ -97,9 +97,11 @@ class Segment:
     async def _act(self, fields: dict[str, Any], scope: Scope, poll: int | None = None) -> Any:
         index = self._progress.index
         step = Step(self.attempt, scope, index, self.deadline, self._print, self.secret, self, poll)
-        if fields["kind"] != "python":  # That one begins when the pool has a process for it.
+        kind = actions.kind(fields["kind"])
+        # The pool calls `begin` itself, once it has a process for the action.
+        if kind.needs is not actions.Needs.PYTHON_PROCESS:
             self.begin()
-        output = await actions.kind(fields["kind"]).run(fields, step)
+        output = await kind.run(fields, step)
         if step.branch is not None:
             self._progress.branch = step.branch
         return output

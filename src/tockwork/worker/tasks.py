@@ -11,7 +11,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
 from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Job, Message, Notice
-from tockwork.triggers.watching import Polled, PollFailed
+from tockwork.triggers.watching import Polled, PollFailed, Request
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +31,6 @@ def try_poll(engine: Engine, job: str, secrets: Secrets) -> Polled | PollFailed:
 def poll(
     jobs: Sequence[Job], position: Any, now: int, secrets: Secrets, *, trial: bool = False
 ) -> Polled | PollFailed:
-    from tockwork.triggers.watching import Request
-
     first = jobs[0]
     request = Request(
         listeners={job.name: watching.trigger_of(job).fields for job in jobs},
@@ -45,14 +43,15 @@ def poll(
         trial=trial,
     )
     try:
-        polled: Polled = triggers.kind(watching.trigger_of(first).kind).poll(request)
+        kind = triggers.kind(watching.trigger_of(first).kind)
+        assert isinstance(kind, triggers.PolledKind)
+        return kind.poll(request)
     except PollFailed as failure:
         return failure
     except Exception as error:
         # Only the type: an unforeseen error's text may quote a credential.
         logger.error("a poll failed: %s", type(error).__name__, extra={"job": first.name})
         return PollFailed(f"the poll failed unexpectedly ({type(error).__name__})")
-    return polled
 
 
 def send(

@@ -9,6 +9,7 @@ from tockwork.cli.table import facts
 from tockwork.cli.target import Target, complete_job, to_installation
 from tockwork.cli.terminal import Line, Part, Toned, counted, faint, print_json, say_all, strong
 from tockwork.schedule.instants import to_iso
+from tockwork.triggers import pushed_kind
 
 _RECENT_RUNS = 5
 
@@ -52,7 +53,7 @@ def _about(job: JobDetail, target: Target) -> list[tuple[str, Part | Line | None
             ("" if index else "Next runs", times.told(at, job["timezone"]))
             for index, at in enumerate(job["nextRuns"])
         ),
-        ("Its URL", target.command("hook", job["name"]) if job["trigger"] == "webhook" else None),
+        ("Its URL", target.command("hook", job["name"]) if pushed_kind(job["trigger"]) else None),
         *(_watching(job["watcher"]) if job["watcher"] else ()),
         *(("Unsent", Toned(job_text.unsent(notice), "bad")) for notice in job["unsentNotices"]),
         ("Children", ", ".join(job["children"])),

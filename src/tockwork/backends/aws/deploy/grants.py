@@ -4,21 +4,16 @@ Only names that are written out count. One that an expression gives is known too
 `aws` action's permissions cannot be told from its operation: both need `worker.policies`.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from tockwork import actions, triggers
 from tockwork.jobs.spec import Spec
+from tockwork.net.aws_clients import Grant, grant
 
 MOST_GRANTS = 60
 """A role's inline policies hold 10,240 characters in all."""
-
-_PLAIN_NAME = re.compile(r"[\w+=,.@:/$-]+", re.ASCII)
-"""No expression, and no wildcard."""
-
-Grant = tuple[str, str]
-"""An action, and a resource that may use CloudFormation's pseudo parameters."""
 
 
 def grants_for(specs: Iterable[Spec], settings: Mapping[str, Any]) -> set[Grant]:
@@ -47,31 +42,9 @@ def as_policy(grants: Iterable[Grant]) -> dict[str, Any]:
 def _of_job(spec: Spec) -> Iterator[Grant]:
     polls = [step["until"]["action"] for step in spec.steps if "until" in step]
     for action in (*spec.steps, *polls):
-        if "role" in action:
-            yield from _grant("sts:AssumeRole", action["role"])
-        elif action["kind"] == "lambda":
-            yield from _invoking(action["function"].strip(), action.get("region"))
-    if spec.trigger and spec.trigger.kind == "folder-watch":
-        fields = spec.trigger.fields
-        if "role" in fields:
-            yield from _grant("sts:AssumeRole", fields["role"])
-        else:
-            bucket = fields["path"].split("/")[2]
-            yield from _grant("s3:ListBucket", bucket, "arn:${AWS::Partition}:s3:::")
+        yield from actions.kind(action["kind"]).grants(action)
+    if spec.trigger:
+        yield from triggers.kind(spec.trigger.kind).grants(spec.trigger.fields)
     for to in spec.notify.to if spec.notify else ():
         if to.startswith("arn:"):
-            yield from _grant("sns:Publish", to)
-
-
-def _invoking(function: str, region: str | None) -> Iterator[Grant]:
-    if region and not _PLAIN_NAME.fullmatch(region):
-        return
-    prefix = f"arn:${{AWS::Partition}}:lambda:{region or '${AWS::Region}'}:"
-    if ":function:" not in function:
-        prefix += "${AWS::AccountId}:function:"
-    yield from _grant("lambda:InvokeFunction", function, "" if function[:4] == "arn:" else prefix)
-
-
-def _grant(action: str, name: str, prefix: str = "") -> Iterator[Grant]:
-    if _PLAIN_NAME.fullmatch(name):
-        yield action, prefix + name
+            yield from grant("sns:Publish", to)
