@@ -153,7 +153,7 @@ def poll_until_killed(backend, moment):
 
 @pytest.mark.parametrize("make_source", SOURCES)
 def test_each_event_gives_exactly_one_run(request, monkeypatch, clock, make_source):
-    # Small bounds bring a backlog, a partly stored batch and a cursor in blob storage within reach.
+    # Small bounds bring a backlog, a partly stored batch and a position in a blob within reach.
     monkeypatch.setattr(limits, "EVENTS_PER_POLL", 2)
     monkeypatch.setattr(limits, "INLINE_BYTES", 20)
     monkeypatch.setattr(events, "_PAGE", 1)

@@ -12,13 +12,13 @@ from typing_extensions import TypedDict
 
 from tockwork import limits
 from tockwork.actions import ActionKind, Needs
+from tockwork.actions.fields import Object, render_object
 from tockwork.actions.step import ActionFailed, Step
-from tockwork.actions.written import Object, render_object
 from tockwork.expressions import render_text
-from tockwork.expressions.errors import near_miss
 from tockwork.expressions.values import json_or_text
 from tockwork.net import aws_clients
 from tockwork.parsing.fields import Check
+from tockwork.parsing.spelling import key_suggestion
 from tockwork.schedule.instants import SECOND, from_datetime, to_iso
 
 T = TypeVar("T")
@@ -61,7 +61,8 @@ def check(fields: Fields) -> None:
     shape = aws_clients.session().get_service_model(service).operation_model(name).input_shape
     known = shape.members if shape else {}
     if unknown := [key for key in given if key not in known]:
-        raise ValueError(f"{name} has no parameter {unknown[0]}{near_miss(unknown[0], known)}")
+        hint = key_suggestion(unknown[0], known)
+        raise ValueError(f"{name} has no parameter {unknown[0]}{hint}")
 
 
 async def run(fields: Fields, step: Step) -> Any:
@@ -97,11 +98,12 @@ async def call_aws(
         for key in ("role", "region")
         if key in fields
     }
-    # Whole minutes, so that jobs share clients, and past the timeout, which the runner reports.
+    # Rounded up to whole minutes so that jobs share clients. It ends after the job's timeout, so
+    # that the executor is the one to report it.
     minutes = min(math.ceil(step.attempt.timeout / SECOND / 60), _LONGEST_CALL_MINUTES)
     make = partial(aws_clients.client, service, once=once, read_timeout=minutes * 60 + 5, **chosen)
     try:
-        # Two turns, so that a run cancelled while its client is being made calls nothing.
+        # Two separate calls, so that a run cancelled while its client is being made calls nothing.
         client = await step.in_thread(make)
         return await step.in_thread(partial(call, client))
     except aws_clients.errors() as error:
@@ -117,12 +119,13 @@ def _find(service: str, operation: str) -> Operation:
     """Accepts `RunTask`, `run_task` and `run-task` alike. Raises ValueError."""
     services = {_bare(name): name for name in aws_clients.session().get_available_services()}
     if _bare(service) not in services:
-        raise ValueError(f"AWS has no service {service}{near_miss(service, services.values())}")
+        hint = key_suggestion(service, services.values())
+        raise ValueError(f"AWS has no service {service}{hint}")
     service = services[_bare(service)]
     model = aws_clients.session().get_service_model(service)
     operations = {_bare(name): name for name in model.operation_names}
     if _bare(operation) not in operations:
-        hint = near_miss(_bare(operation), operations.values())
+        hint = key_suggestion(_bare(operation), operations.values())
         raise ValueError(f"{service} has no operation {operation}{hint}")
     name = operations[_bare(operation)]
     if model.operation_model(name).has_event_stream_output:

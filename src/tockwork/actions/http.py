@@ -10,8 +10,8 @@ from typing_extensions import TypedDict
 
 from tockwork import net
 from tockwork.actions import ActionKind, Needs, urls
+from tockwork.actions.fields import Object, render_object
 from tockwork.actions.step import ActionFailed, Step
-from tockwork.actions.written import Object, render_object
 from tockwork.expressions import render, render_text
 from tockwork.expressions.values import as_text, json_or_text, query_string
 from tockwork.parsing.fields import Check, Parse
@@ -81,7 +81,7 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
         url,
         headers=headers,
         body=body,
-        # A little past the deadline, so that the runner is the one to report a timeout.
+        # A little past the deadline, so that the executor is the one to report a timeout.
         timeout=step.seconds_left + 1,
         public_only=host_from_data,
         abort=abort,
@@ -95,7 +95,7 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
     text = response.text()
     output = {"status": response.status, "headers": response.headers, "body": _body(response, text)}
     if not response.ok:
-        # A long answer is left to the output: cutting it could split a secret past masking.
+        # A long answer is left to the output: half of a secret would not be masked.
         said = f": {text.strip()}" if 0 < len(text.strip()) <= _QUOTED_CHARACTERS else ""
         raise ActionFailed(f"{response.origin} answered {response.status}{said}", output)
     return output

@@ -14,7 +14,7 @@ from tockwork.actions.step import ActionFailed, Command, Step
 
 _READ_BYTES = 64 * limits.KB
 _LAST_READS = 16
-"""Enough to empty the largest pipe, yet finite if a process that left the group writes on."""
+"""Enough to empty the largest pipe. Bounded, as a process that escaped may keep writing."""
 _QUOTED_CHARACTERS = 1000
 
 
@@ -108,7 +108,7 @@ class _Streams:
     def _keep(self, chunk: bytes) -> None:
         if not self.flooded:
             self.output += chunk
-            # A line inside one of the other stream could split a secret past masking.
+            # Interleaving the two streams within a line could split a secret, and so unmask it.
             if self._echo and b"\n" in chunk and self.errors[-1:] in "\r\n":
                 self.log_output(self.output.rindex(b"\n") + 1)
             if self.flooded:
@@ -130,7 +130,7 @@ def _failure(status: int, errors: str) -> str:
         ending = f"the command was ended by signal {-status} ({signal.strsignal(-status)})"
     else:
         ending = f"the command exited with status {status}"
-    # A line is quoted whole or not at all: cutting it could split a secret past masking.
+    # A line is quoted whole or not at all: half of a secret would not be masked.
     line = errors.rstrip().rpartition("\n")[2]
     whole = len(errors) - errors.rfind(line) <= _QUOTED_CHARACTERS
     return f"{ending}: {line.strip()}" if line and whole else ending

@@ -5,8 +5,8 @@ from typing import Annotated, Any, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork.actions import ActionKind, Needs
+from tockwork.actions.fields import Object, render_object
 from tockwork.actions.step import Step
-from tockwork.actions.written import Object, render_object
 from tockwork.parsing.fields import Parse
 
 

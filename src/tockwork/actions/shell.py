@@ -11,9 +11,9 @@ from typing_extensions import TypedDict
 
 from tockwork import limits
 from tockwork.actions import ActionKind, Needs, shell_script
+from tockwork.actions.fields import Text
 from tockwork.actions.process import run_process
 from tockwork.actions.step import ActionFailed, Step
-from tockwork.actions.written import Text
 from tockwork.expressions import Scope, render_text
 from tockwork.expressions.syntax import HOLE, outline
 from tockwork.expressions.template import pieces

@@ -137,7 +137,7 @@ def _check_command(words: list[str], in_test: bool) -> None:
 
 
 class _Reader:
-    """Each method reads one construct, and returns it with its holes quoted."""
+    """Each method reads one construct, and returns it with a quoted variable for each HOLE."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -295,7 +295,8 @@ class _Reader:
             _refuse_hole(body, _SECOND_SHELL)
         if end == opening[2]:
             return opening[0], _Reader(body)._expanding() + last
-        # A quoted end turns variables off. Escaping the text by hand does the same for it alone.
+        # A quoted delimiter would stop our variables from expanding too, so the text is escaped
+        # instead.
         if not re.fullmatch(r"\w[\w.-]*", end):
             _refuse_hole(body, "in this here-document; end it with a plain word such as EOF")
         escaped = re.sub(r"[\\$`]", r"\\\g<0>", body)

@@ -34,10 +34,10 @@ class Command(NamedTuple):
 
 
 class Processes(Protocol):
-    """The runner's care of child processes."""
+    """How an action has the executor start a child process."""
 
     async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
-        """Gives its exit status. All that it started is killed when it ends, or is cancelled."""
+        """Returns its exit status. Its descendants are killed when it ends or is cancelled."""
 
     async def call_python(self, step: Step, call: str, arguments: dict[str, Any]) -> Any:
         """Runs `module:function` in a child process."""
@@ -50,7 +50,7 @@ class Step:
     index: int
     """Its place among the job's steps, from 0."""
     deadline: float
-    """On `time.monotonic`'s clock. The runner cancels the action then."""
+    """On `time.monotonic`'s clock. The executor cancels the action then."""
     log: Callable[[str], None]
     """Appends text to the run's log as it is, adding no line break."""
     secret: Callable[[str], str | None]

@@ -5,8 +5,8 @@ from typing import Annotated, Any, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork.actions import ActionKind, Needs
+from tockwork.actions.fields import Text
 from tockwork.actions.step import Step
-from tockwork.actions.written import Text
 from tockwork.expressions import check_expression, evaluate
 from tockwork.parsing.fields import Check
 

@@ -61,7 +61,7 @@ def call_hook(backend: Backend, job: str, body: Request) -> Response:
 
 @lru_cache(maxsize=1024)
 def _tell_operator(job: str, cause: str, hour: int) -> None:
-    """Cached, so that strangers cannot fill the log: each cause is told once an hour."""
+    """Cached, so that strangers cannot fill the log: each cause is logged once an hour."""
     logger.warning("a call to %s's webhook was refused: %s", job, cause, extra={"job": job})
 
 

@@ -34,7 +34,7 @@ class Budget:
             raise ExpressionError(f"it takes over {CPU_SECONDS:g} seconds; use a python action")
 
     def spend(self, value: Any) -> None:
-        """Pays for a value that was just made. A part counts each time that it appears, so that
+        """Charges a new value to the budget. A part counts each time that it appears, so that
         turning the value into text later cannot take much more."""
         size = 0
         waiting = [value]

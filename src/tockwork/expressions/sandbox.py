@@ -1,6 +1,6 @@
 """Jinja, held to JSON values and to a budget.
 
-An expression has no loops, so it is bounded once every step that makes a value is paid for, and
+An expression has no loops, so it is bounded once every step that makes a value is charged, and
 the few steps that can make a far larger value than they were given are checked beforehand.
 """
 
@@ -20,9 +20,10 @@ from jinja2.visitor import NodeTransformer
 
 from tockwork.expressions import filters, times
 from tockwork.expressions.budget import NUMBER_BITS, Budget, require_room
-from tockwork.expressions.errors import ExpressionError, MissingName, near_miss
+from tockwork.expressions.errors import ExpressionError, MissingName
 from tockwork.expressions.scope import NAMES, Scope, lacks, member
 from tockwork.expressions.values import type_in_words
+from tockwork.parsing.spelling import key_suggestion
 
 RANGE_ITEMS = 100_000
 DEPTH = 60
@@ -172,7 +173,7 @@ def _filtered(node: nodes.Expr, name: str, *arguments: nodes.Expr) -> nodes.Filt
 
 
 class _Rewriter(NodeTransformer):
-    """Refuses what the language leaves out, and routes the rest past the budget."""
+    """Refuses what the language leaves out, and makes the rest charge the budget."""
 
     def __init__(self, names: Set[str]) -> None:
         self.names = names
@@ -228,7 +229,8 @@ class _Rewriter(NodeTransformer):
         known = _FILTERS if is_filter else filters.TESTS
         if node.name not in known:
             what = "filter" if is_filter else "test"
-            raise ExpressionError(f"there is no {what} {node.name}{near_miss(node.name, known)}")
+            hint = key_suggestion(node.name, known)
+            raise ExpressionError(f"there is no {what} {node.name}{hint}")
         if is_filter and node.name in times.FILTERS:
             _try_on_a_sample(node)
         self.generic_visit(node)

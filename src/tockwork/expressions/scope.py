@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import msgspec
 
-from tockwork.expressions.errors import ExpressionError, MissingName, near_miss
+from tockwork.expressions.errors import ExpressionError, MissingName
 from tockwork.expressions.values import as_text, type_in_words
+from tockwork.parsing.spelling import key_suggestion
 from tockwork.schedule.instants import to_iso
 
 NAMES = {
@@ -110,7 +111,7 @@ def member(value: Any, key: Any) -> Any:
 def lacks(value: Any, key: Any) -> str:
     """Says why `member` failed, without quoting the value."""
     if isinstance(value, dict):
-        return f"has no {_short(key)}{near_miss(_short(key), map(str, value))}"
+        return f"has no {_short(key)}{key_suggestion(_short(key), map(str, value))}"
     if isinstance(value, list | tuple) and type(key) is int:
         return f"has {len(value)} item{'' if len(value) == 1 else 's'}"
     return f"is {type_in_words(value)}"

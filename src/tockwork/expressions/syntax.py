@@ -7,8 +7,9 @@ from functools import lru_cache
 from typing import Any
 
 from tockwork.expressions.budget import Budget
-from tockwork.expressions.errors import ExpressionError, near_miss
+from tockwork.expressions.errors import ExpressionError
 from tockwork.expressions.scope import NAMES, Scope
+from tockwork.parsing.spelling import key_suggestion
 
 EXPRESSION_CHARACTERS = 4000
 
@@ -106,7 +107,7 @@ def parse(source: str) -> Expression:
             raise ExpressionError("$vars is filled in only when a job file is loaded")
         if name not in NAMES:
             known = [f"${known}" for known in NAMES]
-            hint = near_miss(f"${name}", known) or f"; the names are {', '.join(known)}"
+            hint = key_suggestion(f"${name}", known) or f"; the names are {', '.join(known)}"
             raise ExpressionError(f"there is no ${name}{hint}")
         names.add(name)
         return f"_{name}['{token['own']}']" if token["own"] else f"_{name}"

@@ -14,7 +14,6 @@ import yaml
 
 from tockwork import limits
 from tockwork.errors import InvalidJobs, Problem
-from tockwork.jobs.advice import advice_for
 from tockwork.jobs.paths import Path, field_name
 from tockwork.parsing.spelling import quoted
 
@@ -43,6 +42,15 @@ _ONLY_JSON = re.compile(
     r"\\\\|(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[\x7f-\x9f\u2028\u2029\ufffe\uffff])", re.I
 )
 _MERGE = object()
+
+_LONGEST_LINE = 1000
+_ADVICE = {
+    r"^ *```": "remove the lines of backticks around the file",
+    r"^\s*(//|/\*)": "a comment starts with #",
+    r"^ *[\xa0\u2000-\u200b]|[:-]\xa0": "use plain spaces, not non-breaking ones",
+}
+"""By the pattern of a faulty line. The parser may report these faults one line late."""
+_NEEDS_QUOTES = re.compile(r"(?:^|[:\-\[,])\s*((?:[*@%`]|\{\{).*)|:\s+([^'\"{\[].*(?::\s|\{\{).*)")
 
 
 class Document:
@@ -235,7 +243,7 @@ class Document:
 
     def _refusal(self, event: Any, message: str, *, advise: bool = True) -> InvalidJobs:
         line = event.start_mark.line
-        advice = advice_for(self._text, line) if advise else ""
+        advice = _advice_for(self._text, line) if advise else ""
         return InvalidJobs([Problem(message + advice, file=self.file, line=line + 1)])
 
     def _syntax_problem(self, error: yaml.YAMLError) -> Problem:
@@ -247,7 +255,7 @@ class Document:
         message = f"cannot be read as YAML or JSON: {error.problem}"
         if start and start.line != line:
             message += f" ({error.context} from line {start.line + 1})"
-        return Problem(message + advice_for(self._text, line), file=self.file, line=line + 1)
+        return Problem(message + _advice_for(self._text, line), file=self.file, line=line + 1)
 
 
 def too_much_expansion(allowance: int) -> str:
@@ -265,3 +273,19 @@ def _respell_json(text: str) -> str:
         return "\\U{:08x}".format(ord(json.loads(f'"{match[1]}"'))) if match[1] else match[0]
 
     return _ONLY_JSON.sub(respell, text)
+
+
+def _advice_for(text: str, index: int) -> str:
+    """A guess at why YAML cannot read the line at `index`, as the end of a message."""
+    lines = text.split("\n", index + 1)[max(index - 1, 0) : index + 1]
+    lines = [line[:_LONGEST_LINE].rstrip() for line in lines] or [""]
+    for pattern, advice in _ADVICE.items():
+        if any(re.search(pattern, line) for line in lines):
+            return f"; {advice}"
+    if re.match(r" *\t", lines[-1]) and not text.lstrip().startswith("{"):
+        return "; indent with spaces, not tabs"
+    if re.search(r'"[^"]*\\[^"\\/bfnrtu]', lines[-1]):
+        return "; between double quotes a backslash is written twice"
+    if match := _NEEDS_QUOTES.search(lines[-1]):
+        return f"; put this in quotes: {(match[1] or match[2])[:120]}"
+    return ""

@@ -18,7 +18,8 @@ _EDITOR_BYTES = 8 * limits.DEFINITION_BYTES
 """YAML spends more on indentation and comments than JSON does."""
 _NO_FOLDING = 1_000_000
 _LONGEST_FIELD = 100
-"""A name repeats the keys above it, so long ones would add up. Their parent has a line."""
+"""A field's name repeats the keys above it, so long names are left out, and their parent's line is
+used."""
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

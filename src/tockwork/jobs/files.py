@@ -71,9 +71,9 @@ def read_document(path: Path) -> Document:
 
 def read_if_job_file(path: Path) -> Document | None:
     """Reads a file that was found in a folder. One that resembles a job file counts as one,
-    however broken it is, so that a slip gives an error and not a quiet loss of jobs."""
+    however broken it is, so that a typo gives an error and not a quiet loss of jobs."""
     with path.open("rb") as file:
-        # Without its zero bytes, UTF-16 shows its keys too, and is then refused by name.
+        # Dropping zero bytes reveals a UTF-16 file's keys, so that it is refused and not skipped.
         head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
     has_action = _ACTION_KEY.search(head) and _ACTION_KIND.search(head)
     if _JOBS_KEY.search(head) or (has_action and not _OTHER_TOOLS_KEYS.search(head)):

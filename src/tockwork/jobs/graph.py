@@ -32,7 +32,7 @@ def check(specs: Mapping[str, Spec], *, only: Collection[str] | None = None) -> 
                 fired_by[target].append(source)
 
     order = _upstream_first(fires)
-    shape = list(_cycles(specs, names, fires, _knots(order, fired_by)))
+    shape = list(_cycles(specs, names, fires, _components(order, fired_by)))
     return [
         *_References(specs).problems(names),
         *(shape or _long_chain(names, order, fires, fired_by)),
@@ -129,33 +129,33 @@ def _upstream_first(fires: Links) -> list[str]:
     return finished[-2::-1]
 
 
-def _knots(order: list[str], fired_by: Links) -> dict[str, str]:
-    """Gives the same label to jobs that all lead to each other (Kosaraju's second pass)."""
-    knot: dict[str, str] = {}
+def _components(order: list[str], fired_by: Links) -> dict[str, str]:
+    """Labels each job with its strongly connected component (Kosaraju's second pass)."""
+    component: dict[str, str] = {}
     for label in order:
         waiting = [label]
         while waiting:
             name = waiting.pop()
-            if name not in knot:
-                knot[name] = label
+            if name not in component:
+                component[name] = label
                 waiting.extend(fired_by[name])
-    return knot
+    return component
 
 
 def _cycles(
-    specs: Mapping[str, Spec], names: list[str], fires: Links, knot: dict[str, str]
+    specs: Mapping[str, Spec], names: list[str], fires: Links, component: dict[str, str]
 ) -> Iterator[Problem]:
-    """One cycle from each knot."""
+    """One cycle from each component."""
     within = {
         name: inner
         for name, targets in fires.items()
-        if (inner := [target for target in targets if knot[target] == knot[name]])
+        if (inner := [target for target in targets if component[target] == component[name]])
     }
     reported: set[str] = set()
     for name in names:
-        if name not in within or knot[name] in reported:
+        if name not in within or component[name] in reported:
             continue
-        reported.add(knot[name])
+        reported.add(component[name])
         previous = reach(name, within)
         path = [name, previous[name]]
         while path[-1] != name:

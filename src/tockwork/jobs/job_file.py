@@ -27,7 +27,8 @@ class JobFile:
         self.warnings: list[Problem] = []
         self.definitions: dict[str, Any] = {}
         self.unfilled: set[str] = set()
-        """Jobs with a var that could not be filled in, whose other faults may only follow."""
+        """Jobs with a var that could not be filled in. Their other errors may be mere
+        consequences."""
         self.handler_heirs: list[str] = []
         self._document = document
         self._stack = stack

@@ -9,10 +9,9 @@ from pydantic import Field, WithJsonSchema
 
 from tockwork import limits
 from tockwork.errors import ScheduleError
-from tockwork.jobs.conditions import ExpressionWithoutSecrets
 from tockwork.jobs.model import Instant, JobName, Span
 from tockwork.jobs.spec import Edge
-from tockwork.jobs.validation import Model, Word, one_or_many
+from tockwork.jobs.validation import ExpressionWithoutSecrets, Model, Word, one_or_many
 from tockwork.parsing.fields import any_case
 from tockwork.schedule import points
 from tockwork.schedule.durations import Duration
@@ -22,7 +21,7 @@ from tockwork.schedule.timetable import Point
 
 _LONGEST_ID = 200
 
-# The clock reads these as users write them; their types are only for editors.
+# The schedule package parses these itself; their types are only for editors.
 Text = Annotated[Any, WithJsonSchema({"type": "string"})]
 TextOrNumber = Annotated[Any, WithJsonSchema({"type": ["string", "integer"]})]
 

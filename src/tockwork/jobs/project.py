@@ -107,7 +107,7 @@ def _stand_in(refused: Any) -> Spec:
 
 
 def _placed(problems: list[Problem], loaded: loader.Loaded) -> list[Problem]:
-    """A fault in `defaults` or in an anchor is told once, however many jobs share it."""
+    """A fault in `defaults` or in an anchor is reported once, however many jobs share it."""
     first: dict[Problem, Problem] = {}
     jobs: Counter[Problem] = Counter()
     for problem in dict.fromkeys(map(loaded.place, problems)):

@@ -74,7 +74,7 @@ def _default_zone(written: Any, settings: Mapping[str, Any], found: Findings) ->
 
 @lru_cache(maxsize=256)
 def _outcome(read: Callable[..., Any], text: str, **options: str) -> Any:
-    """Remembers refusals too: a suggestion is slow, and every job of a file may share the slip."""
+    """Caches errors too: a suggestion is slow, and every job of a file may have the same typo."""
     try:
         return read(text, **options)
     except ScheduleError as error:

@@ -11,10 +11,9 @@ from tockwork import limits
 from tockwork.jobs.compile import as_json
 from tockwork.jobs.recipients import check_address, is_email, is_url
 from tockwork.jobs.validation import Findings, Model, Whole, Word, one_or_many
-from tockwork.parsing.fields import Check, Parse, any_case
+from tockwork.parsing.fields import Check, Parse, SecretName, any_case
 from tockwork.parsing.spelling import quoted
 from tockwork.schedule.zones import find_zone
-from tockwork.triggers.markers import SecretName
 
 _SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
@@ -105,7 +104,7 @@ class Settings(Model):
             one_or_many(str),
         ]
         | None
-    ) = Field(None, description="Who hears when the scheduler itself is unwell.")
+    ) = Field(None, description="Who hears when the scheduler itself is unhealthy.")
     heartbeat: Annotated[Word, Check(_check_url)] | None = Field(
         None, description="A URL that is called as long as the scheduler ticks."
     )
@@ -113,7 +112,7 @@ class Settings(Model):
 
 
 def check_settings(written: Any) -> dict[str, Any]:
-    """Settings in their normal form, which checks as itself. Raises InvalidJobs."""
+    """Settings in their normal form, which a second check leaves as it is. Raises InvalidJobs."""
     if isinstance(written, dict):
         as_json("settings", written)  # They are stored as a job is, and have its limits.
     found = Findings()

@@ -84,7 +84,7 @@ class Spec(Value, frozen=True):
 
     @property
     def uses_wait_queue(self) -> bool:
-        """Whether its runs wait in line for a place."""
+        """Whether its runs queue for the semaphore instead of being skipped."""
         return self.overlap in ("queue", "replace")
 
     @property

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from tockwork import actions, limits, triggers
 from tockwork.expressions import check_template
-from tockwork.jobs.conditions import Expression
 from tockwork.jobs.model import JOB_KEYS, Span, keys_of
 from tockwork.jobs.paths import Path
-from tockwork.jobs.validation import Findings, Model, Word
+from tockwork.jobs.validation import Expression, Findings, Model, Word
 from tockwork.parsing.spelling import nearest, shown, suggestion
 from tockwork.schedule.instants import DAY, SECOND
 

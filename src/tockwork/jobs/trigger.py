@@ -6,11 +6,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tockwork import triggers
-from tockwork.jobs.conditions import ExpressionWithoutSecrets
 from tockwork.jobs.model import keys_of
 from tockwork.jobs.spec import Trigger
 from tockwork.jobs.steps import validate_kind
-from tockwork.jobs.validation import Findings, Model
+from tockwork.jobs.validation import ExpressionWithoutSecrets, Findings, Model
 from tockwork.parsing.fields import Check
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import MINUTE, SECOND

@@ -9,8 +9,10 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from tockwork.errors import InvalidJobs, Problem
+from tockwork.expressions import check_expression
+from tockwork.expressions.syntax import parse
 from tockwork.jobs.paths import Path, field_name
-from tockwork.parsing.fields import Parse
+from tockwork.parsing.fields import Check, Parse
 from tockwork.parsing.spelling import nearest, shown, suggestion_or_choices
 
 T = TypeVar("T")
@@ -52,6 +54,30 @@ Word = Annotated[str, Parse(_as_text, str | int)]
 """Text that YAML may have read as a number, such as a tag of 2027."""
 
 
+def _bare(written: Any) -> Any:
+    """Without its braces, so that both spellings are the same point or trigger."""
+    if isinstance(written, bool):
+        return str(written).lower()
+    if isinstance(written, list):
+        raise ValueError("expected an expression, not a list; put the list in quotes")
+    if not isinstance(written, str):
+        return written
+    check_expression(written)
+    text = written.strip()
+    return text[2:-2].strip() if text.startswith("{{") else text
+
+
+def _check_no_secrets(source: str) -> None:
+    if "secrets" in parse(source).names:
+        raise ValueError("$secrets is not available here, only in actions")
+
+
+Expression = Annotated[str, Parse(_bare, str | bool)]
+"""One expression, with or without its braces, as in `when`, `failWhen` and `forEach`."""
+ExpressionWithoutSecrets = Annotated[Expression, Check(_check_no_secrets)]
+"""The engine evaluates these, and it has no access to secrets."""
+
+
 def one_or_many(item: Any) -> Parse:
     """Lets a list of one be written without its brackets."""
     return Parse(lambda value: value if isinstance(value, list) else [value], list[item] | item)
@@ -63,7 +89,7 @@ def adapter(shape: Any) -> TypeAdapter[Any]:
 
 
 class Findings:
-    """Collects the errors and warnings about one job, so that all are told at once."""
+    """Collects the errors and warnings about one job, so that all are reported at once."""
 
     def __init__(self, job: str | None = None) -> None:
         self.job = job
@@ -83,7 +109,7 @@ class Findings:
     def validate(
         self, shape: type[T], value: Any, path: Path = (), beside: Sequence[str] = ()
     ) -> T | None:
-        """`beside` are keys that were taken out of `value`, which a slip may have meant."""
+        """`beside` are keys that were taken out of `value`, which a typo may have meant."""
         try:
             valid: T = adapter(shape).validate_python(value, extra="forbid")  # type: ignore[arg-type]
         except ValidationError as error:

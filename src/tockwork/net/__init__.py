@@ -1,8 +1,9 @@
 """The HTTP client of actions, watchers and notices.
 
-Whoever answers is not trusted: an answer is bounded in size and in total time, and a redirect
-gains nothing. No request is ever repeated. Errors name a URL's host and nothing else of it,
-because paths and queries often hold credentials.
+Whoever answers is not trusted: an answer is bounded in size and in total time, and a redirect can
+neither take credentials to another host nor lead from a public address to a private one. No request
+is ever repeated. Errors name a URL's host and nothing else of it, because paths and queries often
+hold credentials.
 """
 
 from tockwork.net.abort import Abort

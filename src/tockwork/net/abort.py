@@ -46,7 +46,7 @@ class Abort:
 
 
 class Watchdog:
-    """A socket's timeout starts again with every byte, so a slow drip needs this to end it."""
+    """A socket's timeout starts again with every byte, so only this ends a very slow answer."""
 
     def __init__(self) -> None:
         self._watched: set[Abort] = set()

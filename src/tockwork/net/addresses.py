@@ -72,7 +72,7 @@ def check_url(url: str) -> None:
 
 
 def is_public(address: str) -> bool:
-    """False for private, loopback, link-local and reserved addresses, in IPv6 disguise too."""
+    """False for private, loopback, link-local and reserved addresses, also when wrapped in IPv6."""
     parsed = ipaddress.ip_address(address)
     if isinstance(parsed, ipaddress.IPv6Address):
         if any(parsed in network for network in _WRAPS_IPV4):

@@ -13,19 +13,13 @@ import msgspec
 from tockwork import limits
 from tockwork.net.abort import Abort, Watchdog
 from tockwork.net.addresses import NetError, Origin, Target, locate
-from tockwork.parsing.decoding import decode
+from tockwork.parsing.decoding import decode_leniently
 from tockwork.schedule.instants import SECOND
 
 _USUAL_HEADERS = {"user-agent": "tockwork", "accept": "*/*", "accept-encoding": "gzip"}
 _REDIRECTS = {301, 302, 303, 307, 308}
 HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]+")
-# Python has codecs that are not character sets, and some take quadratic time.
-_CHARSET = re.compile(
-    r'charset="?(utf-16(?:[lb]e)?|iso-8859-(?:1[013-6]|[1-9])|windows-125[0-8]'
-    r"|shift_jis|euc-(?:jp|kr)|gb2312|gbk|gb18030|big5|koi8-[ru])\b",
-    re.IGNORECASE,
-)
 _CHUNK_BYTES = 64 * limits.KB
 
 _watchdog = Watchdog()
@@ -51,8 +45,7 @@ class Response:
         return int(seconds) * SECOND if re.fullmatch(r"[0-9]{1,9}", seconds) else 0
 
     def text(self) -> str:
-        named = _CHARSET.search(self.headers.get("content-type", ""))
-        return decode(self.body, named[1] if named else "utf-8", "replace")
+        return decode_leniently(self.body, self.headers.get("content-type", ""))
 
     def json(self) -> Any:
         try:
@@ -100,7 +93,7 @@ def request(
                 given.pop("content-type", None)
             if onward.origin != target.origin:
                 given = {name: given[name] for name in given.keys() & {"content-type"} if body}
-                # Only a host that was rightly private may stay so, on another port or with TLS.
+                # Only a redirect within one private host may lead to a private address.
                 public_only = public_only or public or onward.origin.host != target.origin.host
             target = onward
         raise NetError(f"{target.origin} redirected more than {redirects} times")

@@ -1,11 +1,12 @@
-"""Markers for the fields of action and trigger kinds.
+"""Validation for the fields of action and trigger kinds.
 
 A kind declares its fields as a TypedDict. pydantic validates that on save, and the kind's code
 receives the validated dictionary, so a worker never pays for importing pydantic.
 """
 
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 
 class Parse:
@@ -49,3 +50,29 @@ def any_case(*choices: str) -> Parse:
             spelling.get(value.strip().lower(), value) if isinstance(value, str) else value
         )
     )
+
+
+def _check_secret_name(name: str) -> None:
+    # The message leaves the value out, as it is likely to be the credential itself.
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", name):
+        raise ValueError(
+            "give the name of a secret, such as MY_KEY, and store its value with "
+            "`tockwork secret set MY_KEY`"
+        )
+
+
+def one_or_more(*, keep_case: bool = False) -> Parse:
+    """Accepts a list of words or a lone one."""
+
+    def parse(written: Any) -> list[str]:
+        words = [
+            str(word).strip() for word in (written if isinstance(written, list) else [written])
+        ]
+        if not words:
+            raise ValueError("give at least one")
+        return words if keep_case else [word.lower() for word in words]
+
+    return Parse(parse, list[str | int] | str | int)
+
+
+SecretName = Annotated[str, Check(_check_secret_name)]

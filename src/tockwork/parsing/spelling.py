@@ -1,9 +1,12 @@
 """Pieces of messages: a user's value, a list, and a suggestion for a name that is nearly right."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 _LONGEST_NAME = 120
 _LONGEST_QUOTE = 60
+_KEYS_COMPARED = 500
+_LONGEST_KEY = 80
 
 IN_QUOTES = "; did you mean '{}'?"
 BARE = "; did you mean {}?"
@@ -24,6 +27,12 @@ def suggestion(
     """The end of a message: a question if one of `known` is close, and nothing otherwise."""
     match = nearest(word, known, likeness=likeness)
     return form.format(match) if match else ""
+
+
+def key_suggestion(key: str, known: Iterable[str]) -> str:
+    """A suggestion in brackets. A run's data may supply either side, so both are bounded."""
+    compared = (one for one in islice(known, _KEYS_COMPARED) if len(one) <= _LONGEST_KEY)
+    return suggestion(key[:_LONGEST_KEY], compared, IN_BRACKETS, likeness=0.7)
 
 
 def suggestion_or_choices(word: str, known: Iterable[str]) -> str:

@@ -70,6 +70,7 @@ def _parts(body: bytes, boundary: str) -> Iterable[tuple[str, Any]]:
         if not isinstance(content, bytes):
             raise ValueError(f"the form's field {name} has parts of its own")
         if (file_name := part.get_filename()) is None:
+            # Not `decode`: a field is not a file, so a byte order mark in it is data.
             yield name, content.decode(part.get_content_charset("utf-8"))
         else:
             file = {"name": file_name, "contentType": part.get_content_type(), "size": len(content)}

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import net
-from tockwork.parsing.fields import Parse
+from tockwork.parsing.fields import Parse, SecretName, one_or_more
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import DAY, MINUTE
 from tockwork.triggers import PolledKind, snapshot
-from tockwork.triggers.markers import Address, SecretName, one_or_more
-from tockwork.triggers.service import Service
+from tockwork.triggers.service import Address, Service
 from tockwork.triggers.snapshot import Versions
 from tockwork.triggers.watching import Polled, PollFailed, Request
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 AHEAD = 60 * DAY
 LONGEST_SPAN = 731 * DAY
 LATE_ENTRY = 15 * MINUTE
-"""Feeds lag, so an event still fires if it shows up this long after its start. The cursor moves
+"""Feeds lag, so an event still fires if it shows up this long after its start. The position moves
 in steps of the same length, which keeps most polls from writing it."""
 
 _CANCELLED = "cancelled"

@@ -57,8 +57,8 @@ class Feed:
         return [one for one in found if first <= one.start <= last]
 
     def planned(self, first: int, length: int) -> list[Occurrence]:
-        """Every lone event, and each series for `length` from `first`, or from its start if that
-        is later. An occurrence that was moved out of that span still belongs to it."""
+        """Every single event, and each recurring event's occurrences within `length` of `first` (or
+        of its own start, if later). One that was moved out of that span is still included."""
 
         def expand(events: list[Any]) -> Iterator[Occurrence]:
             rules = [event for event in events if _repeats(event)]
@@ -142,7 +142,7 @@ class Feed:
 
 
 def _unfolded(content: bytes) -> bytes:
-    """A fold may split a letter, and icalendar would decode before it unfolds."""
+    """A folded line may break inside a UTF-8 character, and icalendar decodes before unfolding."""
     lines = re.sub(rb"(\r\n|\r|\n)[ \t]", b"", content).splitlines()
     return b"\r\n".join(line.rstrip() for line in lines)
 

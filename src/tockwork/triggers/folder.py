@@ -155,8 +155,8 @@ def _poll_folder(request: Request, wanted: Wanted) -> Polled:
 
 
 def _hold_back(request: Request, files: Versions) -> dict[str, list[Any]]:
-    """Gives each changed file's version and when that was first seen, and undoes in `files` the
-    changes that have not lasted yet. A file's own times would not do: copies keep old ones, and a
+    """Returns each changed file's version and when that was first seen. Changes newer than
+    `quietFor` are undone in `files`. A file's own times would not do: copies keep old ones, and a
     file server has its own clock."""
     seen, changing = request.position["seen"], {}
     for name in [name for name, version in files.items() if seen.get(name) != version]:

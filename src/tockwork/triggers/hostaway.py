@@ -8,11 +8,10 @@ from urllib.parse import urlencode
 import msgspec
 from typing_extensions import TypedDict
 
-from tockwork.parsing.fields import Parse
+from tockwork.parsing.fields import Parse, SecretName, one_or_more
 from tockwork.schedule.instants import SECOND, to_datetime
 from tockwork.triggers import PolledKind, snapshot
-from tockwork.triggers.markers import Address, SecretName, one_or_more
-from tockwork.triggers.service import Grant, Service, Throttled, grant, with_token
+from tockwork.triggers.service import Address, Grant, Service, Throttled, grant, with_token
 from tockwork.triggers.watching import Polled, PollFailed, Request
 
 BASE_URL = "https://api.hostaway.com"
@@ -20,7 +19,7 @@ PAGE = 100
 PAGES = 250
 RATE_WINDOW = 10 * SECOND
 WAITS = 10
-"""How many rate windows one poll sits out. Other programs share the account's allowance."""
+"""How often one poll waits out the rate limit, which the account's other programs share."""
 AFTER_DEPARTURE = timedelta(days=30)
 """How long a stay is still watched."""
 

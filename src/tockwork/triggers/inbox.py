@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.parsing.fields import any_case
+from tockwork.parsing.fields import SecretName, any_case
 from tockwork.triggers import PolledKind
-from tockwork.triggers.markers import Address, SecretName
-from tockwork.triggers.service import Refused, Service, grant, with_token
+from tockwork.triggers.service import Address, Refused, Service, grant, with_token
 from tockwork.triggers.watching import Event, Polled, PollFailed, Request
 
 if TYPE_CHECKING:

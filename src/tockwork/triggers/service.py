@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
 from tockwork import limits, net
+from tockwork.parsing.decoding import BOM
+from tockwork.parsing.fields import Check
 from tockwork.schedule.instants import MINUTE, SECOND
 from tockwork.triggers.watching import PollFailed
 
@@ -16,7 +18,9 @@ ANSWER_BYTES = 64 * limits.MB
 
 T = TypeVar("T")
 
-_WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+html|html|head|body|!--)", re.IGNORECASE)
+Address = Annotated[str, Check(net.check_url)]
+
+_WEB_PAGE = re.compile(rb"\s*<(!doctype\s+html|html|head|body|!--)", re.IGNORECASE)
 
 
 class Refused(PollFailed):
@@ -53,7 +57,7 @@ class Service:
             raise PollFailed(f"{self.name} could not be read: {self.hide(str(error))}") from None
         if response.status >= 300:
             raise self._failure(response, token or "")
-        if _WEB_PAGE.match(response.body):
+        if _WEB_PAGE.match(response.body.removeprefix(BOM.encode())):
             raise PollFailed(
                 f"{self.name} sent a web page in place of data, perhaps one for signing in. "
                 "Check the address, and that it is still shared."

@@ -9,11 +9,10 @@ from urllib.parse import quote
 import msgspec
 from typing_extensions import TypedDict
 
-from tockwork.parsing.fields import Parse
+from tockwork.parsing.fields import Parse, SecretName, one_or_more
 from tockwork.schedule.instants import SECOND
 from tockwork.triggers import PolledKind, snapshot
-from tockwork.triggers.markers import Address, SecretName, one_or_more
-from tockwork.triggers.service import Grant, Refused, Service, grant, with_token
+from tockwork.triggers.service import Address, Grant, Refused, Service, grant, with_token
 from tockwork.triggers.snapshot import Versions
 from tockwork.triggers.table import Row, Table, find_table, read_csv
 from tockwork.triggers.watching import Polled, PollFailed, Request
@@ -127,7 +126,7 @@ def _index(
             continue
         elif key in rows:
             note = f"Rows {rows[key][0]} and {number} have the same key, so edits to them wait."
-            # Which of them is the row cannot be told, and re-sorting must not fire.
+            # Rows with the same key cannot be told apart, and sorting them must not fire.
             seen = request.position["seen"] if request.position else {}
             versions[key] = seen.get(key, versions[key])
             continue

@@ -1,6 +1,6 @@
 """Events from a source that has no log of changes, by comparing it with how it last looked.
 
-An event's id must survive a crash: a poll that is repeated from the same cursor has to name each
+An event's id must survive a crash: a poll that is repeated from the same position has to name each
 change as it did before, whatever else has happened to the source since. Yet a value that goes from
 A to B, back, and to B again needs a new id each time. So ids hold a round, which ends only when a
 poll leaves no backlog, and a count of the item's changes within that round.
@@ -26,7 +26,7 @@ def digest(value: Any) -> str:
 
 
 def baseline(request: Request, current: Versions, **kept: Any) -> dict[str, Any]:
-    """A cursor that has seen all of `current`. `kept` is whatever else the kind stores there."""
+    """A position at which all of `current` has been seen. `kept` is stored with it."""
     earlier = request.position["round"] if request.position else 0
     return {"round": max(request.now, earlier + 1), "counts": {}, "seen": current, **kept}
 
@@ -47,10 +47,10 @@ def compare(request: Request, current: Versions, describe: Describe, on: Collect
             if len(events) == request.limit:
                 return Polled(events, {**position, "counts": counts, "seen": seen}, more=True)
             counts[key] = counts.get(key, 0) + 1
-            # An item that is edited between a crash and the repeat is news only to a job that
-            # hears of edits. To any other it is the same item, created once.
-            schedule_version = version if "updated" in on else None
-            name = (position["round"], counts[key], key, described["change"], schedule_version)
+            # If an item is edited between a crash and the repeated poll, only a job that listens
+            # for edits gets a new event. For any other job the id stays the same.
+            edit = version if "updated" in on else None
+            name = (position["round"], counts[key], key, described["change"], edit)
             events.append(Event(digest(name), described))
         seen[key] = version
     return Polled(events, {**position, "round": position["round"] + 1, "counts": {}, "seen": seen})

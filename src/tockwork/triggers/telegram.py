@@ -8,11 +8,10 @@ from urllib.parse import urlencode
 import msgspec
 from typing_extensions import TypedDict
 
-from tockwork.parsing.fields import Parse
+from tockwork.parsing.fields import Parse, SecretName, one_or_more
 from tockwork.schedule.instants import DAY, SECOND, to_iso
 from tockwork.triggers import PolledKind
-from tockwork.triggers.markers import Address, SecretName, one_or_more
-from tockwork.triggers.service import Service
+from tockwork.triggers.service import Address, Service
 from tockwork.triggers.watching import Event, Polled, PollFailed, Request
 
 BASE_URL = "https://api.telegram.org"

@@ -23,7 +23,7 @@ class Request(Struct):
     secrets: SecretReader
     limit: int = EVENTS_PER_POLL
     trial: bool = False
-    """Someone wants to see what is new. The result is not stored, and the source must not move."""
+    """A dry run: the result is not stored, and the poll must change nothing at the source."""
 
     @property
     def fields(self) -> Any:
@@ -49,7 +49,7 @@ class Event(Struct):
 class Polled(Struct):
     events: list[Event]
     position: Any
-    """JSON of any size, never None, that has passed these events and no later ones."""
+    """Where the next poll starts: just after these events. JSON of any size, never None."""
     more: bool = False
     """A backlog remains, so the next poll should follow at once."""
     note: str | None = None

@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.parsing.fields import any_case
+from tockwork.parsing.fields import SecretName, any_case
 from tockwork.triggers import PushedKind
 from tockwork.triggers.bodies import read_body
-from tockwork.triggers.markers import SecretName
 from tockwork.triggers.signatures import SCHEMES, Call, Unverified
 from tockwork.triggers.watching import Challenge, Event, Refusal
 

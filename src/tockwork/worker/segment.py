@@ -220,7 +220,7 @@ class Segment:
         return bool(self._hidden)
 
     async def masked(self, outcome: Finished) -> Finished:
-        """Comes after the segment's time has ended, so that a long masking cannot time it out."""
+        """Called once the timeout no longer applies, so that slow masking cannot fail a run."""
         if outcome.output is not None:
             mask = partial(_masked_json, self._masker(), outcome.output)
             try:
@@ -257,7 +257,7 @@ class Segment:
         known |= self._hidden
 
     def _recall_secrets(self) -> None:
-        """What an earlier segment sent out may come back in this one."""
+        """A secret that an earlier segment sent out may come back, and must still be masked."""
         for name in self._progress.secrets:
             self.secret(name)
 

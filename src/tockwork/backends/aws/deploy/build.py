@@ -58,7 +58,7 @@ def install(target: Path, architecture: str, *arguments: str, cwd: Path | None =
     if done.returncode:
         raise TockworkError(
             f"The requirements could not be installed for Python {PYTHON_VERSION} on Linux "
-            f"{architecture}. Mend this, and deploy again:\n{done.stderr.strip()}"
+            f"{architecture}. Fix this, and deploy again:\n{done.stderr.strip()}"
         )
     # Scripts begin with this machine's path to Python.
     shutil.rmtree(target / "bin", ignore_errors=True)

@@ -1,4 +1,4 @@
-"""CloudFormation's change sets: making one, and following a stack until it comes to rest."""
+"""CloudFormation's change sets: making one, and following a stack until its update ends."""
 
 import json
 import time
@@ -88,7 +88,7 @@ def follow(stack: Stack, stack_id: str, start: Callable[[], object], report: Rep
                 report(f"  {resource}: failed")
     if status not in ("CREATE_COMPLETE", "UPDATE_COMPLETE", "DELETE_COMPLETE"):
         denied = any(word in str(failures) for word in ("not authorized", "AccessDenied"))
-        advice = "Ask for the deployer's policy in docs/aws.md" if denied else "Mend the cause"
+        advice = "Ask for the deployer's policy in docs/aws.md" if denied else "Fix the cause"
         raise TockworkError(
             "\n".join([f"The stack ended as {status}. {advice}, and try again.", *failures])
         )

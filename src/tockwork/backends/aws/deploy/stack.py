@@ -96,7 +96,7 @@ def deploy(
 
 
 def remove(name: str, *, delete_data: bool = False, report: Report) -> list[str]:
-    """Gives what was kept."""
+    """Returns the resources that were kept."""
     with explained():
         stack = Stack(name)
         if (found := _at_rest(stack)) is None:
@@ -124,7 +124,7 @@ def remove(name: str, *, delete_data: bool = False, report: Report) -> list[str]
 
 
 def _delete_data(stack: Stack, table: str, bucket: str) -> None:
-    """What somebody has deleted by hand must not keep the rest."""
+    """A resource that was deleted by hand must not stop the removal of the rest."""
     dynamodb, s3, ssm = map(stack.client, ("dynamodb", "s3", "ssm"))
     secrets = SsmSecrets(lambda: ssm, stack.name, now=lambda: 0)
     for secret in secrets.names():

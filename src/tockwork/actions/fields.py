@@ -1,4 +1,4 @@
-"""Shapes of field that several kinds of action share."""
+"""Types of field that several kinds of action share."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
