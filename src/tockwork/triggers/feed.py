@@ -44,11 +44,11 @@ class Feed:
         except ValueError:
             raise PollFailed("The calendar is not a complete iCalendar (.ics) file.") from None
         self._zone = find_zone(zone)
-        self._slot_range: dict[str, list[Any]] = defaultdict(list)
+        self._events_by_uid: dict[str, list[Any]] = defaultdict(list)
         for event in self._calendar.walk("VEVENT"):
             if "UID" not in event:
                 event["UID"] = digest([str(event.get("SUMMARY")), str(event.get("DTSTART"))])
-            self._slot_range[str(event["UID"])].append(event)
+            self._events_by_uid[str(event["UID"])].append(event)
         self.unreadable: dict[str, str] = {}
         """By UID, the summaries of the events that had to be left out."""
 
@@ -83,7 +83,7 @@ class Feed:
     def _gather(self, expand: Callable[[list[Any]], Iterator[Occurrence]]) -> list[Occurrence]:
         found: dict[str, Occurrence] = {}
         deadline = monotonic() + EXPANSION_SECONDS
-        for uid, events in self._slot_range.items():
+        for uid, events in self._events_by_uid.items():
             try:
                 found |= {one.key: one for one in expand(events)}
             except Exception:
