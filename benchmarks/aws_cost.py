@@ -10,8 +10,9 @@ from typing import Any
 from benchmarks import prices
 from benchmarks.prices import GB, MILLION, MINUTES_A_MONTH
 from benchmarks.rows import Row
-from testbed.meter import INDEXES, index_entry, item_bytes
+from testbed.meter import item_bytes
 from testbed.metered import Metered
+from testbed.table import INDEXES, index_entry
 from tockwork.backends.aws.items import Attributes
 from tockwork.schedule.instants import DAY, from_iso
 

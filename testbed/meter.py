@@ -8,11 +8,11 @@
 
 The rules are those of DynamoDB's developer guide, for a table whose indexes hold only keys:
 
-- A write takes a unit for each KB begun of the item, before or after, whichever is larger.
+- A write takes a unit for each KB, rounded up, of the item, before or after, whichever is larger.
   A failed condition is billed all the same, and a transaction bills each of its items twice.
 - An index takes a write when an item enters or leaves it, and two when the item's keys change.
-- A read takes a unit for each 4 KB begun, or half if it may be stale, even if it finds nothing.
-  A batch is rounded up item by item, and a query as a whole.
+- A read takes a unit for each 4 KB, rounded up, even if it finds nothing. An eventually
+  consistent read takes half. A batch is rounded up item by item, and a query as a whole.
 """
 
 import logging
@@ -25,11 +25,11 @@ from typing import Any
 
 from aws_lambda_powertools.logging.formatter import LambdaPowertoolsFormatter
 
+from testbed.table import INDEXES, index_entry
 from tockwork.backends.aws.items import Attributes, key_of
 from tockwork.engine.records import Key
 from tockwork.limits import KB
 
-INDEXES = ("due", "listing", "trouble")
 _SQS_REQUEST_BYTES = 64 * KB
 
 
@@ -44,7 +44,7 @@ class Usage:
     index_units: Counter[str] = field(default_factory=Counter)
     """Those of the write units that went to an index, by index and group: `due running`."""
     log_bytes: int = 0
-    """The functions' own lines and metrics, without those that Lambda adds."""
+    """The functions' own log lines and metrics, without those that Lambda adds."""
 
     def requests_to(self, service: str) -> int:
         return sum(n for name, n in self.requests.items() if name.startswith(f"{service}."))
@@ -185,8 +185,3 @@ class Meter:
             del self.items[key]
         if self._on_write:
             self._on_write(old, new)
-
-
-def index_entry(item: Attributes, index: str) -> Attributes:
-    names = "pk", "sk", f"{index}Group", f"{index}Order"
-    return {name: item[name] for name in names} if names[-1] in item else {}

@@ -15,14 +15,16 @@ from typing import Any
 
 from botocore import xform_name
 from botocore.awsrequest import AWSResponse
+from botocore.exceptions import ClientError
 from botocore.session import get_session
 from msgspec.structs import replace
 
 from testbed.backend import drafts
 from testbed.cloud import Cloud
 from testbed.meter import Usage
-from testbed.table import Refused, Table
+from testbed.table import Table
 from tockwork.actions.attempt import Finished
+from tockwork.backends.aws.clients import error_code
 from tockwork.backends.aws.deploy.template import load_template
 from tockwork.backends.aws.queue import SqsQueue
 from tockwork.backends.aws.store import DynamoStore
@@ -125,8 +127,8 @@ class Metered(Cloud):
                 operation = getattr(stand_in, xform_name(event_name.rpartition(".")[2]))
                 try:
                     status, result = 200, operation(**json.loads(request.body))
-                except Refused as refusal:
-                    status, result = 400, refusal.args[0]
+                except ClientError as error:
+                    status, result = 400, {"__type": error_code(error), **error.response}
                 body = json.dumps(result).encode()
                 return AWSResponse(request.url, status, {}, SimpleNamespace(stream=lambda: [body]))
 

@@ -1,13 +1,12 @@
 """DynamoDB, S3 and SQS in memory, as they look through an SDK that repeats its requests."""
 
-from collections import defaultdict
 from functools import partial
 
 import msgspec
-from botocore.exceptions import ClientError
 
+from testbed import table
+from testbed.table import client_error
 from tockwork.backends.aws.items import key_attributes, key_of
-from tockwork.engine.changes import TRANSACTION_ITEMS
 from tockwork.engine.ids import job_of
 from tockwork.engine.records import Item
 from tockwork.errors import NotFound, Unavailable
@@ -15,7 +14,6 @@ from tockwork.schedule.instants import MINUTE, SECOND
 
 _SDK_TRIES = 5
 _LATENESS = [(0, 5 * SECOND), (100 * SECOND, 2 * MINUTE), (0, 10 * MINUTE)]
-_INDEXES = [(f"{name}Group", f"{name}Order") for name in ("due", "listing", "trouble")]
 _decoder = msgspec.json.Decoder(Item)
 
 
@@ -40,100 +38,55 @@ def _plain(attributes):
     return msgspec.json.decode(attributes["json"]) | {"key": " ".join(key_of(attributes))}
 
 
-def _refusal(code, retries=0, **details):
-    response = {"Error": {"Code": code}, "ResponseMetadata": {"RetryAttempts": retries}}
-    return ClientError(response | details, "Request")
+class Table(table.Table):
+    """Adds faults, replication lag, expiry, the stream and the trace to the in-memory table.
 
-
-class Table:
-    """Harsher than DynamoDB in one way: a repeated transaction may fail its conditions."""
+    Harsher than DynamoDB in one way: a repeated transaction may fail its conditions.
+    """
 
     def __init__(self, world):
+        super().__init__(packed=False)
         self.world = world
         self.on_record = lambda record: None
-        self.partitions = defaultdict(dict)
         self.due = {}
         """When each unfinished item is due, without any lag."""
         self._replica = {}
-        self._groups = defaultdict(dict)
+        """The items as the indexes and eventually consistent reads see them."""
 
     def contents(self):
-        return [_plain(row) for rows in self.partitions.values() for row in rows.values()]
+        return [_plain(row) for row in self._rows()]
 
     def plain(self, key):
-        row = self._row(key)
-        return row and _plain(row)
+        row = self._read(key)
+        return _plain(row) if row else None
 
     def get_item(self, Key, **request):
         self._reach(key_of(Key))
-        row = self._row(key_of(Key))
-        return {"Item": row} if row else {}
+        return super().get_item(Key)
 
     def batch_get_item(self, RequestItems):
-        ((table, request),) = RequestItems.items()
-        keys, answer = request["Keys"], {}
+        ((name, request),) = RequestItems.items()
+        keys = request["Keys"]
         self._reach(key_of(keys[0]))
-        if self.world.strikes("partial read"):
-            keys = self.world.random.sample(keys, len(keys))
-            served = self.world.between(0, len(keys) - 1)
-            answer["UnprocessedKeys"] = {table: request | {"Keys": keys[served:]}}
-            keys = keys[:served]
-        read = self._row if request["ConsistentRead"] else self._replica.get
-        return answer | {"Responses": {table: list(filter(None, map(read, map(key_of, keys))))}}
+        if not self.world.strikes("partial read"):
+            return super().batch_get_item(RequestItems)
+        keys = self.world.random.sample(keys, len(keys))
+        served = self.world.between(0, len(keys) - 1)
+        answer = super().batch_get_item({name: request | {"Keys": keys[:served]}})
+        return answer | {"UnprocessedKeys": {name: request | {"Keys": keys[served:]}}}
 
-    def query(self, ExpressionAttributeValues, Limit, ScanIndexForward, **request):
+    def query(self, **request):
         self._reach()
-        values = {name: value["S"] for name, value in ExpressionAttributeValues.items()}
-        group, low, high = values[":group"], values.get(":above", ""), values[":below"]
-        rows = self._groups[group] if "IndexName" in request else self.partitions[group]
-        orders = sorted((one for one in rows if low <= one <= high), reverse=not ScanIndexForward)
-        if last := request.get("ExclusiveStartKey"):
-            orders = [one for one in orders if one != last and (one > last) == ScanIndexForward]
-        answer = {"Items": [rows[order] for order in orders[:Limit]]}
-        if len(orders) >= Limit:
-            answer["LastEvaluatedKey"] = orders[Limit - 1]
-        return answer
-
-    def put_item(self, **request):
-        self.transact_write_items([{"Put": request}])
-
-    def delete_item(self, **request):
-        self.transact_write_items([{"Delete": request}])
-
-    def transact_write_items(self, TransactItems):
-        world = self.world
-        actions = [
-            (verb, key_of(request.get("Item") or request["Key"]), request)
-            for action in TransactItems
-            for verb, request in action.items()
-        ]
-        assert len({key for _, key, _ in actions}) == len(actions), (
-            f"named twice: {[key for _, key, _ in actions]}"
-        )
-        assert len(actions) <= TRANSACTION_ITEMS, "a transaction is too large"
-        for retries in range(_SDK_TRIES):
-            self._reach(actions[0][1], writing=True)
-            if world.strikes("transaction conflict"):
-                if len(actions) == 1:
-                    raise _refusal("TransactionConflictException")
-                reasons = [{"Code": "TransactionConflict"}]
-                raise _refusal("TransactionCanceledException", CancellationReasons=reasons)
-            self._check(actions, retries)
-            if not retries or len(actions) == 1:
-                self._apply(actions)
-            if world.strikes("write never answered"):
-                break
-            if not world.strikes("lost answer"):
-                return world.between_effects()
-            world.on_stall(job_of(actions[0][1]))
-            world.stall(5 * SECOND)
-        raise _refusal("RequestTimeout")
+        if "IndexName" not in request:
+            # Items expire in the order of their partitions' first use, which seeds depend on.
+            self.partitions.setdefault(request["ExpressionAttributeValues"][":group"]["S"], {})
+        return self._query(request)
 
     def expire(self):
         now = self.world.time
-        rows = [row for rows in self.partitions.values() for row in rows.values()]
-        for row in [row for row in rows if row.get("expiresAt", now) < now]:
-            self._store(key_of(row), None)
+        for row in [row for row in self._rows() if row.get("expiresAt", now) < now]:
+            self.due.pop(key_of(row), None)
+            self._write(key_of(row), {})
             self.world.counts["expiry"] += 1
             self.world.note("expiry", item=_plain(row))
             if "blobFolder" in row:
@@ -142,6 +95,9 @@ class Table:
                     {"eventName": "REMOVE", "userIdentity": who, "dynamodb": {"OldImage": row}}
                 )
 
+    def _rows(self):
+        return (row for rows in self.partitions.values() for row in rows.values())
+
     def _reach(self, key=None, writing=False):
         world = self.world
         world.between_effects(key and job_of(key), writing)
@@ -149,61 +105,64 @@ class Table:
             if "table" not in world.down and not world.strikes("throttling"):
                 return
             world.stall(SECOND)
-        raise _refusal("ThrottlingException")
+        raise client_error("ThrottlingException")
 
-    def _row(self, key):
-        return self.partitions[key[0]].get(key[1])
+    def _read_eventually(self, key):
+        return self._replica.get(key)
 
-    def _check(self, actions, retries):
-        reasons = []
-        for _, key, request in actions:
-            row = self._row(key)
-            read = request.get("ExpressionAttributeValues", {}).get(":read")
-            held = read == (row and row["version"])
-            reasons.append({} if held else {"Code": "ConditionalCheckFailed", "Item": row})
-        if any(reasons):
-            self.world.counts["lost race"] += 1
-            if len(actions) == 1:
-                raise _refusal("ConditionalCheckFailedException", retries, Item=reasons[0]["Item"])
-            raise _refusal("TransactionCanceledException", retries, CancellationReasons=reasons)
+    def _commit(self, actions):
+        world = self.world
+        for retries in range(_SDK_TRIES):
+            self._reach(actions[0][1], writing=True)
+            if world.strikes("transaction conflict"):
+                if len(actions) == 1:
+                    raise client_error("TransactionConflictException")
+                reasons = [{"Code": "TransactionConflict"}]
+                raise client_error("TransactionCanceledException", CancellationReasons=reasons)
+            if error := self._failed_conditions(actions):
+                world.counts["lost race"] += 1
+                error.response["ResponseMetadata"]["RetryAttempts"] = retries
+                raise error
+            if not retries or len(actions) == 1:
+                self._apply(actions)
+            if world.strikes("write never answered"):
+                break
+            if not world.strikes("lost answer"):
+                return world.between_effects()
+            world.on_stall(job_of(actions[0][1]))
+            world.stall(5 * SECOND)
+        raise client_error("RequestTimeout")
 
     def _apply(self, actions):
+        """Item by item, so that each write is followed by its stream record."""
         puts, deletes = [], []
         for verb, key, request in actions:
             if verb == "Put":
                 row = request["Item"]
                 puts.append(_plain(row))
-                self._store(key, row, puts[-1].get("dueAt"))
+                if (due_at := puts[-1].get("dueAt")) is None:
+                    self.due.pop(key, None)
+                else:
+                    self.due[key] = due_at
+                self._write(key, row)
                 if "relay" in row:
                     self.on_record({"eventName": "MODIFY", "dynamodb": {"NewImage": row}})
             elif verb == "Delete":
-                deletes.append(_plain(self._row(key)))
-                self._store(key, None)
+                deletes.append(_plain(self._read(key)))
+                self.due.pop(key, None)
+                self._write(key, {})
         self.world.note("write", puts=puts, deletes=deletes)
 
-    def _store(self, key, row, due_at=None):
-        if row:
-            self.partitions[key[0]][key[1]] = row
-        else:
-            del self.partitions[key[0]][key[1]]
-        if due_at is None:
-            self.due.pop(key, None)
-        else:
-            self.due[key] = due_at
+    def _replicate(self, key, old, new):
         if self.world.strikes("index lag"):
             lag = self.world.between(1, self.world.random.choice([SECOND, 3 * MINUTE]))
-            self.world.after(lag, lambda: self._replicate(key))
+            self.world.after(lag, lambda: self._catch_up(key, self._read(key)))
         else:
-            self._replicate(key)
+            self._catch_up(key, new)
 
-    def _replicate(self, key):
-        old, new = self._replica.get(key), self._row(key)
-        self._replica[key] = new
-        for group, order in _INDEXES:
-            if old and group in old:
-                del self._groups[old[group]["S"]][old[order]["S"]]
-            if new and group in new:
-                self._groups[new[group]["S"]][new[order]["S"]] = new
+    def _catch_up(self, key, row):
+        super()._replicate(key, self._replica.get(key, {}), row)
+        self._replica[key] = row
 
 
 class Bucket:
