@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 
 from benchmarks.rows import HEADER
+from testbed.isolation import isolate_from_aws
 
 NAMES = (
     "burst",
@@ -30,7 +31,7 @@ NAMES = (
 def main(names: list[str]) -> int:
     if unknown := set(names) - set(NAMES):
         sys.exit(f"There is no benchmark {min(unknown)}. Choose from: {' '.join(NAMES)}")
-    import_module("tests.conftest")  # Keeps every process away from a real AWS account.
+    isolate_from_aws()
     print(HEADER)
     missed = False
     for name in names or NAMES:
