@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.harness import ROUNDS, peer, serving
+from benchmarks.harness import ROUNDS, local_server, peer
 from benchmarks.rows import Row
 
 JOBS = 10_000
@@ -18,7 +18,7 @@ def our_seconds() -> float:
         "    action: { kind: python, call: 'tasks:nothing' }\n"
         for n in range(JOBS)
     ]
-    with serving() as server:
+    with local_server() as server:
         (server.folder / "jobs.yaml").write_text("jobs:\n" + "".join(lines))
         began = time.perf_counter()
         command = [sys.executable, "-m", "tockwork", "apply", "jobs.yaml"]

@@ -9,13 +9,11 @@ import json
 import os
 import random
 import tempfile
-import threading
 import time
 import zipfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
 from urllib.parse import unquote
@@ -23,6 +21,7 @@ from urllib.parse import unquote
 from benchmarks.harness import percentile, seconds
 from benchmarks.rows import Row
 from testbed.emulator import Emulator, running_emulator
+from testbed.loopback import Handler, reply, serving
 from testbed.stack import Stack
 from tockwork.schedule.instants import SECOND, to_iso
 
@@ -46,21 +45,15 @@ Calls = list[tuple[str, float, float]]
 
 @contextmanager
 def taking_times(calls: Calls) -> Iterator[str]:
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            came = time.time()
-            _, who, due = unquote(self.path).split("/")
-            calls.append((who, seconds(due), came))
-            self.send_response(204)
-            self.end_headers()
+    def take_time(handler: Handler) -> None:
+        came = time.time()
+        _, who, due = unquote(handler.received.path).split("/")
+        calls.append((who, seconds(due), came))
+        reply(status=204, connection="close")(handler)
 
-        def log_message(self, *_: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving() as server:
+        server.answer = take_time
+        yield server.url
 
 
 def make_bare_function(emulator: Emulator) -> str:

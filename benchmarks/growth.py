@@ -14,10 +14,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.harness import TASKS, apply, python, seconds, serving
+from benchmarks.harness import TASKS, apply, local_server, python, seconds
 from benchmarks.pipelines import NOTHING, add_reminders
 from benchmarks.rows import Row
-from testbed.server import Server, eventually
+from testbed.server import Server
+from testbed.waiting import eventually
 from tockwork.backends import wall_clock
 from tockwork.backends.local.store import SqliteStore
 from tockwork.backends.local.timer_queue import TimerQueue
@@ -168,7 +169,7 @@ def neighbour_rows(server: Server) -> Iterator[Row]:
 
 
 def queued_page(count: int) -> float:
-    with serving({"remind": NOTHING, "other": NOTHING}) as server:
+    with local_server({"remind": NOTHING, "other": NOTHING}) as server:
         server.stop()
         store = SqliteStore(server.state / "tockwork.db")
         add_reminders(Engine(store, MemoryBlobs(), TimerQueue(), wall_clock), count)
@@ -194,7 +195,7 @@ def rows() -> Iterator[Row]:
         "neighbour": NOTHING,
         "plain": {"action": {"kind": "value", "value": 1}},
     }
-    with serving() as server:
+    with local_server() as server:
         (server.folder / "tasks.py").write_text(TASKS + MORE_TASKS)
         apply(server, jobs)
         yield from size_rows(server)

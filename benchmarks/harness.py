@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from testbed.server import Server
+from testbed.waiting import eventually
 
 ROUNDS = 3
 """Ours and the peer's take turns, and the medians are compared."""
@@ -34,7 +35,7 @@ def python(function: str) -> dict[str, str]:
 
 
 @contextmanager
-def serving(jobs: dict[str, Any] | None = None) -> Iterator[Server]:
+def local_server(jobs: dict[str, Any] | None = None) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "tasks.py").write_text(TASKS)
@@ -55,20 +56,22 @@ def seconds(iso: str) -> float:
 
 def finished(server: Server, count: int, job: str | None = None) -> list[Any]:
     """Waits, asking little of the server meanwhile, until so many runs have succeeded."""
-    deadline = time.monotonic() + 600
-    while time.monotonic() < deadline:
-        time.sleep(2)
-        if not any(any(server.client.runs(status=one, limit=1)) for one in ("running", "queued")):
-            runs = server.runs(job)
-            if len(runs) >= count:
-                assert [run["status"] for run in runs] == ["succeeded"] * count, runs[0]
-                return runs
-    raise TimeoutError("the runs did not finish")
+
+    def all_runs() -> list[Any] | None:
+        if any(any(server.client.runs(status=one, limit=1)) for one in ("running", "queued")):
+            return None
+        runs = server.runs(job)
+        return runs if len(runs) >= count else None
+
+    time.sleep(2)
+    runs = eventually(all_runs, 600, what="the runs to finish", sleep=lambda _: time.sleep(2))
+    assert [run["status"] for run in runs] == ["succeeded"] * count, runs[0]
+    return runs
 
 
 def burst_rate(count: int, action: dict[str, str]) -> float:
     """Runs a second, from the instant when all are due until the last has finished."""
-    with serving() as server:
+    with local_server() as server:
         due = int(time.time()) + 5 + count // 2000
         point = {"kind": "once", "at": datetime.fromtimestamp(due, UTC).isoformat()}
         apply(server, {f"job-{n}": {"schedule": point, "action": action} for n in range(count)})

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from benchmarks.harness import ROUNDS, finished, peer, python, seconds, serving
+from benchmarks.harness import ROUNDS, finished, local_server, peer, python, seconds
 from benchmarks.rows import Row
 
 LINKS = 100
@@ -17,7 +17,7 @@ def our_hop() -> float:
         }
         for n in range(LINKS)
     }
-    with serving(jobs) as server:
+    with local_server(jobs) as server:
         server.client.run("link-0")
         # From the first one's end: like the peers' figures, this leaves out starting a worker.
         ends = [seconds(run["finishedAt"]) for run in finished(server, LINKS)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.harness import apply, percentile, python, serving
+from benchmarks.harness import apply, local_server, percentile, python
 from benchmarks.rows import Row
 from testbed.server import Server
 
@@ -41,7 +41,7 @@ def cpu_seconds(server: Server) -> float:
 
 
 def rows() -> Iterator[Row]:
-    with serving(idle_jobs(10_000)) as server:
+    with local_server(idle_jobs(10_000)) as server:
         server.finish("job-0")
         time.sleep(20)
         memory = sum(process.memory_full_info().pss for process in process_tree(server))
@@ -54,7 +54,7 @@ def rows() -> Iterator[Row]:
             aim=100,
         )
 
-    with serving(idle_jobs(100_000)) as server:
+    with local_server(idle_jobs(100_000)) as server:
         time.sleep(2)
         before = cpu_seconds(server)
         time.sleep(45)

@@ -1,10 +1,10 @@
-"""Whether the time per run holds as fan-outs, lines and waiting reminders grow tenfold."""
+"""Whether the time per run holds as fan-outs, wait queues and pending reminders grow tenfold."""
 
 import time
 from collections.abc import Callable, Iterator
 from statistics import median
 
-from benchmarks.harness import ROUNDS, finished, python, seconds, serving
+from benchmarks.harness import ROUNDS, finished, local_server, python, seconds
 from benchmarks.rows import Row
 from testbed.backend import Backend
 from testbed.server import Server
@@ -25,21 +25,21 @@ def span(server: Server, count: int, job: str, since: float) -> float:
 
 def fan_out(count: int) -> float:
     each = {"kind": "afterParent", "parent": "list", "forEach": "$parent"}
-    with serving(
+    with local_server(
         {"list": {"action": python("numbers")}, "item": NOTHING | {"schedule": each}}
     ) as server:
         return span(server, count, "item", seconds(server.finish("list", count)["finishedAt"]))
 
 
 def wait_queue(count: int) -> float:
-    with serving({"gated": NOTHING | {"overlap": "queue"}, "warm": NOTHING}) as server:
+    with local_server({"serial": NOTHING | {"overlap": "queue"}, "warm": NOTHING}) as server:
         server.finish("warm")
-        server.client.pause("gated")
+        server.client.pause("serial")
         for _ in range(count):
-            server.client.run("gated", at="2020-01-01")
+            server.client.run("serial", at="2020-01-01")
         began = time.time()
-        server.client.resume("gated")
-        return span(server, count, "gated", began)
+        server.client.resume("serial")
+        return span(server, count, "serial", began)
 
 
 def add_reminders(engine: Engine, count: int) -> None:
@@ -52,7 +52,7 @@ def add_reminders(engine: Engine, count: int) -> None:
 
 def among_reminders(count: int) -> float:
     """Setting one more reminder that is due at once, and seeing it through."""
-    with serving({"remind": NOTHING}) as server:
+    with local_server({"remind": NOTHING}) as server:
         server.stop()
         store = SqliteStore(server.state / "tockwork.db")
         add_reminders(Engine(store, MemoryBlobs(), TimerQueue(), wall_clock), count)
@@ -92,7 +92,7 @@ def growth(measure: str, per_run: Callable[[int], float], count: int, rounds: in
 def rows() -> Iterator[Row]:
     yield growth("`forEach` of 1,000 items", fan_out, 1000)
     yield growth("`forEach` of 10,000 items", fan_out, 10_000)
-    yield growth("1,000 runs queued behind one gate", wait_queue, 1000)
+    yield growth("1,000 runs in one job's wait queue", wait_queue, 1000)
     yield growth("200,000 waiting reminders", among_reminders, 200_000, rounds=1)
     many, none = idle_tick_reads(200_000), idle_tick_reads(0)
     yield Row(

@@ -34,7 +34,7 @@ RUNTIME_CPU = 0.002
 COLD_START = 1 / 200
 """Seconds for each invocation: one in 200 starts cold, and that takes a second."""
 LAMBDA_LOG_BYTES = 700
-"""Lambda's lines about an invocation, although the template's log level should drop them."""
+"""Lambda's log lines about an invocation, although the template's log level should drop them."""
 EMPTY_POLLS_A_MINUTE = 5 * 3
 """A mapping with a concurrency limit keeps five pollers, each of which waits 20 seconds."""
 

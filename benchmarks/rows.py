@@ -1,4 +1,4 @@
-"""A line of the table that the benchmarks print."""
+"""A row of the table that the benchmarks print."""
 
 from dataclasses import dataclass
 

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import psutil
 import uvloop
 
-from benchmarks.harness import finished, percentile, python, serving
+from benchmarks.harness import finished, local_server, percentile, python
 from benchmarks.rows import Row
-from testbed.server import eventually
+from testbed.waiting import eventually
 
 CALLS = 10_000
 CALLERS = 32
@@ -43,7 +43,9 @@ async def call_hook(url: str) -> list[float]:
 
 
 def rows() -> Iterator[Row]:
-    with serving({"hook": {"trigger": {"kind": "webhook"}, "action": python("nothing")}}) as server:
+    with local_server(
+        {"hook": {"trigger": {"kind": "webhook"}, "action": python("nothing")}}
+    ) as server:
         url = server.client.hook("hook")["url"]
         began = time.perf_counter()
         waits = uvloop.run(call_hook(url))
@@ -53,7 +55,7 @@ def rows() -> Iterator[Row]:
     detail = f"p99 {slow:.0f} ms; {CALLERS} callers; the runs execute meanwhile"
     yield Row("Webhooks acknowledged durably", rate, "/s", detail, aim=1000, higher_is_better=True)
 
-    with serving() as server:
+    with local_server() as server:
         for number in range(FILES):
             folder = server.folder / "drop" / str(number // 1000)
             folder.mkdir(parents=True, exist_ok=True)

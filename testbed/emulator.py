@@ -6,14 +6,15 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import boto3
 
+from testbed.loopback import free_ports
 from testbed.tools import CHECKOUT, program
+from testbed.waiting import eventually
 
 COMMAND_SECONDS = 240
 # Ends the emulator's process group when standard input closes, even if pytest is killed.
@@ -22,20 +23,10 @@ LAUNCHER = Path(__file__).with_name("launch_ministack.py")
 ARCHITECTURE = "arm64" if platform.machine() in ("aarch64", "arm64") else "x86_64"
 
 
-def wait_until(condition, what, seconds=120):
-    """Gives the condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.25)
-    return value
-
-
 class Emulator:
     def __init__(self, folder):
         self.folder = folder
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        (self.port,) = free_ports(1)
         self.url = f"http://127.0.0.1:{self.port}"
         self.environment = os.environ | {
             "AWS_ENDPOINT_URL": self.url,
@@ -110,7 +101,7 @@ def running_emulator(folder):
             start_new_session=True,
         )
     try:
-        wait_until(lambda: process.poll() is not None or emulator.is_listening(), "ministack")
+        eventually(lambda: process.poll() is not None or emulator.is_listening(), what="ministack")
         assert process.poll() is None, (folder / "ministack.log").read_text()
         yield emulator
     finally:

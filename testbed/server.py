@@ -4,17 +4,9 @@ import json
 import signal
 import subprocess
 import sys
-import time
 
+from testbed.waiting import eventually
 from tockwork.client import Client
-
-
-def eventually(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition did not come true in time"
-        time.sleep(0.02)
-    return result
 
 
 class Server:
@@ -37,9 +29,7 @@ class Server:
             self.process = subprocess.Popen(
                 self.command, cwd=self.folder, stdout=output, stderr=output
             )
-        eventually(self._is_ready)
-        self.client = Client(state=self.state)
-        return self
+        return self._connect()
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
@@ -50,6 +40,11 @@ class Server:
 
     def finish(self, job, given=None):
         return self.client.wait(self.client.run(job, given)["id"], timeout=90)
+
+    def _connect(self):
+        eventually(self._is_ready, what="the server")
+        self.client = Client(state=self.state)
+        return self
 
     def _is_ready(self):
         assert self.process.poll() is None, self.output.read_text()

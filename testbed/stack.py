@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import urllib3
 
-from testbed.emulator import wait_until
+from testbed.waiting import eventually
 from tockwork.backends.aws.account import outputs_of
 from tockwork.backends.aws.store import DynamoStore
 from tockwork.backends.aws.transport import StackTransport
@@ -61,7 +61,7 @@ class Stack:
             runs = [run for run in reversed(runs) if run["finishedAt"]]
             return runs if len(runs) >= count else None
 
-        return wait_until(finished, f"{count} runs of {job}", seconds)
+        return eventually(finished, seconds, what=f"{count} runs of {job}")
 
     def api(self, method, target):
         """A signed call. `tockwork.Client(stack=stack.name)` works in a test too."""

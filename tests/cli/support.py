@@ -9,8 +9,7 @@ from contextlib import suppress
 
 from click.testing import CliRunner
 
-from testbed.server import Server, eventually
-from tockwork import Client
+from testbed.server import Server
 from tockwork.cli.main import tockwork
 
 COMMAND = [sys.executable, "-m", "tockwork"]
@@ -76,9 +75,7 @@ class Served(Server):
             self.process = subprocess.Popen(
                 self.command, cwd=self.folder, stdout=self._stdout or out, stderr=err
             )
-        eventually(self._is_ready)
-        self.client = Client(state=self.state)
-        return self
+        return self._connect()
 
     def cli(self, *arguments, **options):
         return cli(*arguments, "--state", self.state, **options)

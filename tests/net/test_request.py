@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from testbed.server import eventually
-from tests.net.server import raw, reply, serving, silence
+from testbed.loopback import raw, reply, serving, silence
+from testbed.waiting import eventually
 from tockwork import net
 from tockwork.net import connections
 
@@ -177,7 +177,7 @@ def test_a_redirect_within_the_origin_keeps_headers(server, status, method, body
     assert last.headers["x-key"] == "k"
 
 
-def test_a_redirect_to_another_origin_carries_no_headers_even_back_home(server, other):
+def test_a_redirect_to_another_origin_carries_no_headers_even_back_to_the_first(server, other):
     server.routes["/"] = reply(status=302, location=other.url)
     other.answer = reply(status=302, location=f"{server.url}/back")
     net.request("GET", f"http://a:b@127.0.0.1:{server.port}/", headers={"X-Key": "k"})

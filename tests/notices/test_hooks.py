@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.net.server import reply, serving
+from testbed.loopback import reply, serving
 from tockwork.engine.records import Message
 from tockwork.notices import NoticeFailed, hook
 from tockwork.notices.letter import Letter

@@ -9,6 +9,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
+from testbed.loopback import free_ports
 from tockwork.notices import NoticeFailed
 
 LOGIN = {"username": "robot", "passwordSecret": "smtp"}
@@ -78,8 +79,7 @@ def smtp(mailbox, certificate):
     }
 
     def smtp(security):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        (port,) = free_ports(1)
         server = Controller(
             mailbox,
             "127.0.0.1",

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from testbed.server import Server, eventually
+from testbed.server import Server
+from testbed.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from urllib.parse import unquote, urlsplit
 
-from tests.net.server import reply, serving
+from testbed.loopback import reply, serving
 
 
 class Service:

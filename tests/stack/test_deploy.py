@@ -5,10 +5,10 @@ import zipfile
 
 import pytest
 
-from testbed.emulator import wait_until
+from testbed.loopback import serving
 from testbed.stack import PROJECT, Stack
 from testbed.tools import program
-from tests.net.server import serving
+from testbed.waiting import eventually
 from tockwork.backends.aws.deploy import build, template
 from tockwork.backends.aws.deploy.build import find_uv
 from tockwork.backends.aws.deploy.files import STACK_ROOT
@@ -87,11 +87,11 @@ def test_a_stack_from_its_dry_run_to_its_removal(emulator, project, monitor):
     def heard(path):
         return [call.body for call in monitor.requests if call.path == path]
 
-    wait_until(lambda: heard("/heartbeat"), "the heartbeat")
+    eventually(lambda: heard("/heartbeat"), what="the heartbeat")
     emulator.client("cloudwatch").set_alarm_state(
         AlarmName="own-queue-age", StateValue="ALARM", StateReason="a test"
     )
-    wait_until(lambda: "own-queue-age is on" in str(heard("/alarms")), "the alarm")
+    eventually(lambda: "own-queue-age is on" in str(heard("/alarms")), what="the alarm")
 
     later = project / "daily" / "later.yaml"
     later.write_text("jobs: {later: {action: {kind: python, call: 'tasks:count'}}}")

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from testbed.emulator import wait_until
 from testbed.stack import PROJECT, Stack
+from testbed.waiting import eventually
 from tockwork import Client
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND, from_iso
@@ -88,7 +88,7 @@ def stopped(stack, function):
 
 def kill_a_worker_in_mid_run(site):
     site.client.run("doomed")
-    (process_id,) = wait_until(lambda: executions(site, "doomed.pid"), "the action to start")
+    (process_id,) = eventually(lambda: executions(site, "doomed.pid"), what="the action to start")
     site.action = psutil.Process(int(process_id))
     worker = site.action.parent().parent()
     assert "faults-worker" in str(worker.cmdline())
@@ -110,7 +110,7 @@ def test_with_the_stream_stopped_a_child_still_follows_and_only_once(site):
 
     with stopped(site.stack, "reactor"):
         parent = site.client.run("unheard")
-        wait_until(tick_and_look, "a tick to find the parent", PATIENCE)
+        eventually(tick_and_look, PATIENCE, what="a tick to find the parent")
         (child,) = site.stack.wait_for_runs("after-unheard")
     # Once a later record has had its effect, the reactor has read the late one too.
     later = site.client.run("unheard")
@@ -127,18 +127,20 @@ def test_a_poison_record_and_message_hold_nothing_up_and_show_in_the_status(site
     def set_visibility(seconds):
         sqs.set_queue_attributes(QueueUrl=queue, Attributes={"VisibilityTimeout": str(seconds)})
 
-    def dead_letters_are_well():
+    def dead_letters_are_healthy():
         return {one["name"]: one["well"] for one in site.client.status()["signals"]}["dead-letters"]
 
-    assert dead_letters_are_well()
+    assert dead_letters_are_healthy()
     set_visibility(1)  # Else five tries would take over an hour.
     try:
         stack.client("dynamodb").put_item(**table, Item=key | {"relay": {"S": "queued"}})
         sqs.send_message(QueueUrl=queue, MessageBody="not a hint")
         site.client.run("neighbour")
         assert [run["output"] for run in stack.wait_for_runs("after-neighbour")] == [2]
-        wait_until(lambda: "runs#damaged 1 is damaged" in stack.logs("reactor"), "its log line")
-        wait_until(lambda: not dead_letters_are_well(), "a dead letter")
+        eventually(
+            lambda: "runs#damaged 1 is damaged" in stack.logs("reactor"), what="its log line"
+        )
+        eventually(lambda: not dead_letters_are_healthy(), what="a dead letter")
     finally:
         set_visibility(930)
     assert stack.cli("status", check=False).returncode == 1
@@ -148,7 +150,7 @@ def test_a_poison_record_and_message_hold_nothing_up_and_show_in_the_status(site
 def test_a_redeploy_under_load_loses_no_run_and_repeats_none(site):
     (site.code / "steady.yaml").write_text(STEADY.replace("MARKS", str(site.marks)))
     site.stack.cli("apply", site.code)
-    wait_until(lambda: executions(site, "steady"), "the first slot")
+    eventually(lambda: executions(site, "steady"), what="the first slot")
     deployed, accepted = threading.Event(), []
 
     def start_runs():
@@ -167,7 +169,7 @@ def test_a_redeploy_under_load_loses_no_run_and_repeats_none(site):
         calls.result()
     assert "Worker" in [change["resource"] for change in changes]
     so_far = len(executions(site, "steady"))
-    wait_until(lambda: len(executions(site, "steady")) > so_far + 2, "slots on the new code")
+    eventually(lambda: len(executions(site, "steady")) > so_far + 2, what="slots on the new code")
 
     slots = sorted(from_iso(run["scheduledFor"]) for run in site.client.runs("steady"))
     site.client.pause("steady")
@@ -177,7 +179,8 @@ def test_a_redeploy_under_load_loses_no_run_and_repeats_none(site):
         times = sorted(from_iso(run["scheduledFor"]) for run in runs)
         return runs if {b - a for a, b in pairwise(times)} == {2 * SECOND} else None
 
-    ids = [run["id"] for run in wait_until(all_slots_so_far, "every slot", PATIENCE)] + accepted
+    slots = eventually(all_slots_so_far, PATIENCE, what="every slot")
+    ids = [run["id"] for run in slots] + accepted
     runs = [site.client.wait(run_id, timeout=PATIENCE) for run_id in ids]
     counts = Counter(executions(site, "steady") + executions(site, "load"))
     assert accepted and set(counts.values()) == {1}

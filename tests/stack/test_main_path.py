@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from testbed.emulator import wait_until
+from testbed.waiting import eventually
 from tockwork.backends.aws.deploy import build, bundle
 from tockwork.limits import MB
 from tockwork.schedule.instants import from_iso
@@ -72,7 +72,7 @@ def test_cancel_stops_an_action_in_a_worker(stack, tmp_path):
     action = {"kind": "python", "call": "tasks:mark", "with": {"path": str(marks), "seconds": 280}}
     stack.apply({"slow": {"action": action}})
     run = stack.json("run", "slow")
-    wait_until(marks.exists, "the action to start")
+    eventually(marks.exists, what="the action to start")
     stack.cli("cancel", run["id"])
     assert [run["status"] for run in stack.wait_for_runs("slow")] == ["cancelled"]
 

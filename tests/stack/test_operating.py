@@ -2,8 +2,8 @@
 
 import re
 
-from testbed.emulator import wait_until
 from testbed.tools import CHECKOUT
+from testbed.waiting import eventually
 from tests.triggers.services import Telegram
 
 
@@ -16,7 +16,9 @@ def test_a_trial_of_a_watcher_or_a_notice_is_made_by_the_worker(stack):
         stack.apply({"tried": job | {"enabled": False}})
         assert stack.cli("test-trigger", "tried", check=False).returncode == 1
         stack.cli("secret", "set", "BOT", input=bot.token)
-        wait_until(lambda: not stack.cli("test-trigger", "tried", check=False).returncode, "a poll")
+        eventually(
+            lambda: not stack.cli("test-trigger", "tried", check=False).returncode, what="a poll"
+        )
     refusal = stack.cli("test-notice", "tried", check=False)
     assert "shared-WorkerRole" in refusal.stdout + refusal.stderr
 

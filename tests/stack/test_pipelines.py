@@ -1,6 +1,6 @@
 """Pipelines on the deployed stack, where the real stream and queue carry each hand-over."""
 
-from tests.net.server import reply, serving
+from testbed.loopback import reply, serving
 from tockwork import Client
 from tockwork.limits import MB
 from tockwork.schedule.instants import SECOND, from_iso

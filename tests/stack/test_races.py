@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from testbed.backend import START, drafts
-from testbed.emulator import wait_until
+from testbed.waiting import eventually
 from tests.backends.aws.account import table_definition
 from tockwork.backends.aws.store import DynamoStore
 from tockwork.backends.memory.backend import MemoryBlobs
@@ -43,10 +43,10 @@ def race(track, name, job, racers_per_hint):
     track.now = START + MINUTE
     hints = [hint for hint in track.hints if hint.at == track.now] * racers_per_hint
     assert len(hints) == RACERS
-    line = threading.Barrier(RACERS)
+    barrier = threading.Barrier(RACERS)
 
     def go(hint):
-        line.wait(60)
+        barrier.wait(60)
         return dispatch.dispatch(track.engine, hint)
 
     with ThreadPoolExecutor(RACERS) as threads:
@@ -84,5 +84,5 @@ def test_sixteen_copies_of_a_message_give_the_deployed_workers_one_execution(sta
         return not any(int(counts[name]) for name in names)
 
     stack.wait_for_runs("once")
-    wait_until(drained, "every copy to be acknowledged")
+    eventually(drained, what="every copy to be acknowledged")
     assert marks.read_text().split() == [run["id"]]

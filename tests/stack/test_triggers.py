@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from testbed.emulator import wait_until
 from testbed.stack import Stack
+from testbed.waiting import eventually
 from tests.triggers.services import Telegram, wall_clock
 from tests.triggers.test_webhook import BODY, JSON, OTHER, SECRET, SIGNERS
 
@@ -17,7 +17,7 @@ def wait_for_baseline(stack, job):
         state = stack.api("GET", f"/v1/jobs/{job}")["watcher"]
         return state if state["hasBaseline"] or state["error"] else None
 
-    assert wait_until(watcher, "a baseline")["error"] is None
+    assert eventually(watcher, what="a baseline")["error"] is None
 
 
 def wait_for_a_further_poll(stack, job):
@@ -25,7 +25,7 @@ def wait_for_a_further_poll(stack, job):
         return stack.api("GET", f"/v1/jobs/{job}")["watcher"]["polledAt"]
 
     last = polled_at()
-    wait_until(lambda: polled_at() != last, "another poll")
+    eventually(lambda: polled_at() != last, what="another poll")
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from tockwork.backends.local.store import SqliteStore
 from tockwork.engine.changes import TRANSACTION_ITEMS, Change
 from tockwork.engine.ids import run_id
 from tockwork.engine.records import Job, Missed, Run, Semaphore, Settings, Stored
+from tockwork.engine.stored_names import FAILING, MAINTENANCE
 from tockwork.errors import NotFound
 from tockwork.schedule.instants import NEVER
 
@@ -153,14 +154,14 @@ def test_sparse_indexes_follow_an_item(store):
 
     def seen():
         lanes = [
-            lane for lane in ("queued", "running", "chores") if store.due(lane, NEVER, limit=1)
+            lane for lane in ("queued", "running", MAINTENANCE) if store.due(lane, NEVER, limit=1)
         ]
-        return lanes, len(store.index("trouble", "failed", limit=5))
+        return lanes, len(store.index(FAILING, "failed", limit=5))
 
     assert seen() == (["queued"], 0)
     item.status = "timedOut"
     put(store, item)
-    assert seen() == (["chores"], 1)
+    assert seen() == ([MAINTENANCE], 1)
     item.due_at = None
     put(store, item)
     assert seen() == ([], 1)

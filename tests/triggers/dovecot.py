@@ -5,15 +5,16 @@ import imaplib
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
-import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email.message import EmailMessage
 from pathlib import Path
 
 from imap_tools import MailBoxUnencrypted
+
+from testbed.loopback import free_ports
+from testbed.waiting import eventually
 
 PASSWORD = 'p@ss "word\\'
 UNICODE_USER, UNICODE_PASSWORD = "umlaut", "sälasana"
@@ -21,35 +22,35 @@ OAUTH_USER = "oauth@example.com"
 
 _INSTALLER = Path(__file__).parents[2] / "scripts" / "install-system-packages"
 _SETTINGS = """
-base_dir = {home}/run
-state_dir = {home}/state
-log_path = {home}/log
+base_dir = {folder}/run
+state_dir = {folder}/state
+log_path = {folder}/log
 protocols = imap
 listen = 127.0.0.1
 default_login_user = {user}
 default_internal_user = {user}
 default_internal_group = {group}
 first_valid_uid = 1
-mail_location = maildir:{home}/mail/%u
+mail_location = maildir:{folder}/mail/%u
 mail_fsync = never
-ssl_cert = <{home}/certificate.pem
-ssl_key = <{home}/key.pem
+ssl_cert = <{folder}/certificate.pem
+ssl_key = <{folder}/key.pem
 auth_mechanisms = plain xoauth2
 auth_failure_delay = 0
 passdb {{
   driver = oauth2
   mechanisms = xoauth2
-  args = {home}/oauth.conf
+  args = {folder}/oauth.conf
 }}
 passdb {{
   driver = passwd-file
   mechanisms = plain
-  args = {home}/users
+  args = {folder}/users
 }}
 passdb {{
   driver = passwd-file
   mechanisms = plain
-  args = username_format=anyone {home}/users
+  args = username_format=anyone {folder}/users
 }}
 userdb {{
   driver = static
@@ -76,14 +77,10 @@ service imap-login {{
 class Dovecot:
     """Any user name signs in with PASSWORD and has a mailbox of its own."""
 
-    def __init__(self, home):
-        self.home = home
-        self.certificate = home / "certificate.pem"
-        with (
-            socket.create_server(("127.0.0.1", 0)) as one,
-            socket.create_server(("127.0.0.1", 0)) as other,
-        ):
-            self.port, self.tls_port = one.getsockname()[1], other.getsockname()[1]
+    def __init__(self, folder):
+        self.folder = folder
+        self.certificate = folder / "certificate.pem"
+        self.port, self.tls_port = free_ports(2)
 
     def open(self, user):
         return MailBoxUnencrypted("127.0.0.1", self.port, 60).login(user, PASSWORD)
@@ -115,7 +112,7 @@ def running_dovecot(introspection_url):
         server = Dovecot(Path(folder))
         _configure(server, introspection_url)
         program = shutil.which("dovecot") or "/usr/sbin/dovecot"
-        with subprocess.Popen([program, "-F", "-c", server.home / "dovecot.conf"]) as process:
+        with subprocess.Popen([program, "-F", "-c", server.folder / "dovecot.conf"]) as process:
             try:
                 _wait_until_ready(server, process)
                 yield server
@@ -124,14 +121,14 @@ def running_dovecot(introspection_url):
 
 
 def _configure(server, introspection_url):
-    home = server.home
+    folder = server.folder
     owner = pwd.getpwuid(os.getuid()) if os.getuid() else pwd.getpwnam("nobody")
     names = {"user": owner.pw_name, "group": grp.getgrgid(owner.pw_gid).gr_name}
-    (home / "dovecot.conf").write_text(_SETTINGS.format(**vars(server), **names))
-    (home / "users").write_text(
+    (folder / "dovecot.conf").write_text(_SETTINGS.format(**vars(server), **names))
+    (folder / "users").write_text(
         f"anyone:{{PLAIN}}{PASSWORD}\n{UNICODE_USER}:{{PLAIN}}{UNICODE_PASSWORD}\n", "utf-8"
     )
-    (home / "oauth.conf").write_text(
+    (folder / "oauth.conf").write_text(
         f"introspection_url = {introspection_url}\nintrospection_mode = post\n"
         "active_attribute = active\nactive_value = true\n"
     )
@@ -140,21 +137,23 @@ def _configure(server, introspection_url):
     )
     names_it = ["-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(
-        ["openssl", *request.split(), *names_it], cwd=home, check=True, capture_output=True
+        ["openssl", *request.split(), *names_it], cwd=folder, check=True, capture_output=True
     )
-    (home / "mail").mkdir()
-    os.chown(home / "mail", owner.pw_uid, owner.pw_gid)
-    home.chmod(0o755)
+    (folder / "mail").mkdir()
+    os.chown(folder / "mail", owner.pw_uid, owner.pw_gid)
+    folder.chmod(0o755)
 
 
 def _wait_until_ready(server, process):
-    deadline = time.monotonic() + 60
-    while True:
-        try:
+    def lets_in():
+        assert process.poll() is None, "dovecot ended"
+        with suppress(OSError, imaplib.IMAP4.error):
             server.open("first").logout()
-            return
-        except (OSError, imaplib.IMAP4.error):
-            if process.poll() is not None or time.monotonic() > deadline:
-                log = server.home / "log"
-                raise AssertionError(log.read_text() if log.exists() else "no dovecot") from None
-            time.sleep(0.05)
+            return True
+
+    try:
+        eventually(lets_in, 60, what="dovecot")
+    except AssertionError as error:
+        log = server.folder / "log"
+        error.add_note(log.read_text() if log.exists() else "It left no log.")
+        raise

@@ -4,12 +4,12 @@ rate limits that its service documents. Use one in a `with` block; `url` is its 
 import csv
 import io
 import json
-import threading
+from contextlib import ExitStack
 from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from testbed.loopback import reply, serving, silence
 from tockwork.backends import wall_clock
 from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND, to_datetime
 
@@ -37,26 +37,28 @@ class Service:
         self.outage = None
         """An Answer to give to every call, or "silence"."""
         self._served_at = []
-        self._closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.service = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._running = ExitStack()
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        server = self._running.enter_context(serving())
+        self.url, server.answer = server.url, self._serve
         return self
 
     def __exit__(self, *_):
-        self._closing.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self._running.close()
 
-    def serve(self, call):
-        self.calls.append(call)
+    def _serve(self, handler):
+        request = handler.received
+        target = urlsplit(request.path)
+        values = dict(parse_qsl(target.query) + parse_qsl(request.body.decode()))
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        self.calls.append(call := Call(request.method, unquote(target.path), values, bearer))
         if self.outage == "silence":
-            self._closing.wait()
-            return None
-        return self.outage or self.answer(call)
+            silence(handler)
+        else:
+            status, body, headers = self.outage or self.answer(call)
+            # A connection kept open would go on being answered after the service has stopped.
+            reply(body, status, connection="close", **dict(headers))(handler)
 
     def over_limit(self, calls, window):
         self._served_at = [at for at in self._served_at if self.now() - at < window]
@@ -64,28 +66,6 @@ class Service:
             return True
         self._served_at.append(self.now())
         return False
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        target = urlsplit(self.path)
-        form = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
-        values = dict(parse_qsl(target.query) + parse_qsl(form))
-        bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
-        answer = self.server.service.serve(Call(self.command, unquote(target.path), values, bearer))
-        if answer is None:
-            return
-        body = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
-        self.send_response(answer.status)
-        for header in (*answer.headers, ("content-length", len(body))):
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(body)
-
-    do_POST = do_GET
-
-    def log_message(self, *_):
-        pass
 
 
 class Document(Service):
@@ -160,7 +140,10 @@ class Sheets(Service):
         self.tabs = {"Sheet1": []}
         self.shared_with = {self.ACCOUNT, "anyone"}
         self.tokens = {}
-        self.link = f"{self.url}/spreadsheets/d/1aB-c_9/edit?gid=0#gid=0"
+
+    @property
+    def link(self):
+        return f"{self.url}/spreadsheets/d/1aB-c_9/edit?gid=0#gid=0"
 
     @property
     def rows(self):

@@ -1,11 +1,11 @@
-"""A real runner with real processes, driven from plain test functions."""
+"""A real executor with real processes, driven from plain test functions."""
 
 import asyncio
 import json
 import subprocess
 import textwrap
-import time
 
+from testbed.waiting import eventually
 from tockwork.actions.attempt import Attempt
 from tockwork.jobs.compile import compile_job
 from tockwork.schedule.instants import from_iso
@@ -96,7 +96,7 @@ class Bench:
         return self.run(python("main", module), **options)
 
     def do(self, action):
-        """Calls one of the runner's plain methods on its loop."""
+        """Calls one of the executor's plain methods on its loop."""
 
         async def on_loop():
             return action()
@@ -104,11 +104,10 @@ class Bench:
         return self.finish(on_loop())
 
     def wait_until(self, condition):
-        deadline = time.monotonic() + PATIENCE
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "the condition never came true"
-            self.finish(asyncio.sleep(0.01))
-        return result
+        """Keeps the loop running meanwhile."""
+        return eventually(
+            condition, PATIENCE, sleep=lambda seconds: self.finish(asyncio.sleep(seconds))
+        )
 
     def read(self, name):
         """Waits for a job to write this file."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import uvloop
 
+from testbed.waiting import eventually
 from tests.worker.harness import is_alive, output, python
 from tockwork.limits import LOG_BYTES
 
@@ -26,17 +27,17 @@ TASKS = """
             time.sleep(0.01)
         return "unharmed"
 
-    def family(ctx):
+    def process_tree(ctx):
         plain = subprocess.Popen(["sleep", "600"])
         pids = [os.getpid(), plain.pid]
         if os.uname().sysname == "Linux":
             daemon = "setsid sleep 600 >/dev/null & echo $!"
             pids.append(int(subprocess.check_output(daemon, shell=True)))
-        note("family", *pids)
+        note("process_tree", *pids)
         return pids
 
     def hang(ctx):
-        family(ctx)
+        process_tree(ctx)
         print("hanging")
         time.sleep(600)
 
@@ -45,7 +46,7 @@ TASKS = """
         hang(ctx)
 
     async def hang_async(ctx):
-        note("family", os.getpid())
+        note("process_tree", os.getpid())
         await wait_for_ever()
 
     async def wait_for_ever():
@@ -132,7 +133,7 @@ def test_an_endless_flood_is_bounded_and_can_be_stopped(bench):
 def test_stopping_kills_the_function_and_all_that_it_started(bench, function, status):
     attempt = bench.attempt(python(function))
     task = bench.start(attempt)
-    pids = bench.read("family").split()
+    pids = bench.read("process_tree").split()
 
     assert bench.executor.stop(attempt.run_id, status)
 
@@ -169,7 +170,7 @@ def test_a_stopped_run_says_where_it_was(bench, monkeypatch, function, place):
     monkeypatch.setattr("tockwork.worker.process.pool.INTERRUPT_PATIENCE", 60)
     attempt = bench.attempt(python(function))
     task = bench.start(attempt)
-    bench.read("family")
+    bench.read("process_tree")
     bench.executor.stop(attempt.run_id, "cancelled")
 
     log = bench.finish(task).log
@@ -180,7 +181,7 @@ def test_a_stopped_run_says_where_it_was(bench, monkeypatch, function, place):
 
 
 def test_what_a_finished_function_leaves_running_is_killed(bench):
-    wait_for_deaths(bench, output(bench.run(python("family"))))
+    wait_for_deaths(bench, output(bench.run(python("process_tree"))))
 
 
 def test_a_thread_left_running_cannot_reach_the_next_run(bench):
@@ -191,8 +192,7 @@ def test_a_thread_left_running_cannot_reach_the_next_run(bench):
 def test_a_child_that_died_while_idle_costs_no_run(bench):
     pid = output(bench.call("return os.getpid()"))
     os.kill(pid, signal.SIGKILL)
-    while is_alive(pid):  # The loop stands still, so it learns nothing of the death.
-        pass
+    eventually(lambda: not is_alive(pid))  # The loop stands still, so it misses the death.
 
     assert output(bench.call("return os.getpid()")) != pid
 
@@ -206,7 +206,7 @@ def test_a_dead_fork_server_is_replaced(bench):
 
 def test_cancelling_the_callers_task_kills_too(bench):
     task = bench.start(bench.attempt(python("hang")))
-    pids = bench.read("family").split()
+    pids = bench.read("process_tree").split()
 
     task.cancel()
 
@@ -217,7 +217,7 @@ def test_cancelling_the_callers_task_kills_too(bench):
 
 def test_closing_interrupts_and_leaves_no_process(bench):
     task = bench.start(bench.attempt(python("hang")))
-    pids = bench.read("family").split()
+    pids = bench.read("process_tree").split()
 
     bench.finish(bench.executor.close())
 
@@ -235,7 +235,7 @@ shell = "sleep 600 & echo $PPID $$ $! > half; mv half shell; wait"
 bench.start(bench.attempt({"kind": "shell", "command": shell}))
 bench.read("shell")
 bench.start(bench.attempt(python("deaf")))
-bench.read("family")
+bench.read("process_tree")
 print(bench.run(python("neighbour")).output, flush=True)
 bench.finish(bench.executor.close())
 """
@@ -257,7 +257,9 @@ def server(bench):
 
 
 def test_nothing_survives_a_killed_server(bench, server):
-    pids = [pid for name in ("shell", "family", "neighbour") for pid in bench.read(name).split()]
+    pids = [
+        pid for name in ("shell", "process_tree", "neighbour") for pid in bench.read(name).split()
+    ]
     assert all(map(is_alive, pids))
 
     server.kill()

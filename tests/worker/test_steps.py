@@ -6,7 +6,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.net.server import reply, serving, silence
+from testbed.loopback import reply, serving, silence
 from tests.worker.harness import START, output, python, value
 from tockwork.actions.attempt import Suspended
 from tockwork.limits import DATA_BYTES
