@@ -11,7 +11,7 @@ from typing import Any
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
-from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.worker.timer_queue import TimerQueue
 from tockwork.engine import ids
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import catalog

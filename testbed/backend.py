@@ -46,7 +46,7 @@ class Backend(MemoryBackend):
     collected in `sent`; polls go to `on_poll`."""
 
     def __init__(self, now=START):
-        super().__init__(now, self._perform)
+        super().__init__(now, self)
         self.secrets = MemorySecrets()
         self.outcomes = {}
         self.started = []
@@ -72,17 +72,26 @@ class Backend(MemoryBackend):
     def data(self, run, name):
         return json.loads(payloads.load(self.engine.blobs, run.data.get(name, "null")))
 
-    def _perform(self, work):
+    def work(self, work):
+        """For work that a test has dispatched by hand."""
         if isinstance(work, Notice):
             self.sent.append(work)
             deliveries.finish(self.engine, work, None)
-        elif isinstance(work, Claim):
-            self.started.append(work.attempt)
-            outcome = self.outcomes.get(work.run.job, Finished("succeeded"))
-            outcome = outcome(work.attempt) if callable(outcome) else outcome
-            if outcome is None:
-                self.held.append(work)
-            else:
-                settle.settle(self.engine, work, outcome)
-        else:
+        elif not isinstance(work, Claim):
             self.on_poll(work)
+        elif outcome := self._outcome(work):
+            settle.settle(self.engine, work, outcome)
+
+    async def execute(self, claim, begin):
+        return self._outcome(claim)
+
+    async def perform(self, task):
+        self.work(task)
+
+    def _outcome(self, claim):
+        self.started.append(claim.attempt)
+        outcome = self.outcomes.get(claim.run.job, Finished("succeeded"))
+        outcome = outcome(claim.attempt) if callable(outcome) else outcome
+        if outcome is None:
+            self.held.append(claim)
+        return outcome

@@ -161,7 +161,7 @@ def test_a_reminder_whose_answer_is_lost_may_be_replaced_meanwhile(backend):
     assert statuses(backend) == ["replaced", "succeeded"]
 
 
-def test_a_run_that_ends_as_its_job_becomes_a_queue_wakes_the_line(backend):
+def test_a_run_that_ends_as_its_job_becomes_a_queue_wakes_the_wait_queue(backend):
     hold(backend, overlap="skip")
     start(backend)
 
@@ -174,7 +174,7 @@ def test_a_run_that_ends_as_its_job_becomes_a_queue_wakes_the_line(backend):
     assert statuses(backend) == ["succeeded", "running"]
 
 
-def test_a_run_that_leaves_the_line_as_its_job_becomes_a_queue_takes_the_semaphore(
+def test_a_run_that_leaves_the_wait_queue_as_its_job_becomes_a_queue_takes_the_semaphore(
     backend, monkeypatch
 ):
     hold(backend)
@@ -186,7 +186,9 @@ def test_a_run_that_leaves_the_line_as_its_job_becomes_a_queue_takes_the_semapho
 
     def line_up():
         with monkeypatch.context() as patch:
-            patch.setattr(wait_queue, "_wake", lambda *args, **named: None)  # Its sweep is held up.
+            patch.setattr(
+                wait_queue, "_wake", lambda *args, **named: None
+            )  # Its reconciliation is held up.
             hold(backend, overlap="queue")
         deliver(backend, trigger(backend))
 

@@ -7,8 +7,8 @@ import pytest
 
 from testbed.server import Server, eventually
 from tests.worker.harness import is_alive
-from tockwork.backends.local.fair_queue import FairQueue
-from tockwork.engine.changes import Hint
+from tockwork.engine.changes import Cancel, Hint
+from tockwork.worker.fair_queue import FairQueue
 
 
 def hint(job, at):
@@ -23,9 +23,11 @@ def test_jobs_take_turns_and_each_keeps_its_order():
     fair_queue, big = FairQueue(), [hint("big", at) for at in range(1, 5)]
     fair_queue.send([*big, hint("small", 9), hint("later", 11)])
     assert fair_queue.take(10) == big[0]
-    fair_queue.send([big[3], hint("stop", 0)])
+    cancel = Cancel(("runs#stop", "0"))
+    fair_queue.send([big[3], cancel])
 
-    assert drain(fair_queue, 10) == [hint("stop", 0), hint("small", 9), *big[1:]]
+    assert fair_queue.take_cancellations() == [cancel]
+    assert drain(fair_queue, 10) == [hint("small", 9), *big[1:]]
     assert fair_queue.first() == hint("later", 11)
 
 

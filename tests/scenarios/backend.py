@@ -150,11 +150,11 @@ class Backend:
         self._loop.run_until_complete(self.executor.close())
         self._loop.close()
 
-    async def _execute(self, attempt):
+    async def _execute(self, attempt, *begin):
         self.executed.append(attempt.run_id)
         self._executing[attempt.run_id] = asyncio.current_task()
         try:
-            return await self.executor.execute(attempt)
+            return await self.executor.execute(attempt, *begin)
         finally:
             del self._executing[attempt.run_id]
             if self.service:

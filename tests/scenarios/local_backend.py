@@ -1,4 +1,4 @@
-"""The local back end on its real files, with the server's loop replaced by the test's clock."""
+"""The local back end's real files and worker, with the test's clock in the place of timers."""
 
 from unittest import mock
 
@@ -7,19 +7,20 @@ from tockwork import Client
 from tockwork.api import backend as api
 from tockwork.api.app import Api
 from tockwork.api.messages import Request
+from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs, FileSecrets
 from tockwork.backends.local.loop import LOOK_AHEAD
 from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
-from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.backends.local.worker import LocalWorker
 from tockwork.engine import payloads
-from tockwork.engine.commands import dispatch, recovery, settle, tick
+from tockwork.engine.commands import recovery, tick
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import id_of
 from tockwork.engine.records import LANES
 from tockwork.schedule.instants import NEVER, SECOND
 from tockwork.worker import tasks
 from tockwork.worker.executor import Executor
+from tockwork.worker.fair_queue import FairQueue
 
 TICK = 15 * SECOND
 
@@ -33,7 +34,11 @@ class LocalBackend(Backend):
         self._state = StateFolder(folder / "state")
         self._secrets = FileSecrets(self._state.secrets)
         self._tasks = []
-        self.executor = Executor(self._secrets, save_log=self._save_log, now=lambda: self.now)
+        self.executor = Executor(
+            self._secrets,
+            save_log=lambda *log: payloads.save_live_log(self._engine.blobs, *log),
+            now=lambda: self.now,
+        )
         with mock.patch("tockwork.client.LocalConnection") as connection:
             connection.return_value.send = self._answer
             self.client = Client(state=self._state.path)
@@ -51,10 +56,11 @@ class LocalBackend(Backend):
     def close(self):
         super().close()
         self._engine.store.close()
+        self._journal.close()
 
     def _start(self):
         store, blobs = SqliteStore(self._state.database), FileBlobs(self._state.blobs)
-        engine = self._engine = Engine(store, blobs, TimerQueue(), lambda: self.now, LOOK_AHEAD)
+        engine = self._engine = Engine(store, blobs, FairQueue(), lambda: self.now, LOOK_AHEAD)
         secrets = self._secrets
         self._api = Api(
             api.Backend(
@@ -66,6 +72,13 @@ class LocalBackend(Backend):
                 folder=str(self.folder),
             )
         )
+        self._journal = ClaimJournal(self._state.journal)
+        self._journal.start()
+        self._worker = LocalWorker(
+            engine, engine.queue, self.executor, secrets, self._journal, lambda: None
+        )
+        self._worker.execute = lambda claim, begin: self._execute(claim.attempt, begin)
+        self._repeat_hints(engine.queue)
         recovery.recover(engine)
         self._clock_jumped()
 
@@ -75,6 +88,7 @@ class LocalBackend(Backend):
 
     def _come_back(self):
         self._engine.store.close()
+        self._journal.close()
         self._start()
 
     def _answer(self, method, target, headers, body):
@@ -87,24 +101,29 @@ class LocalBackend(Backend):
             tick.tick(self._engine)
             self._next_tick = self.now + TICK
             return True
-        # As in the server, all that is due is claimed before any action begins.
-        hints = list(iter(lambda: self._engine.queue.take(self.now), None))
-        for hint in hints * (1 + self.delivers_twice):
-            self._dispatch(hint)
-        return bool(hints)
+        driver, queue = self._worker.driver, self._engine.queue
+        first = queue.first()
+        if not (driver.has_outcomes or queue.cancellations or (first and first.at <= self.now)):
+            return False
+        turn = driver.turn()
+        assert turn.errors == []
+        self._tasks += map(self._loop.create_task, driver.start(turn))
+        return True
 
-    def _dispatch(self, hint):
-        if id_of(hint.key) in self._executing:
-            for run_id in settle.asked_to_stop(self._engine, [hint.key]):
-                self.executor.stop(run_id, "cancelled")
-        elif hint.at and (work := dispatch.dispatch(self._engine, hint)):
-            if isinstance(work, settle.Claim):
-                self._tasks.append(self._loop.create_task(self._work(work)))
-            else:
-                tasks.perform(self._engine, work, self._secrets, None)
+    def _repeat_hints(self, queue):
+        """With `delivers_twice`, each hint is sent again as soon as it has been taken."""
+        take, repeated = queue.take, set()
 
-    async def _work(self, claim):
-        settle.settle(self._engine, claim, await self._execute(claim.attempt))
+        def take_and_repeat(through):
+            hint = take(through)
+            if hint in repeated:
+                repeated.remove(hint)
+            elif hint and self.delivers_twice:
+                repeated.add(hint)
+                queue.send([hint])
+            return hint
+
+        queue.take = take_and_repeat
 
     def _is_busy(self):
         for task in [task for task in self._tasks if task.done()]:
@@ -120,6 +139,3 @@ class LocalBackend(Backend):
             (one.at for lane in LANES for one in store.due(lane, NEVER, limit=1)), default=NEVER
         )
         return min(first.at if first else NEVER, max(self._next_tick, due - LOOK_AHEAD))
-
-    def _save_log(self, run_id, text):
-        self._engine.blobs.put(payloads.live_log(run_id), text.encode())

@@ -2,24 +2,27 @@
 
 import logging
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from greenlet import getcurrent
+
 from tests.simulation import services
 from tests.simulation.services import Bucket, Channel, Sqs, Table
+from tests.simulation.world import Crash
 from tockwork.backends.aws import reactor, store, worker
 from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
 from tockwork.backends.aws.tick import Ticker
-from tockwork.backends.local.timer_queue import TimerQueue
-from tockwork.engine.commands import dispatch, recovery, settle, tick
-from tockwork.engine.commands.settle import Claim
+from tockwork.backends.local.worker import LocalWorker
+from tockwork.engine.commands import recovery, tick
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import id_of
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import MINUTE, NEVER, SECOND
 from tockwork.worker import tasks
+from tockwork.worker.fair_queue import FairQueue
 
 
 def complete(coroutine):
@@ -58,10 +61,9 @@ def confined(world, integrations):
         return SimpleNamespace(add_metric=lambda *args: None, flush_metrics=lambda: None)
 
     def ensure_future(coroutine):
-        executions.append(coroutine)
-        return world.spawn(lambda: complete(coroutine))
+        return world.spawn(partial(complete, world.track(coroutine)))
 
-    versions, executions = count(), []
+    versions = count()
     stand_ins = {
         worker: {
             "asyncio": SimpleNamespace(ensure_future=ensure_future, wait=wait),
@@ -84,8 +86,6 @@ def confined(world, integrations):
             stack.enter_context(patch.multiple(target, **attributes))
         stack.callback(world.close)
         yield
-    for coroutine in executions:
-        coroutine.close()
 
 
 class Backend:
@@ -265,14 +265,13 @@ class Local(Backend):
         world.note("jump")
         world.clock_origin += change
         self.tick(afresh=True)
-        return self._take_hints()
+        return self._wake()
 
     def _minute(self):
         if self._server.dead and "api" not in self.world.down:
             self.world.counts["restart"] += 1
             self._server, self._serving = self.world.process(), False
-            self._timer_queue, self._in_flight, self._alarm = TimerQueue(), {}, None
-            self._engine = self.make_engine(self._timer_queue)
+            self._engine = self.make_engine(FairQueue())
             self._spawn(self._recover)
         super()._minute()
 
@@ -289,38 +288,50 @@ class Local(Backend):
         except Unavailable:
             return self.crash()
         self._serving = True
-        self._timer_queue.on_earlier = lambda: self.world.after(0, self._take_hints)
         self.tick(afresh=True)
-        return self._take_hints()
+        return self._serve(self._engine.queue)
 
-    def _take_hints(self):
-        world = self.world
-        if self._server.dead or not self._serving:
-            return
-        while hint := self._timer_queue.take(world.time):
-            if hint.key in self._in_flight:
-                self._in_flight[hint.key].append(hint)
-                if not hint.at:
-                    self.integrations.stop(id_of(hint.key), "cancelled")
-            elif hint.at:
-                self._in_flight[hint.key] = []
-                self._spawn(self._attend, hint, self._engine, self._timer_queue, self._in_flight)
-        first = self._timer_queue.first()
-        if first and self._alarm != (alarm := first.at - world.clock_origin):
-            self._alarm = alarm
-            world.after(alarm - world.elapsed, self._take_hints)
+    def _serve(self, queue):
+        """In the place of the server's event loop, around its real worker."""
+        world, server, asleep = self.world, getcurrent(), False
 
-    def _attend(self, hint, engine, timer_queue, in_flight):
-        try:
-            work = self.in_step(dispatch.dispatch, engine, hint)
-            if isinstance(work, Claim):
-                if self.world.strikes("kill before an action"):
-                    self.crash()
-                    return
-                self._begun.add(work.run.claim)
-                outcome = complete(self.integrations.execute(work.attempt))
-                self.in_step(settle.settle, engine, work, outcome)
-            elif work:
-                self.in_step(tasks.perform, engine, work, None, None)
-        finally:
-            timer_queue.send(in_flight.pop(hint.key))
+        def wake():
+            if asleep:
+                world.wake(server)
+
+        executor = SimpleNamespace(
+            execute=self._execute, stop=self.integrations.stop, full_folders=tuple, waiting=0
+        )
+        journal = SimpleNamespace(usable=True, enter=self._enter)
+        worker = LocalWorker(self._engine, queue, executor, None, journal, wake)
+        worker.perform, driver = self._perform, worker.driver
+        queue.on_earlier = self._wake = wake
+        while True:
+            turn = self.in_step(driver.turn)
+            for execution in driver.start(turn):
+                self._spawn(complete, world.track(execution))
+            first = queue.first()
+            if turn.errors:
+                world.sleep(SECOND)
+            elif driver.has_outcomes or queue.cancellations:
+                world.sleep(0)
+            else:
+                asleep = True
+                world.sleep(first and max(0, first.at - world.time))
+                asleep = False
+
+    def _wake(self):
+        pass
+
+    def _enter(self, tokens):
+        return [partial(self._begun.add, token) for token in tokens]
+
+    async def _execute(self, attempt, begin):
+        if self.world.strikes("kill before an action"):
+            self.crash()
+            raise Crash
+        begin()
+        return await self.integrations.execute(attempt)
+
+    async def _perform(self, task):
+        self.in_step(tasks.perform, self._engine, task, None, None)

@@ -54,14 +54,18 @@ MUTATIONS = {
         claims.claim, "run.claim == token", "False", "only_a_lost_worker_interrupts", 15
     ),
     "an edit voids the slots planned before it": Mutation(
-        claims.claim, "or job.edition != hint.edition", "", "each_slot_is_accounted_for_once", 0
+        claims.claim,
+        "or job.schedule_version != hint.schedule_version",
+        "",
+        "each_slot_is_accounted_for_once",
+        0,
     ),
     "a slot long past is left to the tick": Mutation(
         claims.claim, "<= slots.MISSED_AFTER", "", "late_slots_follow_catch_up", 24
     ),
     "a late slot is claimed together with the cursor": Mutation(
         claims.claim,
-        "now - hint.at > slots.UNGUARDED",
+        "now - hint.at > slots.FRESH_SLOT",
         "False",
         "each_slot_is_accounted_for_once",
         24,
@@ -72,9 +76,9 @@ MUTATIONS = {
     "a lease outlasts the timeout": Mutation(
         claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
     ),
-    "a run falls asleep only if the gate is unchanged": Mutation(
+    "a run falls asleep only if the semaphore is unchanged": Mutation(
         claims._wait,
-        "change.checks.append((gate.key, gate.version))",
+        "change.checks.append((semaphore.key, semaphore.version))",
         "pass",
         "no_run_sleeps_without_cause",
         6,
@@ -86,24 +90,28 @@ MUTATIONS = {
         "no_run_sleeps_without_cause",
         5,
     ),
-    "a start is written to the gate": Mutation(
-        claims._start, "change.puts.append(gate)", "pass", "starts_respect_the_limits", 1
+    "a start is written to the semaphore": Mutation(
+        claims._start, "change.puts.append(semaphore)", "pass", "starts_respect_the_limits", 1
     ),
     "a queue keeps its order": Mutation(
-        admission._share,
+        admission._apply_overlap,
         "sum(other < run.id for other in others)",
         "0",
         "starts_respect_the_limits",
         1,
     ),
     "a retry waits out the cooldown": Mutation(
-        admission._cool_down, "if not _is_patient(run):", "if True:", "refusals_have_a_cause", 10
+        admission._apply_min_delay,
+        "if not _waits_its_turn(run):",
+        "if True:",
+        "refusals_have_a_cause",
+        10,
     ),
     "only its own claim settles a run": Mutation(
         settle.settle, " or run.claim != token", "", "outcomes_are_final", 6
     ),
-    "a release wakes the line": Mutation(
-        transitions.end, " or (made_room and lines_up)", "", "nothing_is_left_to_do", 1
+    "a release wakes the wait queue": Mutation(
+        transitions.end, " or (made_room and uses_wait_queue)", "", "nothing_is_left_to_do", 1
     ),
     "a run whose worker died is not run again": Mutation(
         settle.interrupt, "if current.repeatable:", "if True:", "no_attempt_starts_twice", 5
@@ -159,7 +167,7 @@ MUTATIONS = {
     "an event leaves a receipt": Mutation(
         events._store, "if event.id is not None:", "if False:", "each_event_has_one_record", 1
     ),
-    "a watcher's cursor moves only after its runs are stored": Mutation(
+    "a watcher's position moves only after its runs are stored": Mutation(
         watching.finish,
         "events.deliver(engine, job, wanted)",
         "try: events.deliver(engine, job, wanted)\n            except Exception: pass",

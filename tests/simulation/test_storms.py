@@ -31,7 +31,7 @@ FAULTS = [
 POINTS = ["hourly", "daily", "weekly", "monthly", "cron", "interval", "once"]
 FEATURES = [
     *(f"{kind} point" for kind in POINTS),
-    *["jitter", "missed slots", "catchUp all", "catchUp latest", "waited in line", "until"],
+    *["jitter", "missed slots", "catchUp all", "catchUp latest", "waited in a wait queue", "until"],
     *["afterParent", "afterAll", "branch", "forEach", "forEach in pages", "retry", "onFailure"],
     *["apply", "delete", "pause", "resume", "run now", "remind", "withdraw", "cancel", "rerun"],
     *["backfilled slot", "webhook event", "repeated webhook", "telegram-watch event"],

@@ -66,9 +66,10 @@ class World:
         self.counts = Counter()
         self.steps_under_way = 0
         self.on_stall = lambda job: None
-        self._timer_queue = []
+        self._timers = []
         self._numbers = count(1)
         self._tasks = {}
+        self._coroutines = []
         self._hub = getcurrent()
 
     @property
@@ -108,12 +109,12 @@ class World:
         self.trace.append(facts)
 
     def after(self, delay, call):
-        heapq.heappush(self._timer_queue, (self.elapsed + delay, next(self._numbers), call, None))
+        heapq.heappush(self._timers, (self.elapsed + delay, next(self._numbers), call, None))
 
     def run_for(self, duration):
-        end, timer_queue = self.elapsed + duration, self._timer_queue
-        while timer_queue and timer_queue[0][0] <= end:
-            self.elapsed, _, call, turn = heapq.heappop(timer_queue)
+        end, timers = self.elapsed + duration, self._timers
+        while timers and timers[0][0] <= end:
+            self.elapsed, _, call, turn = heapq.heappop(timers)
             if turn is None:
                 call()
             elif call.turn == turn:
@@ -126,6 +127,13 @@ class World:
             task.process.dead = True
         for task in list(self._tasks):
             task.throw(Crash)
+        for coroutine in self._coroutines:
+            coroutine.close()
+
+    def track(self, coroutine):
+        """Its process may die before it begins, and Python would then warn of it."""
+        self._coroutines.append(coroutine)
+        return coroutine
 
     def process(self):
         skew = self.between(-self.skew, self.skew) if self.skew else 0
@@ -169,9 +177,7 @@ class World:
             self.note("bug", error=f"{error!r} in {'.'.join(places[-4:])}")
 
     def wake(self, task, delay=0):
-        heapq.heappush(
-            self._timer_queue, (self.elapsed + delay, next(self._numbers), task, task.turn)
-        )
+        heapq.heappush(self._timers, (self.elapsed + delay, next(self._numbers), task, task.turn))
 
     def sleep(self, delay):
         """Until the time has passed, or the task is woken. None: only the latter."""

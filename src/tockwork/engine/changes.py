@@ -7,6 +7,9 @@ from tockwork.schedule.instants import NEVER, SECOND
 
 TRANSACTION_ITEMS = 100
 
+SKEW = 5 * SECOND
+"""More than the clocks of any two writers differ by."""
+
 
 class Change:
     """Writes that happen together or not at all, each only if its item's version is as read."""
@@ -32,12 +35,14 @@ class Hint(NamedTuple):
     """Only for a slot, whose run has no record yet: the job's when the slot was planned."""
 
 
-SKEW = 5 * SECOND
-"""More than the clocks of any two writers differ by."""
+class Cancel(NamedTuple):
+    """Tells the worker that executes this run to stop it."""
+
+    key: Key
 
 
-def hint_for(item: Item) -> Hint | None:
-    """The hint that should follow a write of this item, if it is due within the look-ahead."""
+def message_for(item: Item) -> Hint | Cancel | None:
+    """The message that should follow a write of this item."""
     due = item.due_at
     if due is None or due == NEVER:
         return None
@@ -45,7 +50,6 @@ def hint_for(item: Item) -> Hint | None:
     if lane == "clock":
         return None
     if lane == "running" and getattr(item, "claim", None):
-        # Its due time is a lease, which is the tick's concern. Only its worker needs telling.
-        asked_to_stop = isinstance(item, Run) and item.stop_reason
-        return Hint(0, item.key) if asked_to_stop else None
+        # Its due time is a lease, which only the tick watches.
+        return Cancel(item.key) if isinstance(item, Run) and item.stop_reason else None
     return Hint(due, item.key)

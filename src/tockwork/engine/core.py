@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from tockwork.engine.changes import Change, hint_for
+from tockwork.engine.changes import Cancel, Change, message_for
 from tockwork.engine.ids import is_run_id
 from tockwork.engine.ports import Blobs, Queue, Store
 from tockwork.engine.records import Item, Job, Key, Run, job_key, run_key
@@ -54,9 +54,9 @@ class Engine:
         return True
 
     def announce(self, items: Iterable[Item]) -> None:
-        if hints := [hint for item in items if (hint := hint_for(item))]:
+        if messages := [message for item in items if (message := message_for(item))]:
             horizon = self.horizon()
-            if near := [hint for hint in hints if hint.at <= horizon]:
+            if near := [one for one in messages if isinstance(one, Cancel) or one.at <= horizon]:
                 self.queue.send(near)
 
     def horizon(self) -> int:

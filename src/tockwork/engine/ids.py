@@ -33,7 +33,7 @@ def run_id(job: str, at: int, tail: str) -> str:
 
 
 def numbered(tail: str, position: int) -> str:
-    """Runs that are made together sort, and so wait in line, in the order given."""
+    """Runs that are made together sort, and so leave a wait queue, in the order given."""
     return f"{tail}{position:05}"
 
 

@@ -56,6 +56,10 @@ def live_log(run_id: str) -> str:
     return f"{run_id}/log"
 
 
+def save_live_log(blobs: Blobs, run_id: str, text: str) -> None:
+    blobs.put(live_log(run_id), text.encode())
+
+
 def keep(blobs: Blobs, name: str, text: str) -> Payload:
     content = text.encode()
     if len(content) < limits.INLINE_BYTES:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from tockwork.engine.changes import Change, Hint
+from tockwork.engine.changes import Cancel, Change, Hint
 from tockwork.engine.records import Item, Key
 from tockwork.engine.stored_names import Index, Lane
 
 
 class Entry(NamedTuple):
-    """One line of an index. Indexes may lag: they nominate, and a conditional write decides."""
+    """One row of an index. An index may lag, so only a conditional write can rely on it."""
 
     key: Key
     order: str
@@ -76,7 +76,7 @@ class Blobs(Protocol):
 
 
 class Queue(Protocol):
-    def send(self, hints: Sequence[Hint]) -> None: ...
+    def send(self, messages: Sequence[Hint | Cancel]) -> None: ...
 
 
 class Secrets(Protocol):

@@ -129,7 +129,7 @@ class Job(Record, kw_only=True):
     """Changed through the API since it came from its file."""
     paused: bool = False
     schedule_version: str = ""
-    """Changes with its slots, which voids the messages that were planned before."""
+    """Changes whenever its slots do, so that hints planned before then are ignored."""
     children: tuple[str, ...] = ()
     hook_generation: int = 0
 
@@ -199,7 +199,7 @@ class Run(Record, kw_only=True):
     """`output`, `log`, what an attempt is given, and `steps` and `progress` between segments."""
 
     run_now: bool = False
-    """Passes `minDelay` and a pause."""
+    """It starts despite `minDelay` or a pause."""
     in_wait_queue: bool = False
     holds_semaphore: bool = False
     claim: str | None = None
@@ -270,7 +270,7 @@ class Semaphore(Record, kw_only=True):
 
 
 class QueueEntry(Record, kw_only=True):
-    """A queued run's place in its job's line, where it waits for the semaphore or for a resume."""
+    """A run's place in its job's wait queue, where it waits for the semaphore or a resume."""
 
     job: str
     incarnation: str

@@ -1,4 +1,4 @@
-"""The runner: gives each attempt its time, and stops it on demand."""
+"""Gives each attempt its time, and stops it on demand."""
 
 import asyncio
 import time

@@ -14,11 +14,11 @@ from pathlib import Path
 from testbed.backend import drafts
 from testbed.server import Server, eventually
 from tockwork.backends.local.store import SqliteStore
-from tockwork.backends.local.timer_queue import TimerQueue
 from tockwork.backends.memory.backend import MemoryBlobs
 from tockwork.engine.commands import catalog
 from tockwork.engine.core import Engine
 from tockwork.schedule.instants import MINUTE, SECOND, to_iso
+from tockwork.worker.timer_queue import TimerQueue
 
 PARENTS = 500
 TASKS = """

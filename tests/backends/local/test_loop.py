@@ -14,18 +14,18 @@ from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
 from tockwork.backends.local.store import SqliteStore
-from tockwork.backends.local.timer_queue import TimerQueue
-from tockwork.engine.commands import catalog, control
+from tockwork.engine.commands import catalog, control, dispatch
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import run_views
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
+from tockwork.worker.fair_queue import FairQueue
 
 
 @pytest.fixture
 def local(tmp_path):
     """Its wall clock stands still, except where a test sets it."""
     backend = SimpleNamespace(
-        now=START, store=SqliteStore(tmp_path / "db"), timer_queue=TimerQueue()
+        now=START, store=SqliteStore(tmp_path / "db"), timer_queue=FairQueue()
     )
     blobs = FileBlobs(tmp_path / "blobs")
     backend.engine = Engine(
@@ -102,12 +102,12 @@ def test_expired_runs_are_removed_with_their_blobs(local, tmp_path):
 def race(local, hints):
     start = Barrier(len(hints))
 
-    def dispatch(hint):
+    def racer(hint):
         start.wait(90)
         return dispatch.dispatch(local.engine, hint)
 
     with ThreadPoolExecutor(len(hints)) as pool:
-        return [work for work in pool.map(dispatch, hints) if work]
+        return [work for work in pool.map(racer, hints) if work]
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.reloading import Reloader
 from tockwork.backends.local.server import LOOK_AHEAD
 from tockwork.backends.local.store import SqliteStore
-from tockwork.backends.local.timer_queue import TimerQueue
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import job_views
+from tockwork.worker.timer_queue import TimerQueue
 
 CALL = {"action": {"kind": "python", "call": "tasks:answer"}}
 

@@ -56,7 +56,7 @@ def _wait(job, attempt):
     return delays[min(attempt, len(delays)) - 1] if attempt <= count else None
 
 
-def _offspring(history, trigger):
+def _children_by_parent(history, trigger):
     runs = defaultdict(list)
     for run in history.runs.values():
         if run["trigger"] == trigger and run.attempt == 1:
@@ -65,7 +65,7 @@ def _offspring(history, trigger):
 
 
 def handlers_fire_once(history):
-    handled = _offspring(history, "failure")
+    handled = _children_by_parent(history, "failure")
     for incarnation in history.incarnations.values():
         for run in last_attempts(history, incarnation):
             if run["status"] not in FAILURES:
@@ -123,7 +123,7 @@ def _items(edge, run):
 
 
 def children_fire_once(history):
-    children = _offspring(history, "parent")
+    children = _children_by_parent(history, "parent")
     edges = defaultdict(list)
     for key, incarnation in history.incarnations.items():
         for edge, span in _edges(incarnation, "afterParent"):

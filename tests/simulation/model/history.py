@@ -1,4 +1,4 @@
-"""The trace, sorted into the lives of jobs and of runs.
+"""The trace, sorted into the histories of jobs and of runs.
 
 Every event has its place in the trace (`index`) and the clock's reading (`at`). One that a step of
 the engine made also says where and when that step began.

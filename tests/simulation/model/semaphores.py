@@ -43,7 +43,9 @@ def starts_respect_the_limits(history):
             continue
         versions, run_now = run.incarnation.during(run.started), _is_run_now(history, run)
         objections = [_objection(run, version, run_now) for version in versions]
-        history.seen["waited in line"] += sum("inLine" in item for _, item in run.states) > 1
+        history.seen["waited in a wait queue"] += (
+            sum("inLine" in item for _, item in run.states) > 1
+        )
         if all(objections):
             yield f"{run.id} started {objections[0]}"
 

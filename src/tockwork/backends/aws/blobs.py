@@ -1,4 +1,4 @@
-"""Large inputs, outputs, logs and cursors, in S3."""
+"""Large inputs, outputs, logs and watchers' positions, in S3."""
 
 from collections.abc import Callable
 from typing import Any

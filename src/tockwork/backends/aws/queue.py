@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tockwork.backends.aws.clients import reaching
-from tockwork.engine.changes import Hint, hint_for
+from tockwork.engine.changes import Cancel, Hint, message_for
 from tockwork.engine.core import Engine, in_turn
 from tockwork.engine.ports import Queue
 from tockwork.engine.records import Item
@@ -47,9 +47,9 @@ class SqsQueue:
         self._sleep = sleep
         self._each = each
 
-    def send(self, hints: Sequence[Hint]) -> None:
-        # A hint at 0 asks a worker to stop a run. Here each worker looks for that by itself.
-        hints = [hint for hint in hints if hint.at]
+    def send(self, messages: Sequence[Hint | Cancel]) -> None:
+        # SQS cannot address one worker, so each worker checks its own runs for cancellation.
+        hints = [message for message in messages if isinstance(message, Hint)]
         now = self._now()
         coming = [hint for hint in hints if hint.at > now]
         if len(coming) > _BATCH and (early := (coming[0].at - now) % SECOND) < SECOND - TOLERATED:
@@ -84,14 +84,14 @@ def _delay(ahead: int) -> int:
 class DroppedHints:
     """The worker's queue. What it writes reaches the reactor through the table's stream."""
 
-    def send(self, hints: Sequence[Hint]) -> None:
+    def send(self, messages: Sequence[Hint | Cancel]) -> None:
         pass
 
 
 def should_relay(engine: Engine, item: Item) -> bool:
     """Whether an engine with a real queue would have sent a hint for this write."""
-    hint = hint_for(item)
-    return hint is not None and 0 < hint.at <= engine.horizon()
+    hint = message_for(item)
+    return isinstance(hint, Hint) and hint.at <= engine.horizon()
 
 
 class BestEffort:
@@ -100,8 +100,8 @@ class BestEffort:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
 
-    def send(self, hints: Sequence[Hint]) -> None:
+    def send(self, messages: Sequence[Hint | Cancel]) -> None:
         try:
-            self._queue.send(hints)
+            self._queue.send(messages)
         except Unavailable as error:
             logger.warning("left hints to the tick: %s", error)

@@ -13,8 +13,8 @@ import msgspec
 
 from tockwork import net
 from tockwork.backends.aws.items import UnreadableItem, from_attributes, key_of
-from tockwork.engine.changes import Hint, hint_for
-from tockwork.engine.commands import dispatch
+from tockwork.engine.changes import Hint, message_for
+from tockwork.engine.commands import dispatch, expiry
 from tockwork.engine.core import Engine
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
@@ -45,7 +45,7 @@ class Reactor:
         )
         if hints := [hint for hint in left if hint]:
             self.engine.queue.send(hints)
-        self.engine.each(self._delete, folders)
+        self.engine.each(self._delete_blobs, folders)
 
     def _dispatch(self, image: dict[str, Any], until: int) -> Hint | None:
         """Does what is only bookkeeping. Gives the hint of anything that a worker should see."""
@@ -54,8 +54,10 @@ class Reactor:
         except UnreadableItem as error:
             logger.error("skipped a stream record: %s", error)
             return None
-        hint = hint_for(item)
-        if hint is None or dispatch.needs_worker(item) or not hint.at <= self.engine.now() < until:
+        hint = message_for(item)
+        if not isinstance(hint, Hint):
+            return None
+        if dispatch.needs_worker(item) or not hint.at <= self.engine.now() < until:
             return hint
         try:
             # With no time to give, it can never be leased work that it would not do.
@@ -65,9 +67,9 @@ class Reactor:
             return hint
         return None
 
-    def _delete(self, folder: str) -> None:
+    def _delete_blobs(self, folder: str) -> None:
         try:
-            self.engine.blobs.delete_folder(folder)
+            expiry.delete_blobs(self.engine, [folder])
         except Unavailable as error:
             logger.error("expired blobs are left behind: %s", error, extra={"folder": folder})
 

@@ -38,7 +38,7 @@ def worker_handler() -> Handler:
     from concurrent.futures import ThreadPoolExecutor
 
     from tockwork.backends.aws.worker import Worker
-    from tockwork.engine.payloads import live_log
+    from tockwork.engine.payloads import save_live_log
     from tockwork.worker.executor import Executor
 
     engine, secrets = _engine(None), _secrets()
@@ -46,15 +46,13 @@ def worker_handler() -> Handler:
     sys.path.insert(0, str(root / "packages"))
     # A shell action's `python3` then finds what a Python action does.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-    # One loop for the life of the process keeps the runner's children warm. By default it would
+    # One loop for the life of the process keeps the executor's children warm. By default it would
     # have too few threads for a whole batch to block at once.
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(64))
     asyncio.set_event_loop(loop)
 
-    def save_log(run_id: str, text: str) -> None:
-        engine.blobs.put(live_log(run_id), text.encode())
-
+    save_log = partial(save_live_log, engine.blobs)
     executor = Executor(secrets, save_log=save_log, now=wall_clock, guard_commands=False)
     return Worker(engine, executor, secrets, _setting("STACK"), root / "jobs").handle
 

@@ -1,10 +1,9 @@
-"""The worker function: claims, executes and settles the runs of one batch, side by side."""
+"""The worker function: works on the messages of one batch side by side."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -19,8 +18,7 @@ from aws_lambda_powertools.utilities.batch import (
 from tockwork.actions.attempt import Attempt, Outcome
 from tockwork.backends.aws.queue import read_hint
 from tockwork.engine.changes import Hint
-from tockwork.engine.commands import dispatch, settle
-from tockwork.engine.commands.claims import NoTime
+from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
@@ -29,6 +27,8 @@ from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
 from tockwork.triggers.watching import PollFailed
 from tockwork.worker import tasks
+from tockwork.worker.driver import Begin, Driver, Turn
+from tockwork.worker.timer_queue import TimerQueue
 
 logger = logging.getLogger(__name__)
 
@@ -92,42 +92,48 @@ class Worker:
             if early > _LONGEST_WAIT:
                 return None
             await self.sleep(early / SECOND)
-        try:
-            work = await self.blocking(dispatch.dispatch, self.engine, hint, deadline=deadline)
-        except NoTime:
-            logger.warning("left to the tick for lack of time", extra={"key": hint.key})
-            return None
-        if isinstance(work, Claim):
-            run = await self._settle(work, await self._execute(work))
-            return run if run and run.status not in UNFINISHED else None
-        if work is not None:
-            await self.blocking(tasks.perform, self.engine, work, self.secrets, self.stack)
-        return None
+        # A driver for each message, so that a slow write holds up no other run of the batch.
+        inbox = TimerQueue()
+        driver = Driver(self.engine, inbox, self, deadline=deadline)
+        inbox.send([hint])
+        for coroutine in driver.start(await self.blocking(_turn, driver)):
+            execution = asyncio.ensure_future(coroutine)
+            while not (await asyncio.wait([execution], timeout=self.stop_check_seconds))[0]:
+                await self._check_for_cancellation(driver)
+            execution.result()
+        return await self._settle(driver) if driver.has_outcomes else None
 
-    async def _execute(self, claim: Claim) -> Outcome:
-        run, attempt = claim
+    async def execute(self, claim: Claim, begin: Begin) -> Outcome:
+        attempt = claim.attempt
         folder = Path(attempt.folder or ".")
         # A path from the machine that saved the job means nothing here.
         attempt.folder = str(self.code if folder.is_absolute() else self.code / folder)
-        execution = asyncio.ensure_future(self.executor.execute(attempt))
-        while not (await asyncio.wait([execution], timeout=self.stop_check_seconds))[0]:
-            try:
-                if await self.blocking(settle.asked_to_stop, self.engine, [run.key]):
-                    self.executor.stop(run.id, "cancelled")
-            except Exception:
-                logger.exception("could not check for cancellation", extra={"run": run.id})
-        return execution.result()
+        return await self.executor.execute(attempt)
 
-    async def _settle(self, claim: Claim, outcome: Outcome) -> Run | None:
+    async def perform(self, task: Task) -> None:
+        await self.blocking(tasks.perform, self.engine, task, self.secrets, self.stack)
+
+    def stop(self, run_id: str, status: Literal["cancelled"]) -> None:
+        self.executor.stop(run_id, status)
+
+    async def _check_for_cancellation(self, driver: Driver) -> None:
+        try:
+            driver.stop(await self.blocking(driver.cancelled))
+        except Exception:
+            logger.exception("could not check for cancellation")
+
+    async def _settle(self, driver: Driver) -> Run | None:
         """Tries hard: the action cannot be repeated, and its outcome is nowhere else."""
-        store = partial(settle.settle, self.engine, claim, outcome)
         for wait in _SETTLE_WAITS_SECONDS:
             try:
-                return await self.blocking(store)
+                turn = await self.blocking(_turn, driver)
+                break
             except Unavailable as error:
-                logger.warning("could not settle yet: %s", error, extra={"run": claim.run.id})
+                logger.warning("could not settle yet: %s", error)
                 await self.sleep(wait)
-        return await self.blocking(store)
+        else:
+            turn = await self.blocking(_turn, driver)
+        return next((run for run in turn.settled if run.status not in UNFINISHED), None)
 
     def _try_out(self, event: dict[str, Any]) -> Any:
         """The other half of `aws.api.Trials`."""
@@ -150,6 +156,14 @@ class Worker:
             if run.trigger == "schedule":
                 metrics.add_metric("Lateness", MetricUnit.Milliseconds, _timing(run)["lateMs"])
         metrics.flush_metrics()
+
+
+def _turn(driver: Driver) -> Turn:
+    """An error fails the message, and SQS delivers it again."""
+    turn = driver.turn()
+    if turn.errors:
+        raise turn.errors[0]
+    return turn
 
 
 def _timing(run: Run) -> dict[str, int]:

@@ -1,44 +1,30 @@
-"""The local scheduler's loop.
-
-Each turn stores the outcomes that have come in and claims what is due, all in one commit. Actions
-start only once that commit is on disk.
-"""
+"""The local server's event loop: it decides when the driver takes a turn, and ticks in between."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
-from tockwork.actions.attempt import Outcome
+from tockwork import actions
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.store import SqliteStore
-from tockwork.backends.local.timer_queue import TimerQueue
+from tockwork.backends.local.worker import CLAIMED_AHEAD, LocalWorker
 from tockwork.engine import payloads
-from tockwork.engine.changes import Change, Hint
-from tockwork.engine.commands import dispatch, settle, tick
-from tockwork.engine.commands.dispatch import Work
-from tockwork.engine.commands.settle import Claim
-from tockwork.engine.commands.watching import Poll
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands import expiry, tick
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of, is_run_key, job_of
 from tockwork.engine.ports import Secrets
-from tockwork.engine.records import Job, Key, Notice, job_key
+from tockwork.engine.records import Job, job_key
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
 from tockwork.worker import tasks
 from tockwork.worker.executor import Executor
-
-logger = logging.getLogger(__name__)
+from tockwork.worker.fair_queue import FairQueue
 
 LOOK_AHEAD = 45 * SECOND
-MOST_IN_FLIGHT = 1024
-CLAIMED_AHEAD = 16
-"""How many runs are claimed while they have no process yet."""
-MOST_CLAIMED_AHEAD = 256
-"""Where runs end as fast as they are claimed, more share each commit. That takes a usable
-claim journal, without which a kill would cost them all."""
 
 _GATHER_SECONDS = 0.02
 """While claimed runs keep the processes busy, outcomes gather this long for one commit."""
@@ -49,7 +35,6 @@ _TICK_PATIENCE_SECONDS = 5.0
 _LONGEST_SLEEP_SECONDS = 1.0
 """Timers stand still while a laptop sleeps, so the wall clock is looked at this often."""
 _CLOCK_JUMP_SECONDS = 2.0
-_HINTS_PER_TURN = 2 * MOST_CLAIMED_AHEAD
 _PAGE = 40
 _QUIET_BEFORE_A_HINT = 20
 _WARM_AHEAD = 2 * SECOND
@@ -60,60 +45,55 @@ class Loop:
         self,
         engine: Engine,
         store: SqliteStore,
-        timer_queue: TimerQueue,
+        queue: FairQueue,
         secrets: Secrets,
         journal: ClaimJournal,
         *,
         note: Callable[[str], None] = lambda message: None,
     ) -> None:
-        self._engine, self._store, self._timer_queue, self._secrets = (
-            engine,
-            store,
-            timer_queue,
-            secrets,
-        )
-        self._journal, self._note = journal, note
-        self._ahead = CLAIMED_AHEAD
-        self._exchanged = 0.0
+        self._engine, self._store, self._queue, self._note = engine, store, queue, note
+        self._turned = 0.0
         self._ticks = 0
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
-        self.executor = Executor(
-            secrets, save_log=self._save_log, now=engine.now, on_begin=self._wake
-        )
-        self._in_flight: dict[Key, asyncio.Task[None] | None] = {}
-        self._outcomes: list[tuple[Claim, Outcome]] = []
+        save_log = partial(payloads.save_live_log, engine.blobs)
+        self.executor = Executor(secrets, save_log=save_log, now=engine.now, on_begin=self._wake)
+        self._worker = LocalWorker(engine, queue, self.executor, secrets, journal, self._wake)
+        self._driver = self._worker.driver
+        self._executions: set[asyncio.Task[None]] = set()
         self._idle = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
-        self._woken = self._draining = self._closed = False
+        self._woken = self._closed = False
         self._fault: str | None = None
         self._warmed_for = 0
         self._clock_offset = self._read_clock_offset()
         self._ticked = time.monotonic()
         self._tick: Iterator[None] | None = self._tick_steps(afresh=True)
-        timer_queue.on_earlier = self._wake_from_anywhere
+        queue.on_earlier = self._wake_from_anywhere
         self._wake()
 
     @property
     def running(self) -> int:
-        return sum(map(is_run_key, self._in_flight))
+        return sum(map(is_run_key, self._driver.in_flight))
 
     async def drain(self) -> None:
         """Starts nothing more, and waits until what has started is stored."""
-        self._draining = True
+        self._worker.draining = True
         self._wake()
         await self._idle.wait()
 
     async def close(self) -> None:
         """Interrupts what still runs."""
-        self._draining = True
-        for key in filter(is_run_key, self._in_flight):
+        self._worker.draining = True
+        for key in filter(is_run_key, self._driver.in_flight):
             self.executor.stop(id_of(key), "interrupted")
         # What cannot be stored now is found at the next start.
         with suppress(TimeoutError):
             await asyncio.wait_for(self.drain(), 5)
         self._closed = True
-        self._timer_queue.on_earlier = lambda: None
+        self._queue.on_earlier = lambda: None
+        for task in self._executions:
+            task.cancel()
         await self.executor.close()
 
     def _wake(self) -> None:
@@ -132,18 +112,18 @@ class Loop:
             return
         if self._timer:
             self._timer.cancel()
-        if self.executor.waiting and time.monotonic() - self._exchanged < _GATHER_SECONDS:
+        if self.executor.waiting and time.monotonic() - self._turned < _GATHER_SECONDS:
             self._woken = False
             self._timer = self._loop.call_later(_GATHER_SECONDS / 4, self._turn)
             return
         self._woken = True  # Hints sent during the turn are seen at its end.
         try:
-            self._exchange()
-            if not self._draining:
+            self._drive()
+            if not self._worker.draining:
                 self._keep_time()
         except Unavailable as error:
             if self._fault is None:
-                self._note(f"{error}. No run starts until that is mended; none is lost.")
+                self._note(f"{error}. No run starts until that is fixed; none is lost.")
             self._fault = str(error)
         else:
             if self._fault:
@@ -151,104 +131,18 @@ class Loop:
             self._fault = None
         finally:
             self._woken = False
-            self._rest()
+            self._sleep()
 
-    def _exchange(self) -> None:
-        outcomes, self._outcomes = self._outcomes, []
-        taken: list[Hint] = []
-        works: list[tuple[Key, Work]] = []
-        stops: list[Key] = []
-        if self._journal.usable:
-            self._ahead = min(max(CLAIMED_AHEAD, 2 * len(outcomes)), MOST_CLAIMED_AHEAD)
-        try:
-            with self._store.batch():
-                for claim, outcome in outcomes:
-                    self._in_flight.pop(claim.run.key, None)
-                    self._settle(claim, outcome)
-                self._take_hints(taken, works, stops)
-                tokens = [work.run.claim or "" for _, work in works if isinstance(work, Claim)]
-                beginnings = iter(self._journal.enter(tokens) if tokens else ())
-        except Unavailable:
-            for key, _ in works:
-                del self._in_flight[key]
-            self._in_flight.update((claim.run.key, None) for claim, _ in outcomes)
-            self._outcomes[:0] = outcomes
-            self._timer_queue.send(taken)
-            raise
-        self._exchanged = time.monotonic()
-        for key, work in works:
-            if isinstance(work, Claim):
-                self._in_flight[key] = self._loop.create_task(self._execute(work, next(beginnings)))
-            else:
-                threading.Thread(target=self._run_task, args=(key, work), daemon=True).start()
-        if stops:
-            for run_id in settle.asked_to_stop(self._engine, stops):
-                self._loop.call_soon(self.executor.stop, run_id, "cancelled")
-
-    def _settle(self, claim: Claim, outcome: Outcome) -> None:
-        try:
-            settle.settle(self._engine, claim, outcome)
-        except Unavailable:
-            raise
-        except Exception:
-            logger.exception("could not store the outcome of %s", claim.run.id)
-
-    def _take_hints(
-        self, taken: list[Hint], works: list[tuple[Key, Work]], stops: list[Key]
-    ) -> None:
-        room, now = self._room(), self._engine.now()
-        while len(taken) < _HINTS_PER_TURN:
-            # A request to stop a run has the time 0, so it gets through when there is no room.
-            through = now if len(works) < room else 0
-            hint = self._timer_queue.take(through)
-            if hint is None:
-                if not through or now == (now := self._engine.now()):
-                    return
-                continue
-            taken.append(hint)
-            if hint.key in self._in_flight:
-                # Its lease may have passed with the clock, but its worker is known to be alive.
-                stops.append(hint.key)
-            elif work := self._dispatch(hint):
-                self._in_flight[hint.key] = None
-                works.append((hint.key, work))
-
-    def _dispatch(self, hint: Hint) -> Work | None:
-        try:
-            return dispatch.dispatch(self._engine, hint) if hint.at else None
-        except Unavailable:
-            raise
-        except Exception:
-            logger.exception("could not attend to %s", hint.key)
-            return None
-
-    def _room(self) -> int:
-        if self._draining:
-            return 0
-        return min(self._ahead - self.executor.waiting, MOST_IN_FLIGHT - len(self._in_flight))
-
-    async def _execute(self, claim: Claim, begin: Callable[[], None]) -> None:
-        outcome = await self.executor.execute(claim.attempt, begin)
-        self._outcomes.append((claim, outcome))
-        self._wake()
-
-    def _run_task(self, key: Key, task: Poll | Notice) -> None:
-        def done() -> None:
-            del self._in_flight[key]
-            # A hint that the task itself sent may have come while it was still in flight.
-            self._timer_queue.send([Hint(self._engine.now(), key)])
-            self._wake()
-
-        try:
-            tasks.perform(self._engine, task, self._secrets, None)
-        except Exception as error:
-            if not self._closed:
-                logger.error("could not store the result of %s: %s", key[0], error)
-        with suppress(RuntimeError):  # The server has stopped meanwhile.
-            self._loop.call_soon_threadsafe(done)
-
-    def _save_log(self, run_id: str, text: str) -> None:
-        self._engine.blobs.put(payloads.live_log(run_id), text.encode())
+    def _drive(self) -> None:
+        turn = self._driver.turn()
+        self._turned = time.monotonic()
+        for execution in self._driver.start(turn):
+            task = self._loop.create_task(execution)
+            self._executions.add(task)
+            task.add_done_callback(self._executions.discard)
+        for error in turn.errors:
+            if isinstance(error, Unavailable):
+                raise error
 
     def _keep_time(self) -> None:
         offset, moment = self._read_clock_offset(), time.monotonic()
@@ -262,7 +156,7 @@ class Loop:
                 self._tick = steps
 
     def _tick_may_go_on(self) -> bool:
-        first = self._timer_queue.first()
+        first = self._queue.first()
         quiet = first is None or first.at > self._engine.now() + _QUIET_BEFORE_A_HINT
         return quiet or time.monotonic() - self._ticked > _TICK_PATIENCE_SECONDS
 
@@ -279,14 +173,9 @@ class Loop:
             threading.Thread(target=self._call_heartbeat, daemon=True).start()
         self._ticks += 1
         while time.monotonic() - self._ticked < _TICK_SECONDS:
-            change = Change()
-            change.deletes = self._store.expired(engine.now(), _PAGE)
-            if not change.deletes:
+            if not (expired := self._store.expired(engine.now(), _PAGE)):
                 return
-            for item in change.deletes:
-                if item.blob_folder:
-                    engine.blobs.delete_folder(item.blob_folder)
-            engine.commit(change)
+            expiry.delete(engine, expired)
             yield
 
     def _call_heartbeat(self) -> None:
@@ -296,14 +185,15 @@ class Loop:
     def _read_clock_offset(self) -> float:
         return self._engine.now() / SECOND - time.monotonic()
 
-    def _rest(self) -> None:
-        if self._draining and not self.running:
+    def _sleep(self) -> None:
+        if self._worker.draining and not self.running:
             self._idle.set()
-        first, wait = self._timer_queue.first(), _LONGEST_SLEEP_SECONDS
+        first, wait = self._queue.first(), _LONGEST_SLEEP_SECONDS
         if self._fault is None:
-            if self._tick and not self._draining and self._tick_may_go_on():
+            ticking = self._tick and not self._worker.draining and self._tick_may_go_on()
+            if ticking or self._queue.cancellations:
                 return self._wake()
-            if first and (not first.at or self._room() > 0):
+            if first and self._worker.reserve(len(self._driver.in_flight), 0) > 0:
                 left = first.at - self._engine.now()
                 if left <= 0:
                     return self._wake()
@@ -317,9 +207,6 @@ class Loop:
         self._warmed_for = hint.at
         with suppress(Unavailable):
             job = self._engine.read(Job, job_key(job_of(hint.key)))
-            calls = [step["call"] for step in job.spec.steps if "call" in step] if job else []
-            if job and calls:
-                modules = [call.partition(":")[0] for call in calls]
-                self.executor.warm(
-                    job.spec.folder, modules, self._timer_queue.count_with_first(CLAIMED_AHEAD)
-                )
+            if job and (modules := actions.python_modules(job.spec.steps)):
+                runs = self._queue.count_with_first(CLAIMED_AHEAD)
+                self.executor.warm(job.spec.folder, modules, runs)

@@ -20,7 +20,6 @@ from tockwork.api.backend import Backend
 from tockwork.api.site import Site
 from tockwork.backends import wall_clock
 from tockwork.backends.local.claim_journal import ClaimJournal
-from tockwork.backends.local.fair_queue import FairQueue, folders_needed
 from tockwork.backends.local.files import FileBlobs, FileSecrets
 from tockwork.backends.local.heads import BoundedHeads
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
@@ -34,6 +33,7 @@ from tockwork.engine.records import Item, Run
 from tockwork.errors import TockworkError
 from tockwork.schedule.instants import SECOND
 from tockwork.worker import tasks
+from tockwork.worker.fair_queue import FairQueue
 
 DEFAULT_PORT = 8625
 DRAIN = 8 * SECOND
@@ -55,8 +55,8 @@ def serve(
         store = stack.enter_context(
             closing(SqliteStore(folder.database, partial(_report, observer), blobs.sync))
         )
-        timer_queue, secrets = FairQueue(), FileSecrets(folder.secrets)
-        engine = Engine(store, blobs, timer_queue, wall_clock, LOOK_AHEAD)
+        queue, secrets = FairQueue(), FileSecrets(folder.secrets)
+        engine = Engine(store, blobs, queue, wall_clock, LOOK_AHEAD)
         journal = stack.enter_context(closing(ClaimJournal(folder.journal)))
         with store.batch():
             recovery.release_claims(engine, journal.left_unbegun())
@@ -80,9 +80,7 @@ def serve(
             signals: asyncio.Queue[None] = asyncio.Queue()
             for number in (signal.SIGINT, signal.SIGTERM):
                 events.add_signal_handler(number, signals.put_nowait, None)
-            loop = Loop(engine, store, timer_queue, secrets, journal, note=observer.note)
-            timer_queue.full_folders = loop.executor.full_folders
-            timer_queue.folders_needed = partial(folders_needed, engine)
+            loop = Loop(engine, store, queue, secrets, journal, note=observer.note)
             backend.reload_code = partial(events.call_soon_threadsafe, loop.executor.reload_code)
             try:
                 if paths:
@@ -147,7 +145,7 @@ async def _drain(loop: Loop, signals: asyncio.Queue[None], drain: int, observer:
 
 
 def _report(observer: Observer, items: list[Item]) -> None:
-    # A finished run is written once more if anything follows it, and only then comes to rest.
+    # A finished run is written once more if anything follows it, and is reported only then.
     if runs := [one for one in items if type(one) is Run and one.finished_at and not one.due_at]:
         observer.settled(runs)
 

@@ -1,17 +1,18 @@
 """The real engine in memory, on a clock that jumps from one event to the next."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 
 from tockwork.backends.local.store import SqliteStore
-from tockwork.backends.local.timer_queue import TimerQueue
-from tockwork.engine.commands import dispatch, tick
-from tockwork.engine.commands.dispatch import Work
+from tockwork.engine.commands import tick
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest
 from tockwork.engine.records import LANES, Item
 from tockwork.errors import NotFound
 from tockwork.schedule.instants import MINUTE, NEVER
+from tockwork.worker.driver import Driver, Runtime
+from tockwork.worker.timer_queue import TimerQueue
 
 
 class MemoryBlobs:
@@ -38,16 +39,15 @@ class MemoryBlobs:
 
 
 class MemoryBackend:
-    """`work` is given each claim, poll and notice, and reports to the engine when it likes."""
+    """The runtime's coroutines must not wait for anything, since there is no event loop."""
 
     def __init__(
         self,
         now: int,
-        work: Callable[[Work], None],
+        runtime: Runtime,
         on_durable: Callable[[list[Item]], None] = lambda items: None,
     ) -> None:
         self.now = now
-        self.work = work
         self.store = SqliteStore(None, on_durable)
         self.timer_queue = TimerQueue()
         numbers = count()
@@ -58,6 +58,7 @@ class MemoryBackend:
             lambda: self.now,
             token=lambda: f"{next(numbers):06x}{digest(self.now, size=3)}",
         )
+        self._driver = Driver(self.engine, self.timer_queue, runtime)
         self._next_tick = now
 
     def run_until(self, end: int) -> None:
@@ -66,13 +67,24 @@ class MemoryBackend:
             if self.now >= self._next_tick:
                 tick.tick(self.engine)
                 self._next_tick = self.now + MINUTE
-            while hint := self.timer_queue.take(self.now):
-                if work := dispatch.dispatch(self.engine, hint):
-                    self.work(work)
+            while self._has_work():
+                self._turn()
             if self.now >= end:
                 return
             first = self.timer_queue.first()
             self.now = min(end, first.at if first else NEVER, self._next_useful_tick())
+
+    def _has_work(self) -> bool:
+        first = self.timer_queue.first()
+        return self._driver.has_outcomes or (first is not None and first.at <= self.now)
+
+    def _turn(self) -> None:
+        turn = self._driver.turn()
+        for execution in self._driver.start(turn):
+            with suppress(StopIteration):
+                execution.send(None)
+        if turn.errors:
+            raise turn.errors[0]
 
     def _next_useful_tick(self) -> int:
         """Ticks that would find nothing are left out, so an idle year passes at once."""

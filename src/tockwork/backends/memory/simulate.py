@@ -3,23 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tockwork import limits
+from tockwork import actions, limits
 from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended
 from tockwork.api import schemas
 from tockwork.api.presenting import run_json
 from tockwork.backends.memory.backend import MemoryBackend
 from tockwork.engine.commands import catalog, deliveries
-from tockwork.engine.commands.dispatch import Work
-from tockwork.engine.commands.settle import Claim, settle
+from tockwork.engine.commands.dispatch import Task
+from tockwork.engine.commands.settle import Claim
 from tockwork.engine.records import Item, Notice, Run
 from tockwork.errors import TockworkError, TooLarge
 from tockwork.jobs.spec import Draft, Spec
 from tockwork.parsing.spelling import suggestion_or_choices
 from tockwork.schedule.timetable import count_slots, saved_at
+from tockwork.worker.driver import Begin
 
 _PROGRESS_STEPS = 200
 
@@ -63,48 +64,49 @@ def simulate(
     if sum(slots) > limits.SIMULATED_RUNS:
         raise _too_many()
 
-    stage = _Stage(specs, choices, saved)
-    catalog.apply(stage.backend.engine, [_rehearsed(draft, choices) for draft in drafts])
+    runtime = _SimulatedRuntime(specs, choices, saved)
+    catalog.apply(runtime.backend.engine, [_offline(draft, choices) for draft in drafts])
     for step in range(1, _PROGRESS_STEPS + 1):
-        stage.backend.run_until(saved + (last_at - saved) * step // _PROGRESS_STEPS)
+        runtime.backend.run_until(saved + (last_at - saved) * step // _PROGRESS_STEPS)
         on_progress(step / _PROGRESS_STEPS)
-    runs = [run for run in stage.runs.values() if run.ready_at <= last_at]
+    runs = [run for run in runtime.runs.values() if run.ready_at <= last_at]
     runs.sort(key=lambda run: run.started_at or run.ready_at)
-    return Simulation([run_json(stage.backend.engine, run) for run in runs], stage.notices)
+    return Simulation([run_json(runtime.backend.engine, run) for run in runs], runtime.notices)
 
 
 def branches_of(spec: Spec) -> list[str]:
     """Of the job's last switch, starting with the one taken when none is chosen."""
-    switches = [step for step in spec.steps if step["kind"] == "switch"]
-    switch: dict[str, Any] = switches[-1] if switches else {"cases": []}
-    named = [switch.get("default"), *(case["branch"] for case in switch["cases"])]
-    return list(dict.fromkeys(filter(None, named)))
+    return next(filter(None, map(actions.branches, reversed(spec.steps))), [])
 
 
 def fans_out(spec: Spec) -> bool:
     return any(edge.for_each for edge in spec.edges)
 
 
-class _Stage:
+class _SimulatedRuntime:
     def __init__(self, specs: Mapping[str, Spec], choices: Choices, now: int) -> None:
         self.choices = choices
         self.branches = {name: next(iter(branches_of(one)), None) for name, one in specs.items()}
         self.branches.update(choices.branches)
         self.runs: dict[str, Run] = {}
         self.notices: Counter[str] = Counter()
-        self.backend = MemoryBackend(now, self._work, self._stored)
+        self.backend = MemoryBackend(now, self, self._stored)
 
     def _stored(self, items: list[Item]) -> None:
         self.runs.update((item.id, item) for item in items if isinstance(item, Run))
 
-    def _work(self, work: Work) -> None:
+    async def execute(self, claim: Claim, begin: Begin) -> Outcome:
         if len(self.runs) > limits.SIMULATED_RUNS:
             raise _too_many()
-        if isinstance(work, Claim):
-            settle(self.backend.engine, work, self._outcome(work.attempt))
-        elif isinstance(work, Notice):
-            self.notices[work.job] += 1
-            deliveries.finish(self.backend.engine, work, None)
+        return self._outcome(claim.attempt)
+
+    async def perform(self, task: Task) -> None:
+        assert isinstance(task, Notice), "no job has a trigger here"
+        self.notices[task.job] += 1
+        deliveries.finish(self.backend.engine, task, None)
+
+    def stop(self, run_id: str, status: str) -> None:
+        """An attempt here ends as soon as it begins."""
 
     def _outcome(self, attempt: Attempt) -> Outcome:
         duration = self.choices.durations.get(attempt.job, 0)
@@ -120,7 +122,7 @@ class _Stage:
         return Finished("succeeded", branch=self.branches[attempt.job])
 
 
-def _rehearsed(draft: Draft, choices: Choices) -> Draft:
+def _offline(draft: Draft, choices: Choices) -> Draft:
     """Without what needs the outside world: nothing is polled, and each list is made up."""
     items = f"range({choices.items.get(draft.name, 1)}) | list"
     edges = tuple(replace(e, for_each=items) if e.for_each else e for e in draft.spec.edges)

@@ -23,7 +23,7 @@ from tockwork.engine.records import (
 )
 from tockwork.engine.rules import slots, transitions
 from tockwork.engine.rules.admission import Refuse, Wait, admit
-from tockwork.engine.rules.transitions import Surroundings
+from tockwork.engine.rules.transitions import Related
 from tockwork.errors import NotFound
 from tockwork.schedule.instants import NEVER, SECOND
 
@@ -61,7 +61,7 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
             run = slots.run_of(
                 job.name, job.incarnation, id_of(hint.key), slot_at, hint.at - slot_at
             )
-            if now - hint.at > slots.UNGUARDED:
+            if now - hint.at > slots.FRESH_SLOT:
                 guard = engine.read(Cursor, cursor_key(job.name))
                 if (
                     guard is None
@@ -97,18 +97,18 @@ def _decide(
         if job is None or run.stop_reason:
             run.reason = run.stop_reason or "deleted"
             return settle.ending(engine, run, "cancelled", now), None
-        return _start(engine, run, Surroundings(job), token, now)
+        return _start(engine, run, Related(job), token, now)
 
-    around = settle.surroundings(engine, run, job)
-    verdict = admit(run, job, around.semaphore, _wait_queue(engine, job), now)
+    related = settle.read_related(engine, run, job)
+    verdict = admit(run, job, related.semaphore, _wait_queue(engine, job), now)
     if isinstance(verdict, Refuse):
         run.reason = verdict.reason
         if verdict.status == "failed":
             return settle.ending(engine, run, "failed", now), None
-        return transitions.end(run, verdict.status, around, now), None
+        return transitions.end(run, verdict.status, related, now), None
     if isinstance(verdict, Wait):
-        return _wait(engine, run, around, verdict, now), None
-    return _start(engine, run, around, token, now)
+        return _wait(engine, run, related, verdict, now), None
+    return _start(engine, run, related, token, now)
 
 
 def _wait_queue(engine: Engine, job: Job | None) -> list[QueueEntry]:
@@ -122,8 +122,8 @@ def _wait_queue(engine: Engine, job: Job | None) -> list[QueueEntry]:
     return cast("list[QueueEntry]", entries)
 
 
-def _wait(engine: Engine, run: Run, around: Surroundings, verdict: Wait, now: int) -> Change:
-    job, semaphore, entry, _ = around
+def _wait(engine: Engine, run: Run, related: Related, verdict: Wait, now: int) -> Change:
+    job, semaphore, entry, _ = related
     assert job is not None
     change = Change(run)
     if verdict.until is None:
@@ -146,9 +146,9 @@ def _wait(engine: Engine, run: Run, around: Surroundings, verdict: Wait, now: in
 
 
 def _start(
-    engine: Engine, run: Run, around: Surroundings, token: str, now: int
+    engine: Engine, run: Run, related: Related, token: str, now: int
 ) -> tuple[Change, Attempt | None]:
-    job, semaphore, entry, _ = around
+    job, semaphore, entry, _ = related
     assert job is not None
     spec = job.spec
     try:

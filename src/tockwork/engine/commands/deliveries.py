@@ -3,7 +3,7 @@
 from tockwork.engine.changes import Change
 from tockwork.engine.core import Engine
 from tockwork.engine.records import Notice
-from tockwork.engine.rules.transitions import MIN_RETENTION
+from tockwork.engine.rules.retention import MIN_RETENTION
 from tockwork.schedule.instants import HOUR, MINUTE, SECOND
 
 LEASE = 2 * MINUTE

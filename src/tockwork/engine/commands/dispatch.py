@@ -27,9 +27,9 @@ from tockwork.engine.records import (
 )
 from tockwork.engine.rules import health
 
-Work = Claim | Poll | Notice
-"""Leased to the caller, who does it and reports: a Claim to `settle.settle`, and the others
-through `tockwork.worker.tasks`."""
+Task = Poll | Notice
+Work = Claim | Task
+"""Leased to the caller, who does it and stores the result."""
 
 
 def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work | None:
@@ -69,7 +69,7 @@ def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work
 
 
 def needs_worker(item: Item) -> bool:
-    """Whether tending it may give Work. Anything else is bookkeeping."""
+    """Whether dispatching it may give Work. Anything else is bookkeeping."""
     return isinstance(item, Watch | Notice) or (isinstance(item, Run) and item.status in UNFINISHED)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.engine.changes import SKEW, Change
-from tockwork.engine.commands import tick, wait_queue
+from tockwork.engine.commands import expiry, tick, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import stamp
 from tockwork.engine.queries import indexes
@@ -31,7 +31,6 @@ from tockwork.engine.records import (
 from tockwork.engine.rules import health, slots
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.spec import Edge, Spec
-from tockwork.schedule.instants import NEVER
 from tockwork.schedule.timetable import Point
 
 P = TypeVar("P", Point, Edge)
@@ -71,7 +70,7 @@ def edit(engine: Engine, name: str, decide: Callable[[Job | None, int], Job | No
         engine.announce(recorded)
 
 
-def _clockwork(job: Job | None) -> tuple[object, ...] | None:
+def _slot_settings(job: Job | None) -> tuple[object, ...] | None:
     if job is None or not job.active or not job.spec.timetable.points:
         return None
     spec = job.spec
@@ -99,7 +98,9 @@ class _Edit:
             self.change.deletes.append(self.job)
 
     def store(self, recorded: list[Item]) -> bool:
-        if _clockwork(self.old) != _clockwork(self.new) and not self._rewind(recorded):
+        if _slot_settings(self.old) != _slot_settings(self.new) and not self._replace_cursor(
+            recorded
+        ):
             return False
         self._link_parents()
         self._set_health()
@@ -120,19 +121,17 @@ class _Edit:
                 wait_queue.reconcile(engine, item)
                 if self.new is None and (rest := engine.read(Reconciliation, item.key)):
                     wait_queue.reconcile(engine, rest)
-        for item in self.change.deletes:
-            if item.blob_folder:
-                engine.blobs.delete_folder(item.blob_folder)
+        expiry.delete_blobs(engine, (item.blob_folder for item in self.change.deletes))
         return True
 
-    def _rewind(self, recorded: list[Item]) -> bool:
+    def _replace_cursor(self, recorded: list[Item]) -> bool:
         """Records the slots that are already due, and starts a new cursor behind them."""
         job, now = self.job, self.now
-        old = self.engine.read(Cursor, cursor_key(job.name)) if _clockwork(self.old) else None
+        old = self.engine.read(Cursor, cursor_key(job.name)) if _slot_settings(self.old) else None
         if old and not self._record_due_slots(old, recorded):
             return False
         job.schedule_version = self.engine.token()
-        if _clockwork(self.new) is None:
+        if _slot_settings(self.new) is None:
             self.change.deletes += [old] if old else []
             return True
         spec = job.spec
@@ -224,18 +223,15 @@ class _Edit:
 
     def _adopt_runs(self, semaphore: Semaphore) -> None:
         """A new limit counts the runs from before it, which did not write the semaphore."""
-        job = self.job
+        job, newest = self.job, stamp(self.now + SKEW)
         recent = self.engine.store.partition(
-            f"runs#{job.name}", below=stamp(self.now + SKEW), reverse=True, limit=_RUNS_CONSULTED
+            f"runs#{job.name}", below=newest, reverse=True, limit=_RUNS_CONSULTED
         )
         # On a clock that was set back, runs in flight have ids from the future.
-        ahead = [
-            key
-            for page in indexes.due_pages(self.engine, "running", NEVER)
-            for key, _ in page
-            if key[0] == f"runs#{job.name}" and key[1] >= stamp(self.now + SKEW)
-        ]
-        recent = [*self.engine.read_many(Run, sorted(ahead, reverse=True)), *recent]
+        ahead = indexes.running(
+            self.engine, lambda key: key[0] == f"runs#{job.name}" and key[1] >= newest
+        )
+        recent[:0] = sorted(ahead, key=lambda run: run.key, reverse=True)
         runs = [
             run
             for run in cast("list[Run]", recent)

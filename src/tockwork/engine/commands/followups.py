@@ -14,7 +14,7 @@ from tockwork.engine.commands import slot_ranges, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered
 from tockwork.engine.records import FAILURES, Job, Join, Payload, Run, job_key, run_key
-from tockwork.engine.rules import children, health, joins, transitions
+from tockwork.engine.rules import children, health, joins, retention, transitions
 from tockwork.errors import TockworkError, Unavailable
 from tockwork.expressions import ExpressionError, Scope, evaluate, run_facts
 from tockwork.jobs.spec import Edge
@@ -58,13 +58,13 @@ class _FollowUp:
         for position in self._add_all(job):
             if len(self.change) >= _PAGE_ITEMS or self.pieces >= _PAGE_PIECES:
                 pages += 1
-                resting = pages == _PAGES_IN_A_ROW
-                run.followed, run.due_at = position, self.now + (0 if resting else 3 * MINUTE)
+                yielding = pages == _PAGES_IN_A_ROW
+                run.followed, run.due_at = position, self.now + (0 if yielding else 3 * MINUTE)
                 if not self._commit():
                     return False
-                if resting:
+                if yielding:
                     return True
-        transitions.rest(run)
+        retention.let_expire(run)
         return self._commit()
 
     def _commit(self) -> bool:
@@ -158,7 +158,7 @@ class _FollowUp:
         join = self.engine.read(Join, blank.key) or blank
         met = joins.arrive(join, edge, run)
         # The join names this run, whose output it may need until `within` has passed.
-        needed_until = run.finished_at + edge.within + transitions.MIN_RETENTION
+        needed_until = run.finished_at + edge.within + retention.MIN_RETENTION
         run.expires_at = max(run.expires_at or 0, needed_until)
         join.expires_at = max(join.expires_at or 0, needed_until)
         self.change.puts.append(join)

@@ -1,4 +1,4 @@
-"""Taking back claims whose actions are known never to have begun."""
+"""What a server does on starting, when it knows that it is the only writer and has no workers."""
 
 from collections.abc import Collection
 
@@ -17,19 +17,27 @@ from tockwork.engine.records import (
     job_key,
 )
 from tockwork.engine.rules import transitions
-from tockwork.schedule.instants import NEVER
+
+
+def recover(engine: Engine) -> None:
+    """Ends every lease at once."""
+    for item in indexes.running(engine):
+        if isinstance(item, Run) and item.claim:
+            settle.interrupt(engine, item, "the server stopped while it ran")
+        elif isinstance(item, Watch | Notice):
+            item.claim, item.due_at = None, engine.now()
+            engine.commit(Change(item))
 
 
 def release_claims(engine: Engine, tokens: Collection[str]) -> None:
-    """For a back end that is starting, and so has no other writer."""
-    for entries in list(indexes.due_pages(engine, "running", NEVER)):
-        for item in engine.store.get_many([key for key, _ in entries]):
-            if isinstance(item, Run) and item.claim in tokens:
-                job = engine.read(Job, job_key(item.job))
-                if job and job.incarnation == item.incarnation and not item.stop_reason:
-                    engine.commit(_unclaimed(engine, item, job, engine.now()))
-                    if job.spec.uses_wait_queue:
-                        wait_queue.promote(engine, job)  # An older run may have waited behind it.
+    """Queues again the runs whose actions are known never to have begun."""
+    for item in indexes.running(engine):
+        if isinstance(item, Run) and item.claim in tokens and not item.stop_reason:
+            job = engine.read(Job, job_key(item.job))
+            if job and job.incarnation == item.incarnation:
+                engine.commit(_unclaimed(engine, item, job, engine.now()))
+                if job.spec.uses_wait_queue:
+                    wait_queue.promote(engine, job)  # An older run may have waited behind it.
 
 
 def _unclaimed(engine: Engine, run: Run, job: Job, now: int) -> Change:
@@ -37,25 +45,12 @@ def _unclaimed(engine: Engine, run: Run, job: Job, now: int) -> Change:
     if "progress" in run.data:
         return Change(run)  # Only this segment is still to begin.
 
-    around = settle.surroundings(engine, run, job)
+    related = settle.read_related(engine, run, job)
     change = Change()
     run.status, run.started_at = "queued", None
-    if around.semaphore and run.holds_semaphore:
-        around.semaphore.holders = tuple(one for one in around.semaphore.holders if one != run.id)
-        change.puts.append(around.semaphore)
+    if related.semaphore and run.holds_semaphore:
+        related.semaphore.holders = tuple(one for one in related.semaphore.holders if one != run.id)
+        change.puts.append(related.semaphore)
     run.holds_semaphore = False
     transitions.enqueue(change, run, job, now)
     return change
-
-
-def recover(engine: Engine) -> list[Run]:
-    """Ends every lease at once, for a back end that knows all its workers to be gone."""
-    ended = []
-    for entries in list(indexes.due_pages(engine, "running", NEVER)):
-        for item in engine.store.get_many([key for key, _ in entries]):
-            if isinstance(item, Run) and item.claim:
-                ended.append(settle.interrupt(engine, item, "the server stopped while it ran"))
-            elif isinstance(item, Watch | Notice):
-                item.claim, item.due_at = None, engine.now()
-                engine.commit(Change(item))
-    return [run for run in ended if run and run.status == "interrupted"]

@@ -24,7 +24,7 @@ from tockwork.engine.records import (
     wait_queue_of,
 )
 from tockwork.engine.rules import transitions
-from tockwork.engine.rules.transitions import Surroundings
+from tockwork.engine.rules.transitions import Related
 
 _BETWEEN_SEGMENTS = ("progress", "steps")
 
@@ -103,18 +103,18 @@ def ending(engine: Engine, run: Run, status: Status, now: int) -> Change:
     job, health = engine.store.get_many([job_key(run.job), health_key(run.job)])
     if job and job.incarnation != run.incarnation:
         job = None
-    around = surroundings(engine, run, job)
+    related = read_related(engine, run, job)
     if health:
-        around = around._replace(health=health)
+        related = related._replace(health=health)
     if "progress" in run.data:
         run.data = {name: one for name, one in run.data.items() if name not in _BETWEEN_SEGMENTS}
-    return transitions.end(run, status, around, now)
+    return transitions.end(run, status, related, now)
 
 
-def surroundings(engine: Engine, run: Run, job: Job | None) -> Surroundings:
-    """Reads the semaphore and the run's place in line, where it has them."""
+def read_related(engine: Engine, run: Run, job: Job | None) -> Related:
+    """Reads the semaphore and the run's wait queue entry, if it has them."""
     if not (run.holds_semaphore or run.in_wait_queue or (job and job.spec.uses_semaphore)):
-        return Surroundings(job)
+        return Related(job)
     keys = [semaphore_key(run.job, run.incarnation)]
     if run.in_wait_queue:
         keys.append((wait_queue_of(run.job, run.incarnation), run.key[1]))
@@ -122,7 +122,7 @@ def surroundings(engine: Engine, run: Run, job: Job | None) -> Surroundings:
     semaphore = found[0]
     if semaphore is None and job and job.spec.uses_semaphore:
         semaphore = Semaphore(job=run.job, incarnation=run.incarnation)
-    return Surroundings(job, semaphore, found[1] if run.in_wait_queue else None)
+    return Related(job, semaphore, found[1] if run.in_wait_queue else None)
 
 
 def _keep_results(engine: Engine, claim: Claim, outcome: Outcome) -> dict[str, Payload]:

@@ -12,7 +12,7 @@ from tockwork.engine.rules.slots import remaining
 
 
 def advance(engine: Engine, slot_range: SlotRange) -> None:
-    """Queues the next slot. The slot range then rests until that run's last attempt has settled."""
+    """Queues the next slot. The slot range then waits until that run's last attempt has settled."""
     now = engine.now()
     job = engine.read(Job, job_key(slot_range.job))
     change = Change(slot_range)

@@ -1,4 +1,4 @@
-"""Waking the runs that wait in a job's line."""
+"""Waking the runs that are in a job's wait queue."""
 
 from typing import cast
 
@@ -70,7 +70,8 @@ def _wake(engine: Engine, key: Key, incarnation: str, *, cancel: bool) -> None:
             run.reason = "deleted"
             change = settle.ending(engine, run, "cancelled", now)
         else:
-            # Written even if it is due already: it may be about to fall asleep on an old reading.
+            # Written even if it is already due, so that a worker which has just decided, on an
+            # older reading, to make it wait must decide again.
             run.due_at = max(now, run.ready_at)
             change = Change(run)
         if engine.commit(change):

@@ -1,4 +1,4 @@
-"""One poll at a time for each watched source: store the runs, then move the cursor."""
+"""One poll at a time for each watched source: store the runs, then move the position."""
 
 from typing import Any, NamedTuple
 

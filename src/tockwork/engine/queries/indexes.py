@@ -6,18 +6,10 @@ from typing import Generic, NamedTuple, TypeVar
 from tockwork.engine import ids
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import Due, Entry
+from tockwork.engine.records import Item, Key
 from tockwork.engine.stored_names import Index, Lane
 from tockwork.limits import MB
-
-
-def due_pages(engine: Engine, lane: Lane, through: int, size: int = 100) -> Iterator[list[Due]]:
-    entries = engine.store.due(lane, through, limit=size)
-    while entries:
-        yield entries
-        if len(entries) < size:
-            return
-        entries = engine.store.due(lane, through, after=entries[-1], limit=size)
-
+from tockwork.schedule.instants import NEVER
 
 T = TypeVar("T")
 
@@ -34,6 +26,15 @@ class Page(NamedTuple, Generic[T]):
     items: list[T]
     next: str | None
     """Pass it as `after` for the next page. Only None means the end: a page may be short."""
+
+
+def due_pages(engine: Engine, lane: Lane, through: int, size: int = 100) -> Iterator[list[Due]]:
+    entries = engine.store.due(lane, through, limit=size)
+    while entries:
+        yield entries
+        if len(entries) < size:
+            return
+        entries = engine.store.due(lane, through, after=entries[-1], limit=size)
 
 
 def entries(
@@ -77,3 +78,9 @@ def page_of(
             items.append(item)
             room -= size_of(item)
     return Page(items, None)
+
+
+def running(engine: Engine, wanted: Callable[[Key], bool] = lambda key: True) -> Iterator[Item]:
+    """The runs, polls and notices in flight. The caller may change them as it goes."""
+    for page in list(due_pages(engine, "running", NEVER)):
+        yield from filter(None, engine.store.get_many([key for key, _ in page if wanted(key)]))

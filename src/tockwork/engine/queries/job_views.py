@@ -18,7 +18,7 @@ from tockwork.schedule.timetable import slots_after
 _LONGEST_NAME = 100
 
 _FIRST = "!"
-"""Sorts before every name, so it can mark the first part of a list that has trouble first."""
+"""Sorts before every name, so it can mark the failing jobs at the start of a list."""
 
 
 class JobState(NamedTuple):
@@ -117,7 +117,7 @@ def watch_of(engine: Engine, job: Job) -> Watch:
 
 
 def watched(engine: Engine, name: str) -> tuple[list[Job], Any]:
-    """What a poll of the job's source is given: all who listen, this job first, and the cursor."""
+    """What a poll of the job's source is given: its listeners, this job first, and the position."""
     job = engine.job(name)
     watch = watch_of(engine, job)
     others = [one for one in listeners(engine, watch) if one.name != name]

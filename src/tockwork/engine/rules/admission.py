@@ -1,4 +1,4 @@
-"""Rules: whether a run whose time has come starts, waits, or never runs."""
+"""Whether a run whose time has come starts, waits, or never runs."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -20,7 +20,7 @@ class Refuse(NamedTuple):
 
 class Wait(NamedTuple):
     until: int | None = None
-    """None: in line, until a release or an edit wakes it."""
+    """None means in the wait queue, until a release or an edit wakes it."""
     replacing: Sequence[str] = ()
 
 
@@ -44,19 +44,21 @@ def admit(
         return Wait()
     if semaphore is None or not job.spec.uses_semaphore:
         return _START
-    return _cool_down(run, job, semaphore, now) or _share(run, job, semaphore, wait_queue, now)
+    return _apply_min_delay(run, job, semaphore, now) or _apply_overlap(
+        run, job, semaphore, wait_queue, now
+    )
 
 
-def _is_patient(run: Run) -> bool:
+def _waits_its_turn(run: Run) -> bool:
     return run.attempt > 1 or run.trigger == "backfill"
 
 
-def _cool_down(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refuse | Wait | None:
+def _apply_min_delay(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refuse | Wait | None:
     delay = job.spec.min_delay
     if delay is None or run.run_now:
         return None
     cool_at = 0 if semaphore.last_finished_at is None else semaphore.last_finished_at + delay
-    if not _is_patient(run):
+    if not _waits_its_turn(run):
         # Judged at the trigger's time, so that the verdict does not depend on a message's delay.
         return (
             Refuse("skipped", "minDelay") if semaphore.holders or run.ready_at < cool_at else None
@@ -66,7 +68,7 @@ def _cool_down(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refuse | W
     return Wait(cool_at) if now < cool_at else None
 
 
-def _share(
+def _apply_overlap(
     run: Run, job: Job, semaphore: Semaphore, wait_queue: Sequence[QueueEntry], now: int
 ) -> Start | Refuse | Wait:
     spec = job.spec
@@ -76,14 +78,14 @@ def _share(
     if spec.overlap == "skip":
         if free > 0:
             return _START
-        return Wait(now + _LOOK_AGAIN) if _is_patient(run) else Refuse("skipped", "overlap")
+        return Wait(now + _LOOK_AGAIN) if _waits_its_turn(run) else Refuse("skipped", "overlap")
 
-    # While the job is paused its line stands still, and Run now goes past it.
+    # While the job is paused its wait queue stands still, and Run now goes past it.
     others = [entry.run for entry in wait_queue if entry.run != run.id] if job.active else []
     until = None if job.active else now + SECOND
     if spec.overlap == "queue":
         return _START if sum(other < run.id for other in others) < free else Wait(until)
-    if _is_patient(run):
+    if _waits_its_turn(run):
         # A retry or a backfill is older work, which has no business cancelling newer work.
         return _START if free > len(others) else Wait(now + _LOOK_AGAIN)
     if sum(other > run.id for other in others) >= spec.concurrency:

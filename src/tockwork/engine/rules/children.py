@@ -1,4 +1,4 @@
-"""Rules: the runs that a settled run leads to."""
+"""The runs that a settled run leads to."""
 
 from collections.abc import Mapping
 

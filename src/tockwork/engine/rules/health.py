@@ -1,4 +1,4 @@
-"""Rules: when a job counts as failing, overdue or recovered, and who is told."""
+"""When a job counts as failing, overdue or recovered, and who is told."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Rules: which of a job's slots are on time, which are missed, and how far its cursor moves."""
+"""Which of a job's slots are on time, which are missed, and how far its cursor moves."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -23,7 +23,7 @@ from tockwork.schedule.timetable import Slot, Timetable, count_slots, last_slot,
 
 MISSED_AFTER = 2 * MINUTE
 
-UNGUARDED = MINUTE
+FRESH_SLOT = MINUTE
 """A slot this fresh is claimed with one plain write: it cannot be declared missed meanwhile. An
 older one is claimed together with the cursor, so that only one of the two verdicts is stored."""
 

@@ -1,4 +1,4 @@
-"""Rules: how a run enters the table, and all that is written when it ends."""
+"""How a run enters the table, and all that is written when it ends."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,8 @@ from tockwork.engine.changes import Change
 from tockwork.engine.ids import digest, run_id
 from tockwork.engine.records import FAILURES, Health, Job, QueueEntry, Run, Semaphore, Status
 from tockwork.engine.rules import health as wellbeing
+from tockwork.engine.rules.retention import MIN_RETENTION, let_expire
 from tockwork.jobs.spec import Spec
-from tockwork.schedule.instants import DAY
-
-MIN_RETENTION = 15 * DAY
-"""A record outlives every message about it (SQS keeps one for 14 days), whatever its job's
-`retention`, so that a late repeat finds it."""
 
 GIVEN = ("input", "parent", "parents.", "item", "failure")
 """The names in a run's data that were given to it, and pass on to its retries and reruns."""
@@ -20,7 +16,7 @@ GIVEN = ("input", "parent", "parents.", "item", "failure")
 _DELETED_JOB = Spec(steps=())
 
 
-class Surroundings(NamedTuple):
+class Related(NamedTuple):
     """The items that the end of a run may touch. `job` is None once the run's job is deleted."""
 
     job: Job | None
@@ -30,7 +26,7 @@ class Surroundings(NamedTuple):
 
 
 def enqueue(change: Change, run: Run, job: Job, now: int) -> None:
-    """Adds a new run that waits for its time. It joins the line now, to keep its order there."""
+    """Adds a new run. One that is due joins the wait queue at once, to keep its order there."""
     run.due_at = max(run.ready_at, now)
     change.puts.append(run)
     if job.spec.uses_wait_queue and run.ready_at <= now:
@@ -58,23 +54,16 @@ def leave_wait_queue(change: Change, run: Run, entry: QueueEntry | None) -> None
 
 
 def skipped(run: Run, reason: str, retention: int, now: int) -> Run:
-    """For a run that nothing waits on: it is in no line and no slot range."""
+    """For a run that nothing waits on: it is in no wait queue and no slot range."""
     run.status, run.reason = "skipped", reason
     _stamp_finished(run, retention, now)
-    rest(run)
+    let_expire(run)
     return run
 
 
-def rest(run: Run) -> None:
-    """Nothing is left to do for this run, so it may expire."""
-    assert run.finished_at is not None and run.shown_until_at is not None
-    run.due_at = run.followed = None
-    run.expires_at = max(run.shown_until_at, run.finished_at + MIN_RETENTION, run.expires_at or 0)
-
-
-def end(run: Run, status: Status, around: Surroundings, now: int) -> Change:
+def end(run: Run, status: Status, related: Related, now: int) -> Change:
     """Ends the run, which stays due if anything has to follow."""
-    job, semaphore, entry, health = around
+    job, semaphore, entry, health = related
     spec = job.spec if job else _DELETED_JOB
     run.status = status
     run.claim = None
@@ -108,7 +97,7 @@ def end(run: Run, status: Status, around: Surroundings, now: int) -> Change:
     if follows:
         run.due_at = now
     else:
-        rest(run)
+        let_expire(run)
     return change
 
 

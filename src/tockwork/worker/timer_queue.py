@@ -1,10 +1,10 @@
-"""The local queue: hints in memory, earliest first."""
+"""A queue in memory, from which each hint can be taken once its time has come."""
 
 import heapq
 import threading
 from collections.abc import Callable, Sequence
 
-from tockwork.engine.changes import Hint
+from tockwork.engine.changes import Cancel, Hint
 
 Entry = tuple[int, tuple[str, str], str]
 """A hint in a form that sorts."""
@@ -19,20 +19,22 @@ class TimerQueue:
 
     def __init__(self) -> None:
         self.on_earlier: Callable[[], None] = lambda: None
-        """Called when a hint arrives that is due before all the others."""
+        """Called when a message arrives that should be taken before all the others."""
         self._lock = threading.Lock()
         self._heap: list[Entry] = []
         self._waiting: set[Entry] = set()
+        self.cancellations: list[Cancel] = []
 
-    def send(self, hints: Sequence[Hint]) -> None:
+    def send(self, messages: Sequence[Hint | Cancel]) -> None:
         with self._lock:
             first = self._heap[0] if self._heap else None
-            for at, key, schedule_version in hints:
-                entry = at, key, schedule_version or ""
-                if entry not in self._waiting:
+            for message in messages:
+                if isinstance(message, Cancel):
+                    self.cancellations.append(message)
+                elif (entry := (message.at, message.key, message[2] or "")) not in self._waiting:
                     self._waiting.add(entry)
                     heapq.heappush(self._heap, entry)
-            earlier = bool(self._heap) and self._heap[0] is not first
+            earlier = self.cancellations or (self._heap and self._heap[0] is not first)
         if earlier:
             self.on_earlier()
 
@@ -52,3 +54,8 @@ class TimerQueue:
             entry = heapq.heappop(self._heap)
             self._waiting.remove(entry)
         return hint_of(entry)
+
+    def take_cancellations(self) -> list[Cancel]:
+        with self._lock:
+            taken, self.cancellations = self.cancellations, []
+        return taken
