@@ -21,10 +21,10 @@ from testbed.server import Server
 from testbed.waiting import eventually
 from tockwork.backends import wall_clock
 from tockwork.backends.local.store import SqliteStore
-from tockwork.worker.timer_queue import TimerQueue
 from tockwork.backends.memory.backend import MemoryBlobs
 from tockwork.engine.core import Engine
 from tockwork.errors import Conflict
+from tockwork.worker.timer_queue import TimerQueue
 
 MORE_TASKS = """
 def records(ctx):

@@ -10,11 +10,11 @@ from testbed.backend import Backend
 from testbed.server import Server
 from tockwork.backends import wall_clock
 from tockwork.backends.local.store import SqliteStore
-from tockwork.worker.timer_queue import TimerQueue
 from tockwork.backends.memory.backend import MemoryBlobs
 from tockwork.engine.commands import control, tick
 from tockwork.engine.core import Engine
 from tockwork.schedule.instants import DAY, HOUR
+from tockwork.worker.timer_queue import TimerQueue
 
 NOTHING = {"action": python("nothing")}
 

@@ -11,7 +11,6 @@ from typing import Any
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
-from tockwork.worker.timer_queue import TimerQueue
 from tockwork.engine import ids
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import catalog
@@ -20,6 +19,7 @@ from tockwork.engine.queries import job_views
 from tockwork.engine.records import Health, Job, Run
 from tockwork.jobs.compile import compile_job
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
+from tockwork.worker.timer_queue import TimerQueue
 
 PIPELINE = 200
 """So many of the jobs, `stage-000` and on, form one graph. The others are `job-00000` and on."""

@@ -149,7 +149,7 @@ from tockwork.actions.attempt import Attempt
 
 steps = ({"kind": "shell", "command": "true"}, {"kind": "value", "value": "{{ $run.job }}"})
 attempt = Attempt("r", "j", 1, "manual", 0, 0, "r", None, "UTC", None, steps, 60_000, {})
-executor = Executor({}, save_log=print, guard_commands=False)
+executor = Executor({}, save_log=print, now=int, guard_commands=False)
 print(asyncio.run(executor.execute(attempt)).output)
 heavy = {"pydantic", "yaml", "boto3", "ctypes", "tockwork.worker.process.fork_server"}
 print(*heavy & set(sys.modules))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Literal
 
 from tockwork.actions.attempt import Attempt, Finished, Outcome
-from tockwork.backends import wall_clock
 from tockwork.engine.ports import Secrets
 from tockwork.worker.process.handles import ForkServerProcess
 from tockwork.worker.process.pool import Pool
@@ -58,7 +57,7 @@ class Executor:
         secrets: Secrets,
         *,
         save_log: Callable[[str, str], None],
-        now: Callable[[], int] = wall_clock,
+        now: Callable[[], int],
         on_begin: Callable[[], None] | None = None,
         guard_commands: bool = True,
     ) -> None:

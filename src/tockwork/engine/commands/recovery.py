@@ -3,19 +3,10 @@
 from collections.abc import Collection
 
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import (
-    settle,
-    wait_queue,
-)
+from tockwork.engine.commands import settle, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import indexes
-from tockwork.engine.records import (
-    Job,
-    Notice,
-    Run,
-    Watch,
-    job_key,
-)
+from tockwork.engine.records import Job, Notice, Run, Watch, job_key
 from tockwork.engine.rules import transitions
 
 

@@ -8,12 +8,7 @@ from tockwork.engine import payloads
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import searching
 from tockwork.engine.queries.indexes import PAGE, Page, bounds, page_of
-from tockwork.engine.records import (
-    FAILURES,
-    UNFINISHED,
-    Job,
-    Run,
-)
+from tockwork.engine.records import FAILURES, UNFINISHED, Job, Run
 from tockwork.engine.stored_names import FAILING, Index
 
 
