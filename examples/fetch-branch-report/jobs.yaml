@@ -20,11 +20,11 @@ jobs:
     action:
       kind: switch
       cases:
-        - { when: $parent.body.errors > $vars.errorLimit, branch: unwell }
-      default: well
+        - { when: $parent.body.errors > $vars.errorLimit, branch: unhealthy }
+      default: healthy
 
   report:
-    schedule: { kind: afterParent, parent: triage, branch: well }
+    schedule: { kind: afterParent, parent: triage, branch: healthy }
     steps:
       - name: summary
         kind: python
@@ -36,7 +36,7 @@ jobs:
         json: { text: '{{ $steps.summary }}' }
 
   alert:
-    schedule: { kind: afterParent, parent: triage, branch: unwell }
+    schedule: { kind: afterParent, parent: triage, branch: unhealthy }
     action:
       kind: http
       method: POST

@@ -1,4 +1,4 @@
-"""`scripts/check-aws`: the life of a scratch stack, around the checks in `promises`."""
+"""`scripts/check-aws`: deploys a scratch stack, runs the checks in `promises`, and removes it."""
 
 import secrets
 import signal

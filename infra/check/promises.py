@@ -55,7 +55,7 @@ class Promises:
         self.address = StackTransport(name).address
 
     def in_order(self) -> dict[str, Callable[[], str | None]]:
-        """Lateness is measured first, while nothing else troubles the stack."""
+        """Lateness is measured first, while nothing else loads the stack."""
         return {
             "Every slot runs once, and none early": self.slots_run_once,
             "A retry hands a megabyte on to its child": self.retry_and_child,
@@ -65,7 +65,7 @@ class Promises:
             "An action that runs out of memory spares its worker": self.memory,
             "Copies of a message start a run once": self.copies,
             "The tick makes good a purged queue": self.purge,
-            "The status is well": self.status,
+            "The status is healthy": self.status,
         }
 
     def slots_run_once(self) -> str:

@@ -53,10 +53,10 @@ def test_a_dry_run_shows_the_differences_and_changes_nothing(api):
     )
 
 
-def test_a_refusal_names_every_job_and_changes_nothing(api):
+def test_an_error_names_every_job_and_changes_nothing(api):
     jobs = {"good": DAILY, "a": {}, "b": DAILY | {"timeout": 5}}
-    refusal = apply(api, jobs, expect=400, settings={"timezone": "Asia/Tokyo"})
-    assert {problem["job"] for problem in refusal["problems"]} == {"a", "b"}
+    error = apply(api, jobs, expect=400, settings={"timezone": "Asia/Tokyo"})
+    assert {problem["job"] for problem in error["problems"]} == {"a", "b"}
     assert (api.names(), api.get("/v1/settings")) == ([], {})
 
 
@@ -100,9 +100,9 @@ def test_an_edit_stands_until_the_job_changes_in_its_file(api, tmp_path):
 
 
 def test_a_served_files_unknown_parent_is_placed(api, tmp_path):
-    with pytest.raises(InvalidJobs) as refusal:
+    with pytest.raises(InvalidJobs) as raised:
         serve(api, tmp_path / "jobs.yaml", "jobs:\n  a: {onFailure: nobody}")
-    assert refusal.value.problems[0].line == 3
+    assert raised.value.problems[0].line == 3
 
 
 def test_stored_jobs_follow_a_change_of_the_installations_zone(api, tmp_path):
@@ -141,8 +141,8 @@ def test_on_aws_a_long_apply_is_finished_by_repeating_it():
 
 
 def test_on_aws_the_limits_of_lambda_apply():
-    refusal = apply(Caller(stack="prod"), {"a": DAILY | {"timeout": "1h"}}, expect=400)
-    assert "until" in refusal["message"]
+    error = apply(Caller(stack="prod"), {"a": DAILY | {"timeout": "1h"}}, expect=400)
+    assert "until" in error["message"]
 
 
 def test_large_definitions_are_exported_in_pages_that_lambda_can_return(api):

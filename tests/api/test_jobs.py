@@ -34,8 +34,8 @@ def test_a_stale_save_is_refused(api):
 
 def test_every_problem_in_yaml_has_its_line(api):
     text = "action: {kind: value, value: 1}\ntimout: 5m\nminDelay: 20\n"
-    refusal = api("PUT", "/v1/jobs/a", text, YAML, expect=400)
-    assert {(one["field"], one["line"]) for one in refusal["problems"]} == {
+    error = api("PUT", "/v1/jobs/a", text, YAML, expect=400)
+    assert {(one["field"], one["line"]) for one in error["problems"]} == {
         ("timout", 2),
         ("minDelay", 3),
     }
@@ -88,8 +88,8 @@ def test_schedule_text_reads_back_as_written(api):
 )
 def test_bad_schedule_text_names_its_field(api, text, field):
     api.save("a", schedule="@daily")
-    refusal = api("PUT", "/v1/jobs/a/schedule", text, expect=400)
-    assert refusal["field"] == field and refusal["message"]
+    error = api("PUT", "/v1/jobs/a/schedule", text, expect=400)
+    assert error["field"] == field and error["message"]
     assert api.get("/v1/jobs/a/schedule") == "@daily"
 
 
@@ -111,13 +111,13 @@ def test_a_preview_reads_a_bare_time_in_the_schedules_zone(api):
     unsaved = {"schedule": "TZ=Asia/Tokyo\n0 9 * * *", "action": "unfinished", "count": 1}
     seen = api("POST", "/v1/preview", unsaved | {"after": "2027-06-01T08:30"})
     assert (seen["timezone"], seen["times"]) == ("Asia/Tokyo", ["2027-06-01T00:00:00.000Z"])
-    refusal = api("POST", "/v1/preview", {"schedule": "0 25 * * *"}, expect=400)
-    assert refusal["field"] == "schedule" and "hour" in refusal["message"]
+    error = api("POST", "/v1/preview", {"schedule": "0 25 * * *"}, expect=400)
+    assert error["field"] == "schedule" and "hour" in error["message"]
 
 
 def test_a_preview_without_a_schedule_is_refused_and_not_taken_for_on_demand(api):
-    refusal = api("POST", "/v1/preview", {"expression": "0 9 * * *"}, expect=400)
-    assert "`schedule`" in refusal["message"]
+    error = api("POST", "/v1/preview", {"expression": "0 9 * * *"}, expect=400)
+    assert "`schedule`" in error["message"]
     assert api("POST", "/v1/preview", {"schedule": None})["times"] == []
 
 
@@ -140,7 +140,7 @@ def test_lists_are_paged_and_filtered(api):
 
 
 @pytest.mark.parametrize("limit", [1, 2, 3, 100])
-def test_jobs_in_trouble_can_come_first(api, limit):
+def test_unhealthy_jobs_can_come_first(api, limit):
     hourly = {"schedule": "@hourly"}
     api.world.apply({"a": hourly, "b": {"expectSuccessEvery": "1m"}, "c": hourly, "d": hourly})
     api.world.outcomes["d"] = Finished("failed")
@@ -195,7 +195,7 @@ def test_an_unforeseen_error_is_logged_and_not_shown(api, caplog):
     assert "a detail" in caplog.text
 
 
-def test_a_limit_beyond_the_largest_page_gives_that_page_and_a_cursor(api, monkeypatch):
+def test_a_limit_beyond_the_largest_page_gives_that_page_and_a_page_token(api, monkeypatch):
     monkeypatch.setattr("tockwork.api.jobs.MOST_JOBS", 2)
     monkeypatch.setattr("tockwork.api.runs.MOST_RUNS", 2)
     for name in "abc":

@@ -85,7 +85,7 @@ def test_the_console_is_open_and_under_a_strict_policy(site):
         ("/v1/apply", {}, 100, 401),
     ],
 )
-def test_a_refusal_does_not_wait_for_the_body(site, path, headers, size, status):
+def test_an_error_does_not_wait_for_the_body(site, path, headers, size, status):
     assert site.send("POST", path, None, headers | {"content-length": str(size)}).status == status
 
 

@@ -39,9 +39,9 @@ def test_a_terminal_is_asked_for_the_secret_without_echo(server):
 
 @pytest.mark.parametrize("words", [["WORD", "hunter22"], ["WORD=hunter22"]])
 def test_a_value_on_the_command_line_is_refused_and_not_repeated(server, words):
-    refusal = server.cli("secret", "set", *words, exits=2)
-    assert "standard input" in refusal.stderr
-    assert "hunter22" not in refusal.output
+    result = server.cli("secret", "set", *words, exits=2)
+    assert "standard input" in result.stderr
+    assert "hunter22" not in result.output
 
 
 def test_an_empty_secret_is_refused(server):

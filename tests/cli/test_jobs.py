@@ -45,11 +45,11 @@ def test_show_a_job(server):
     assert "did you mean 'shown'" in server.cli("show", "shwon", exits=1).stderr
 
 
-def test_a_failing_job_stands_out_but_the_scheduler_is_well(server):
+def test_a_failing_job_stands_out_but_the_scheduler_is_healthy(server):
     server.finish(server.save("broken", shell("exit 3")))
-    assert "1 job in trouble: tockwork show broken" in server.cli("jobs").stdout
+    assert "1 unhealthy job: tockwork show broken" in server.cli("jobs").stdout
     status = server.cli("status").stdout
-    assert status.startswith("The local server is well.")
+    assert status.startswith("The local server is healthy.")
     assert "broken: failing" in status
 
 
@@ -121,7 +121,7 @@ def test_apply_shows_changes_field_by_field(empty_server, tmp_path):
     assert [job["name"] for job in server.json("jobs")] == ["by-hand", "edited", "same"]
 
 
-def test_apply_checks_against_saved_jobs_and_a_refusal_saves_nothing(server, tmp_path):
+def test_apply_checks_against_saved_jobs_and_an_error_saves_nothing(server, tmp_path):
     server.save("saved-handler")
     jobs = {"one": {"onFailure": "saved-handler", "action": VALUE}}
     file = write_jobs(tmp_path / "a.json", {**jobs, "two": {"onFailure": "no", "action": VALUE}})

@@ -117,9 +117,9 @@ def test_a_jobs_name_in_place_of_a_run_gets_advice(server, command):
 
 
 def test_rerun_uses_the_old_input_and_the_new_definition(server):
-    failed = server.finish(server.save("mended", shell("false")), {"n": 1})
+    failed = server.finish(server.save("fixed", shell("false")), {"n": 1})
     server.cli("rerun", failed["id"], "--wait", exits=1)
-    server.save("mended", ECHO)
+    server.save("fixed", ECHO)
     assert server.json("rerun", failed["id"], "--wait")["output"] == {"n": 1}
     assert server.json("rerun", failed["id"])["scheduledFor"] == failed["scheduledFor"]
 

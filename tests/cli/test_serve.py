@@ -84,7 +84,7 @@ def test_it_runs_with_its_standard_streams_closed(tmp_path):
         assert server.stop() == 0
 
 
-def refusal(*arguments):
+def startup_error(*arguments):
     ended = subprocess.run([*COMMAND, "serve", *arguments], capture_output=True, text=True)
     assert (ended.returncode, ended.stdout) == (1, "")
     assert ended.stderr.startswith("Error: ")
@@ -94,6 +94,6 @@ def refusal(*arguments):
 def test_what_stops_it_from_starting_is_told_in_a_sentence(server, tmp_path):
     file = write_jobs(tmp_path / "jobs.json", {"a": {}})
     port = server.client.url.rpartition(":")[2]
-    assert "jobs.json:3: a" in refusal(file, "--port", "0", "--state", tmp_path / "state")
-    assert "another server" in refusal("--port", "0", "--state", server.state)
-    assert f"port {port}" in refusal("--port", port, "--state", tmp_path / "state")
+    assert "jobs.json:3: a" in startup_error(file, "--port", "0", "--state", tmp_path / "state")
+    assert "another server" in startup_error("--port", "0", "--state", server.state)
+    assert f"port {port}" in startup_error("--port", port, "--state", tmp_path / "state")

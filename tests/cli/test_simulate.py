@@ -125,7 +125,7 @@ def test_what_cannot_be_known_is_said_and_can_be_chosen(file):
     assumed = cli("simulate", jobs, *DAY).stderr
     assert "sort chooses small. Try --branch sort=big" in assumed
     assert "the forEach of small has one item" in assumed
-    assert "no outside event comes for hooked, watcher" in assumed
+    assert "no external event comes for hooked, watcher" in assumed
 
     chosen = (*DAY, "--branch", "sort=big", "--items", "big=3")
     totals = cli_json("simulate", jobs, *chosen, "--summary")
@@ -153,8 +153,8 @@ def test_choices_that_make_no_sense_are_refused(file, options, exits, message):
 
 def test_too_many_slots_are_refused_before_any_is_simulated(file):
     jobs = file({"a": job({"kind": "interval", "every": "1s"})})
-    refusal = cli("simulate", jobs, "--from", "2027-01-01", "--to", "2127-01-01", exits=1)
-    assert f"more than {limits.SIMULATED_RUNS:,} runs" in refusal.stderr
+    result = cli("simulate", jobs, "--from", "2027-01-01", "--to", "2127-01-01", exits=1)
+    assert f"more than {limits.SIMULATED_RUNS:,} runs" in result.stderr
 
 
 def test_children_count_towards_the_limit(file, monkeypatch):

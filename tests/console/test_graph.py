@@ -110,13 +110,13 @@ def test_drawing_an_edge_adds_a_point_which_can_be_undone(page, visit, pipeline,
 
 
 @pytest.mark.parametrize(
-    ("source", "target", "refusal"),
+    ("source", "target", "message"),
     [("report", "fetch", "cycle"), ("alarm", "fetch", "cycle"), ("fetch", "choose", "already")],
 )
-def test_a_cycle_or_a_repeat_is_refused(page, visit, pipeline, client, source, target, refusal):
+def test_a_cycle_or_a_repeat_is_refused(page, visit, pipeline, client, source, target, message):
     visit("/graph")
     connect(page, source, target)
-    expect(page.locator(".toast.tone-bad")).to_contain_text(refusal)
+    expect(page.locator(".toast.tone-bad")).to_contain_text(message)
     assert client.job(target)["revision"] == 1
 
 

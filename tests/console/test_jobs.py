@@ -26,7 +26,7 @@ def test_an_empty_installation_says_how_to_begin_and_notices_its_first_job(page,
     expect(names(page)).to_have_text(["first"])
 
 
-def test_jobs_in_trouble_come_first_and_each_row_tells_its_state(page, visit, save, server):
+def test_unhealthy_jobs_come_first_and_each_row_tells_its_state(page, visit, save, server):
     save("a-daily", schedule="0 9 * * Mon-Fri", timezone="Europe/Oslo")
     save("b-by-hand")
     save("y-late", expectSuccessEvery="1s")
@@ -163,7 +163,7 @@ def test_a_watcher_shows_why_its_polls_fail_and_what_it_would_deliver(page, visi
     expect(page.get_by_role("dialog")).to_contain_text("This test moved nothing")
 
 
-def test_deleting_asks_first_and_shows_a_refusal(page, visit, save, client):
+def test_deleting_asks_first_and_shows_an_error(page, visit, save, client):
     save("parent")
     save("child", schedule={"kind": "afterParent", "parent": "parent"})
     visit("/jobs/parent")

@@ -132,6 +132,6 @@ def test_an_unhealthy_scheduler_is_in_sight_with_its_reason(page, visit, api, mo
     dead = Signal(name="deadLetters", well=False, message="3 messages are dead.")
     monkeypatch.setattr(api, "signals", [dead])
     wait_a_round(page)
-    button(page, "Scheduler unwell").click()
-    expect(page.get_by_role("dialog")).to_contain_text("Unwell: 3 messages are dead.")
+    button(page, "Scheduler unhealthy").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Unhealthy: 3 messages are dead.")
     expect(page.get_by_role("dialog")).to_contain_text("AWS, stack prod")

@@ -141,10 +141,10 @@ def test_the_calendar_ends_without_an_error():
     ],
 )
 def test_errors_name_their_field(expression, field, says):
-    with pytest.raises(tockwork.ScheduleError) as refusal:
+    with pytest.raises(tockwork.ScheduleError) as raised:
         tockwork.next_times(expression)
-    assert refusal.value.field == field
-    assert says in refusal.value.message
+    assert raised.value.field == field
+    assert says in raised.value.message
 
 
 @pytest.mark.parametrize(
@@ -157,9 +157,9 @@ def test_errors_name_their_field(expression, field, says):
     ],
 )
 def test_bad_arguments(arguments, field):
-    with pytest.raises(tockwork.ScheduleError) as refusal:
+    with pytest.raises(tockwork.ScheduleError) as raised:
         tockwork.next_times("@daily", **arguments)
-    assert refusal.value.field == field
+    assert raised.value.field == field
 
 
 # Run ids are made from these, so a change here would repeat runs after an upgrade.

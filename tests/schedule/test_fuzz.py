@@ -45,7 +45,7 @@ damaged_crons = st.tuples(st.tuples(*VALID_FIELDS), st.integers(0, 4), NOISE).ma
 
 
 @contextmanager
-def refusal_allowed():
+def error_allowed():
     try:
         yield
     except ScheduleError as error:
@@ -56,7 +56,7 @@ def refusal_allowed():
 @settings(max_examples=500)
 @given(valid_crons | damaged_crons | NOISE)
 def test_cron(expression):
-    with refusal_allowed():
+    with error_allowed():
         point = points.cron(expression)
         table = make_timetable([point], zone="Europe/Paris", job="job")
         first, second = islice(slots_after(table, AFTER), 2)
@@ -79,7 +79,7 @@ zone_lines = st.tuples(st.sampled_from(["TZ=", "CRON_TZ=", " tz = "]), ZONES).ma
     st.sampled_from(["refuse", "fallback"]),
 )
 def test_schedule_text(head, lines, unknown_zone):
-    with refusal_allowed():
+    with error_allowed():
         text = parse_text("\n".join(head + lines), unknown_zone=unknown_zone)
         assert all(warning.isprintable() for warning in text.warnings)
         assert text.zone is None or find_zone(text.zone).key == text.zone
@@ -103,7 +103,7 @@ def test_how_text_was_saved_makes_no_difference(expression, change_case, newline
     soup("1", "30", "999999w", ".", "5m", "2h", "s", "days", "-", "e") | st.integers() | st.floats()
 )
 def test_durations(written):
-    with refusal_allowed():
+    with error_allowed():
         assert 0 <= parse_duration(written) <= LONGEST
 
 
@@ -115,7 +115,7 @@ def test_durations_read_back(duration):
 @settings(max_examples=300)
 @given(soup("9", "12", "24", ":00", ":30", "am", "PM", "."))
 def test_times_of_day(written):
-    with refusal_allowed():
+    with error_allowed():
         wall = parse_time_of_day(written)
         assert 0 <= wall < DAY
         assert parse_time_of_day(format_time_of_day(wall)) == wall
@@ -123,7 +123,7 @@ def test_times_of_day(written):
 
 @given(st.dates().map(str), soup("T", "23:59", ":60", "Z", "+23:59", "-14:00", ".5"))
 def test_instants(date, rest):
-    with refusal_allowed():
+    with error_allowed():
         instant = parse_instant(date + rest, "Pacific/Kiritimati", end_of_day=True)
         assert abs(local_time(instant, "America/Adak").year - int(date[:4])) <= 1
 

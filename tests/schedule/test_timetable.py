@@ -66,10 +66,10 @@ def test_each_kind_of_point(point, expected):
         (lambda: timetable(holidays="US-ZZ"), "except"),
     ],
 )
-def test_refusals(make, field):
-    with pytest.raises(ScheduleError) as refusal:
+def test_errors(make, field):
+    with pytest.raises(ScheduleError) as raised:
         make()
-    assert refusal.value.field == field
+    assert raised.value.field == field
 
 
 def test_an_interval_counts_from_the_whole_second_after_it_was_saved():

@@ -122,9 +122,9 @@ def test_zone_names_ignore_case_and_outer_spaces():
     ],
 )
 def test_unknown_zones(written, says):
-    with pytest.raises(ScheduleError) as refusal:
+    with pytest.raises(ScheduleError) as raised:
         find_zone(written)
-    assert says in refusal.value.message
+    assert says in raised.value.message
 
 
 def test_the_package_and_a_preview_load_nothing_heavy():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tockwork.api import hooks
 from tockwork.api.backend import Backend
-from tockwork.api.errors import refusal, response_for
+from tockwork.api.errors import error_response, response_for
 from tockwork.api.messages import HOOKS, Request, Response
 from tockwork.api.routing import Route
 from tockwork.errors import TockworkError
@@ -25,7 +25,9 @@ class Api:
             return response_for(error)
         except Exception:
             logger.exception("%s %r failed", request.method, request.path)
-            return refusal(500, "the request failed unexpectedly; the server's log has the cause")
+            return error_response(
+                500, "the request failed unexpectedly; the server's log has the cause"
+            )
 
     def _route(self, request: Request) -> Response:
         segments = request.path.split("/")
@@ -37,8 +39,8 @@ class Api:
                 allowed.append(route.method)
         if allowed:
             methods = ", ".join(allowed)
-            return refusal(405, f"this address takes {methods}", {"allow": methods})
-        return refusal(404, "there is no such address; /v1/openapi.json lists them")
+            return error_response(405, f"this address takes {methods}", {"allow": methods})
+        return error_response(404, "there is no such address; /v1/openapi.json lists them")
 
 
 def _routes_for(path: str) -> Sequence[Route]:

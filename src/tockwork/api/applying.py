@@ -73,8 +73,8 @@ def apply_jobs(backend: Backend, body: Application) -> schemas.Applied:
                 backend=backend.kind,
                 now=now,
             )
-        except InvalidJobs as refusal:
-            errors += refusal.problems
+        except InvalidJobs as error:
+            errors += error.problems
             continue
         warnings += cautions
         drafts.append(replace(draft, origin=origin_of(job.definition, job.file, body.applied_by)))
@@ -138,8 +138,8 @@ def apply_served(
             is_pruned=is_pruned,
             keep_edits=True,
         )
-    except InvalidJobs as refusal:
-        raise InvalidJobs(list(map(project.place, refusal.problems))) from None
+    except InvalidJobs as error:
+        raise InvalidJobs(list(map(project.place, error.problems))) from None
     left = "is not served now, but its jobs go on; `tockwork delete` removes a job"
     applied["warnings"] += [problem_json(Problem(left, file=file)) for file in sorted(unserved)]
     return applied
@@ -240,8 +240,8 @@ def _rezoned(
                 backend=backend,
                 now=engine.now(),
             )
-        except InvalidJobs as refusal:
-            reason = f"keeps its zone, as it can no longer be saved: {refusal}"
+        except InvalidJobs as error:
+            reason = f"keeps its zone, as it can no longer be saved: {error}"
             warnings.append(Problem(reason, job.name))
             continue
         if draft.spec.timetable.zone != job.spec.timetable.zone:

@@ -28,9 +28,12 @@ def problem_json(problem: Problem) -> schemas.Problem:
     return {"message": message, "job": job, "field": field, "file": file, "line": line}
 
 
-def refusal(status: int, message: str, headers: Mapping[str, str] = {}) -> Response:
+def error_response(status: int, message: str, headers: Mapping[str, str] = {}) -> Response:
     kind = _ERRORS.get(status, TockworkError)
     return _response(status, {"error": kind.__name__, "message": _shortened(message)}, headers)
+
+
+refusal = error_response
 
 
 def response_for(error: TockworkError) -> Response:
@@ -47,7 +50,7 @@ def response_for(error: TockworkError) -> Response:
             body["field"] = field
         return _response(400, body)
     statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return refusal(next(statuses, 400), str(error))
+    return error_response(next(statuses, 400), str(error))
 
 
 def error_in(response: Response) -> TockworkError:

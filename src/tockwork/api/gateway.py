@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tockwork import limits
-from tockwork.api.errors import refusal
+from tockwork.api.errors import error_response
 from tockwork.api.messages import LAMBDA_BYTES, Request, Response
 
 _PLAIN_BYTES = 512 * limits.KB
@@ -16,9 +16,11 @@ def handle(answer: Callable[[Request], Response], event: Mapping[str, Any]) -> d
     if _path_is_the_routed_one(event):
         response = answer(_request(event))
     else:
-        response = refusal(404, "there is no such address; /v1/openapi.json lists them")
+        response = error_response(404, "there is no such address; /v1/openapi.json lists them")
     if len(response.body) > LAMBDA_BYTES:
-        response = refusal(413, "the answer is more than Lambda can return; ask for fewer items")
+        response = error_response(
+            413, "the answer is more than Lambda can return; ask for fewer items"
+        )
     headers = {"cache-control": "no-store", "x-content-type-options": "nosniff", **response.headers}
     if response.media_type:
         headers["content-type"] = response.media_type

@@ -87,11 +87,11 @@ def save_job(
     backend.reload_code()
     try:
         return _save(backend, job, definition, job_views.find_job(backend.engine, job), revision)
-    except InvalidJobs as refusal:
+    except InvalidJobs as error:
         if not body.is_yaml:
             raise
-        own = [problem for problem in refusal.problems if problem.job == job]
-        others = [problem for problem in refusal.problems if problem.job != job]
+        own = [problem for problem in error.problems if problem.job == job]
+        others = [problem for problem in error.problems if problem.job != job]
         raise InvalidJobs(export.place_in_yaml(body.text, own) + others) from None
 
 

@@ -17,7 +17,7 @@ _DEFINITION = {
     JSON: {"schema": {"type": "object", "description": "A job's keys; see /v1/schema."}},
     YAML: {"schema": {"type": "object"}},
 }
-_REFUSALS = {
+_ERRORS = {
     "400": "The request is not valid, and nothing changed.",
     "401": "The credentials are missing or wrong.",
     "403": "The caller may not do this.",
@@ -56,7 +56,7 @@ def document(routes: Sequence[Route], version: str) -> dict[str, Any]:
             "schemas": components,
             "responses": {
                 status: {"description": meaning, "content": error}
-                for status, meaning in _REFUSALS.items()
+                for status, meaning in _ERRORS.items()
             },
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
@@ -65,13 +65,13 @@ def document(routes: Sequence[Route], version: str) -> dict[str, Any]:
 
 def _operation(route: Route, schema_of: Callable[[Any], Schema]) -> dict[str, Any]:
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n\n")
-    refusals = {status: {"$ref": f"#/components/responses/{status}"} for status in _REFUSALS}
+    errors = {status: {"$ref": f"#/components/responses/{status}"} for status in _ERRORS}
     operation: dict[str, Any] = {
         "operationId": route.handler.__name__,
         "summary": summary,
         "description": more,
         "parameters": _parameters(route),
-        "responses": _answers(route.signature.return_annotation, schema_of) | refusals,
+        "responses": _answers(route.signature.return_annotation, schema_of) | errors,
     }
     body = route.body_type
     if body is Request:

@@ -11,7 +11,7 @@ from msgspec import Meta
 from tockwork.api import schemas
 from tockwork.api.backend import Backend
 from tockwork.api.lookup import job_named, zone_of
-from tockwork.api.presenting import iso, jobs_json, notice_json, problems_of
+from tockwork.api.presenting import iso, jobs_json, notice_json, unhealthy_reasons
 from tockwork.engine.queries import installation, job_views, timeline
 from tockwork.engine.records import Job
 from tockwork.errors import TooLarge
@@ -43,7 +43,7 @@ def get_status(backend: Backend) -> schemas.Status:
         "well": not reasons,
         "reasons": reasons,
         "signals": signals,
-        "troubledJobs": {health.job: problems_of(health) for health in seen.unhealthy},
+        "troubledJobs": {health.job: unhealthy_reasons(health) for health in seen.unhealthy},
         "unsentNotices": list(map(notice_json, seen.unsent)),
         "home": backend.kind,
         "stack": backend.stack,

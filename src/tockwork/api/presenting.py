@@ -107,7 +107,7 @@ def detail_json(engine: Engine, job: Job) -> schemas.JobDetail:
     }
 
 
-def problems_of(health: Health | None) -> list[schemas.Trouble]:
+def unhealthy_reasons(health: Health | None) -> list[schemas.Trouble]:
     if health is None:
         return []
     signs: dict[schemas.Trouble, bool] = {
@@ -139,7 +139,7 @@ def _job_json(state: JobState, now: int) -> schemas.Job:
         "tags": list(spec.tags),
         "enabled": spec.enabled,
         "paused": job.paused,
-        "trouble": problems_of(state.health),
+        "trouble": unhealthy_reasons(state.health),
         "schedule": describe_schedule(spec),
         "timezone": spec.timetable.zone,
         "trigger": spec.trigger.kind if spec.trigger else None,

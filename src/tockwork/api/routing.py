@@ -1,6 +1,6 @@
 """A route calls a plain function, whose signature says what the request and the answer hold.
 
-    def handler(home, PATH_PARAMETER..., body: Shape, *, QUERY_PARAMETER: Type = default) -> Shape
+    def handler(backend, PATH_PARAMETER..., body: Type, *, QUERY_PARAMETER: Type = default) -> Type
 
 `str` is plain text, as a body or an answer. A `Request` or `Response` is passed as it is.
 """
@@ -142,9 +142,9 @@ def _least_size(json: bytes) -> int:
     return len(json) - sum(map(json.count, b" \t\r\n")) - 5 * json.count(b"\\")
 
 
-def decode(text: str, shape: Any) -> Any:
+def decode(text: str, schema: Any) -> Any:
     try:
-        return msgspec.json.decode(text, type=shape)
+        return msgspec.json.decode(text, type=schema)
     except RecursionError:
         raise TockworkError("the body cannot be read: it is nested too deeply") from None
     except msgspec.DecodeError as error:

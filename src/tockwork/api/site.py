@@ -6,21 +6,29 @@ import hmac
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from tockwork import limits
-from tockwork.api.batching import SMALL_BODY, Batch, Batches
-from tockwork.api.errors import refusal
+from tockwork.api.errors import error_response, response_for
 from tockwork.api.messages import HOOKS, TEXT, Request, Response
+from tockwork.errors import TockworkError
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Any], Awaitable[None]]
+Batch = Callable[[], AbstractContextManager[object]]
+"""`Store.batch`: what is committed inside it is durable on leaving."""
+
+# The store is locked for the length of a batch, and due runs wait for it.
+_SMALL_BODY = 16 * limits.KB
+_MOST_CALLS = 32
 
 STATIC = Path(__file__).parent.parent / "console" / "static"
 
-HEAD_TOO_LARGE = refusal(431, f"the headers are larger than {limits.HEAD_BYTES // limits.KB} KB")
+HEAD_TOO_LARGE = error_response(
+    431, f"the headers are larger than {limits.HEAD_BYTES // limits.KB} KB"
+)
 
 _THREADS = 16
 # Any port, since `ssh -L` and containers show the server under another.
@@ -65,7 +73,7 @@ class Site:
         self._answer = answer
         self._token = token.encode()
         self._hooks = hooks
-        self._batches = Batches(answer, batch)
+        self._batches = _HookBatches(answer, batch)
         self._files = {
             f"/{path.relative_to(static).as_posix()}": path
             for path in static.rglob("*")
@@ -100,7 +108,7 @@ class Site:
         if isinstance(body, Response):
             return body
         request = head._replace(body=body)
-        if is_hook and len(body) <= SMALL_BODY:
+        if is_hook and len(body) <= _SMALL_BODY:
             return await self._batches.answer(request)
         threads = self._hook_threads if is_hook else self._api_threads
         return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)
@@ -109,9 +117,9 @@ class Site:
         """A refusal or a file. None lets the request through."""
         host = head.headers.get("host", "")
         if not _OWN_HOST.fullmatch(host):
-            return refusal(403, "this server answers only as 127.0.0.1 or localhost")
+            return error_response(403, "this server answers only as 127.0.0.1 or localhost")
         if head.headers.get("origin", f"http://{host}").lower() != f"http://{host}".lower():
-            return refusal(403, "this server does not answer pages from other sites")
+            return error_response(403, "this server does not answer pages from other sites")
         if not head.path.startswith("/v1/"):
             return self._file(head)
         scheme, _, token = head.headers.get("authorization", "").partition(" ")
@@ -120,15 +128,15 @@ class Site:
             or scheme.lower() != "bearer"
         ):
             message = "the token is missing or wrong; it is in server.json in the state folder"
-            return refusal(401, message, {"www-authenticate": "Bearer"})
+            return error_response(401, message, {"www-authenticate": "Bearer"})
         return None
 
     def _file(self, head: Request) -> Response:
         file = self._files.get("/index.html" if head.path == "/" else head.path)
         if file is None:
-            return refusal(404, "there is no such address; the API is under /v1")
+            return error_response(404, "there is no such address; the API is under /v1")
         if head.method not in ("GET", "HEAD"):
-            return refusal(405, "this address takes GET", {"allow": "GET, HEAD"})
+            return error_response(405, "this address takes GET", {"allow": "GET, HEAD"})
         return Response(200, file.read_bytes(), _MEDIA_TYPES.get(file.suffix, TEXT), _PAGE_HEADERS)
 
 
@@ -138,12 +146,12 @@ async def _body(head: Request, receive: Receive, most: int) -> bytes | Response:
     while max(size, announced) <= most:
         message = await receive()
         if message["type"] == "http.disconnect":
-            return refusal(400, "the body was cut short")
+            return error_response(400, "the body was cut short")
         chunks.append(message.get("body", b""))
         size += len(chunks[-1])
         if size <= most and not message.get("more_body"):
             return b"".join(chunks)
-    return refusal(413, f"the body is larger than {most // limits.MB} MB")
+    return error_response(413, f"the body is larger than {most // limits.MB} MB")
 
 
 def _head(scope: Mapping[str, Any]) -> Request:
@@ -154,3 +162,40 @@ def _head(scope: Mapping[str, Any]) -> Request:
         headers[name] = f"{headers[name]},{value}" if name in headers else value
     path, query = (scope[part].decode(errors="replace") for part in ("raw_path", "query_string"))
     return Request(scope["method"], path, query, headers)
+
+
+class _HookBatches:
+    """No call waits for company: a batch is whatever arrived while the last was being stored."""
+
+    def __init__(self, answer: Callable[[Request], Response], batch: Batch) -> None:
+        self._answer = answer
+        self._batch = batch
+        self._thread = ThreadPoolExecutor(1, "hooks")
+        self._waiting: list[tuple[Request, asyncio.Future[Response]]] = []
+        self._storing: asyncio.Task[None] | None = None
+
+    async def answer(self, request: Request) -> Response:
+        answered = asyncio.get_running_loop().create_future()
+        self._waiting.append((request, answered))
+        if self._storing is None or self._storing.done():
+            self._storing = asyncio.create_task(self._store_waiting())
+        response: Response = await answered
+        return response
+
+    async def _store_waiting(self) -> None:
+        loop = asyncio.get_running_loop()
+        while calls := self._waiting[:_MOST_CALLS]:
+            del self._waiting[:_MOST_CALLS]
+            requests = [request for request, _ in calls]
+            responses = await loop.run_in_executor(self._thread, self._store, requests)
+            for (_, answered), response in zip(calls, responses, strict=True):
+                if not answered.cancelled():
+                    answered.set_result(response)
+
+    def _store(self, requests: list[Request]) -> list[Response]:
+        try:
+            with self._batch():
+                return list(map(self._answer, requests))
+        except TockworkError as error:
+            # Nothing in the batch became durable, so none of it may be acknowledged.
+            return [response_for(error)] * len(requests)

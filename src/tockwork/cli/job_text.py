@@ -13,7 +13,7 @@ _PROBLEMS = {"failing": "failing", "overdue": "overdue", "watcherFailing": "poll
 
 
 def problems(found: Sequence[Trouble]) -> str:
-    return ", ".join(_PROBLEMS[trouble] for trouble in found)
+    return ", ".join(_PROBLEMS[reason] for reason in found)
 
 
 def state(job: Job) -> Toned:

@@ -1,4 +1,4 @@
-"""The list of commands, and how their refusals reach the user."""
+"""The list of commands, and how their errors reach the user."""
 
 import io
 import os
@@ -55,7 +55,7 @@ SECTIONS = {
     "Set-up": {
         "secret": Entry("secret:secret", "Set, list or delete secrets."),
         "hook": Entry("integrations:hook", "Print a webhook's URL."),
-        "test-trigger": Entry("integrations:test_trigger", "Poll a watcher once, moving nothing."),
+        "test-trigger": Entry("integrations:test_trigger", "Poll a watcher once, saving nothing."),
         "test-notice": Entry(
             "integrations:test_notice", "Send a job's recipients a sample notice."
         ),

@@ -1,12 +1,16 @@
-"""Options that several commands share."""
+"""Options that several commands share, and reading the files that they name."""
 
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from tockwork.cli.inputs import with_home
+from tockwork import limits
+from tockwork.errors import TockworkError, TooLarge
+from tockwork.parsing.decoding import decode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,7 +35,7 @@ def state_option(purpose: str) -> Callable[[F], F]:
         type=click.Path(readable=False, path_type=Path),
         envvar="TOCKWORK_STATE",
         default=".tockwork",
-        callback=lambda ctx, param, path: with_home(path),
+        callback=lambda ctx, param, path: expand_user(path),
         help=f"{purpose} Default: $TOCKWORK_STATE, or .tockwork.",
     )
 
@@ -85,3 +89,25 @@ def pairs(kind: Callable[..., Any]) -> Callable[..., dict[str, Any]]:
         return values
 
     return read
+
+
+def expand_user(path: str | Path) -> Path:
+    """No shell expands the `~` in `@~/input.json` or `--state=~/jobs`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on `~draft`)
+
+
+def read_text(path: str, most: int) -> str:
+    """`-` is standard input. Line ends stay as they are."""
+    name = "standard input" if path == "-" else path
+    if path == "-":
+        content = sys.stdin.buffer.read(most + 1)
+    else:
+        with expand_user(path).open("rb") as file:
+            content = file.read(most + 1)
+    if len(content) > most:
+        size = f"{most // limits.MB} MB" if most >= limits.MB else f"{most // limits.KB} KB"
+        raise TooLarge(f"{name} is larger than {size}")
+    try:
+        return decode(content)
+    except UnicodeDecodeError:
+        raise TockworkError(f"{name} is not UTF-8 text; save it as UTF-8") from None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tockwork.backends import wall_clock
-from tockwork.cli.progress import working
+from tockwork.cli.terminal import working
 from tockwork.errors import NotFound
 
 if TYPE_CHECKING:

@@ -5,7 +5,9 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TextIO
 
 import click
@@ -22,6 +24,7 @@ _STYLES: dict[Tone, dict[str, Any]] = {
     "odd": {"fg": "yellow"},
     "busy": {"fg": "cyan"},
 }
+_SPINNER_DELAY_SECONDS = 0.4
 _COLOUR_CODE = r"\x1b\[[0-9;]*[mK]"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 
@@ -148,3 +151,39 @@ def print_document(text: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def working(text: str) -> Iterator[Callable[[str], None]]:
+    """Gives a function that changes the text. Inside the block, print only with `note`."""
+    done = threading.Event()
+
+    def update(new: str) -> None:
+        nonlocal text
+        text = new
+
+    def spin() -> None:
+        if done.wait(_SPINNER_DELAY_SECONDS):
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        spinner = Spinner("dots")
+        console = Console(stderr=True)
+        with Live(spinner, console=console, transient=True, redirect_stdout=False):
+            while not done.is_set():
+                spinner.update(text=Text(one_line(text)))
+                done.wait(0.1)
+
+    if not sys.stderr.isatty():
+        yield update
+        return
+    thread = threading.Thread(target=spin, daemon=True)
+    thread.start()
+    try:
+        yield update
+    finally:
+        done.set()
+        thread.join()

@@ -246,8 +246,8 @@ class Client:
                     on_progress(applied["remaining"])
                 later = self._call(schemas.Applied, "POST", ["apply"], body)
                 applied["remaining"] = later["remaining"]
-        except InvalidJobs as refusal:
-            raise InvalidJobs(list(map(project.place, refusal.problems))) from None
+        except InvalidJobs as error:
+            raise InvalidJobs(list(map(project.place, error.problems))) from None
         placed = (project.place(Problem(**warning)) for warning in applied["warnings"])
         applied["warnings"] = list(map(problem_json, dict.fromkeys([*project.warnings, *placed])))
         return applied
@@ -334,9 +334,9 @@ class Client:
                 return
 
     def _call(
-        self, shape: type[T], method: str, path: list[str], body: Any = None, /, **query: Any
+        self, schema: type[T], method: str, path: list[str], body: Any = None, /, **query: Any
     ) -> T:
-        """`shape` only informs the type checker, so a newer server's further keys come through."""
+        """`schema` only informs the type checker, so a newer server's further keys come through."""
         answer: T = msgspec.json.decode(self._send(method, path, body, **query))
         return answer
 

@@ -8,9 +8,8 @@ import click
 from tockwork.api.schemas import Applied
 from tockwork.cli import change_text, projects
 from tockwork.cli.options import dry_run_option, paths_argument
-from tockwork.cli.progress import working
 from tockwork.cli.target import Target, to_installation
-from tockwork.cli.terminal import print_document, print_json, say_all, warn_of
+from tockwork.cli.terminal import print_document, print_json, say_all, warn_of, working
 
 if TYPE_CHECKING:
     from tockwork.jobs.project import Project

@@ -4,9 +4,8 @@ import click
 
 from tockwork.cli import times
 from tockwork.cli.options import dry_run_option
-from tockwork.cli.progress import working
 from tockwork.cli.target import Target, job_argument, to_installation
-from tockwork.cli.terminal import counted, faint, print_json, say, say_all, strong
+from tockwork.cli.terminal import counted, faint, print_json, say, say_all, strong, working
 from tockwork.schedule.instants import from_iso
 
 _SLOTS_AT_EACH_END = 10

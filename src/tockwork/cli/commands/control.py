@@ -11,10 +11,9 @@ from tockwork import limits
 from tockwork.api.schemas import Run
 from tockwork.backends import wall_clock
 from tockwork.cli import run_text, times
-from tockwork.cli.inputs import read_text
-from tockwork.cli.progress import working
+from tockwork.cli.options import read_text
 from tockwork.cli.target import Target, complete_job, job_argument, to_installation
-from tockwork.cli.terminal import note, print_json, say, say_all, strong
+from tockwork.cli.terminal import note, print_json, say, say_all, strong, working
 from tockwork.errors import NotFound, TockworkError
 from tockwork.schedule.instants import from_iso
 

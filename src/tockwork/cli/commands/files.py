@@ -7,8 +7,7 @@ import click
 
 from tockwork import limits
 from tockwork.cli import projects
-from tockwork.cli.inputs import read_text
-from tockwork.cli.options import chosen_stack, file_options, json_option, paths_argument
+from tockwork.cli.options import chosen_stack, file_options, json_option, paths_argument, read_text
 from tockwork.cli.terminal import (
     Toned,
     counted,
@@ -32,9 +31,9 @@ def validate(paths: tuple[Path, ...], state: Path, stack: str | None, as_json: b
     stack = chosen_stack(stack)
     try:
         project = projects.load(paths, state, stack)
-    except InvalidJobs as refusal:
+    except InvalidJobs as error:
         if as_json:
-            errors = problems_as_json(refusal.problems)
+            errors = problems_as_json(error.problems)
             print_json({"valid": False, "jobs": [], "errors": errors, "warnings": []})
         raise
     warn(project.warnings)

@@ -9,9 +9,8 @@ import click
 from tockwork.api.schemas import Run, StatusFilter
 from tockwork.backends import wall_clock
 from tockwork.cli import run_text, times
-from tockwork.cli.progress import working
 from tockwork.cli.target import Target, complete_job, to_installation
-from tockwork.cli.terminal import faint, note, print_json, say, say_all
+from tockwork.cli.terminal import faint, note, print_json, say, say_all, working
 from tockwork.errors import NotFound
 from tockwork.schedule.instants import MINUTE, to_iso
 

@@ -3,10 +3,9 @@
 import click
 
 from tockwork.api.schemas import SampleEvent
-from tockwork.cli.progress import working
 from tockwork.cli.run_text import data
 from tockwork.cli.target import Target, job_argument, to_installation
-from tockwork.cli.terminal import Toned, counted, faint, note, print_json, say, strong
+from tockwork.cli.terminal import Toned, counted, faint, note, print_json, say, strong, working
 from tockwork.errors import TockworkError
 
 

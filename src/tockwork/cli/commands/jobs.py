@@ -5,9 +5,8 @@ import shlex
 import click
 
 from tockwork.cli import times
-from tockwork.cli.inputs import read_text
 from tockwork.cli.job_text import job_table
-from tockwork.cli.progress import working
+from tockwork.cli.options import read_text
 from tockwork.cli.target import Target, job_argument, to_installation
 from tockwork.cli.terminal import (
     counted,
@@ -18,6 +17,7 @@ from tockwork.cli.terminal import (
     say_all,
     strong,
     warn_of,
+    working,
 )
 from tockwork.schedule.text import LONGEST_TEXT
 
@@ -38,7 +38,7 @@ def jobs(tag: str | None, search: str | None, target: Target, as_json: bool) -> 
     elif found:
         say_all(job_table(found))
         if failing := [job["name"] for job in found if job["trouble"]]:
-            say(*target.tip(f"{counted(len(failing), 'job')} in trouble", "show", failing[0]))
+            say(*target.tip(counted(len(failing), "unhealthy job"), "show", failing[0]))
     elif tag or search:
         say("No job matches.")
         if tag and (tags := target.client.tags()["tags"]):

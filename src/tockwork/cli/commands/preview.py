@@ -7,8 +7,7 @@ import click
 
 from tockwork.backends import wall_clock
 from tockwork.cli import times
-from tockwork.cli.inputs import read_text
-from tockwork.cli.options import chosen_stack, file_options, json_option
+from tockwork.cli.options import chosen_stack, file_options, json_option, read_text
 from tockwork.cli.terminal import faint, print_json, say, say_all, strong, warn
 from tockwork.schedule.instants import to_iso
 from tockwork.schedule.preview import MOST_TIMES, coming_starts

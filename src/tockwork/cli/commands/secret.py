@@ -6,7 +6,7 @@ import sys
 import click
 
 from tockwork import limits
-from tockwork.cli.inputs import read_text
+from tockwork.cli.options import read_text
 from tockwork.cli.target import Target, to_installation
 from tockwork.cli.terminal import one_line, print_json, say, say_all, strong
 from tockwork.errors import TockworkError

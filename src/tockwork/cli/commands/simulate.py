@@ -11,7 +11,6 @@ from tockwork import limits
 from tockwork.api.schemas import Run, RunStatus
 from tockwork.cli import projects, run_text, times
 from tockwork.cli.options import chosen_stack, file_options, json_option, pairs, paths_argument
-from tockwork.cli.progress import working
 from tockwork.cli.table import Column, table
 from tockwork.cli.terminal import (
     Line,
@@ -25,6 +24,7 @@ from tockwork.cli.terminal import (
     say_all,
     strong,
     warn,
+    working,
 )
 from tockwork.schedule.instants import DAY
 from tockwork.schedule.zones import find_zone
@@ -169,4 +169,4 @@ def _assumptions(specs: Mapping[str, "Spec"], choices: "Choices", ran: set[str])
             yield f"the forEach of {name} has one item. Try --items {name}=3"
     if waiting := [name for name, spec in specs.items() if spec.trigger]:
         others = " and others" if waiting[_NAMES_TOLD:] else ""
-        yield f"no outside event comes for {', '.join(waiting[:_NAMES_TOLD])}{others}."
+        yield f"no external event comes for {', '.join(waiting[:_NAMES_TOLD])}{others}."

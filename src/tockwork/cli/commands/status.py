@@ -14,7 +14,7 @@ from tockwork.errors import TockworkError
 def status(target: Target, as_json: bool) -> None:
     """Check the scheduler's health. Exits 1 when it is unhealthy, or does not answer.
 
-    Jobs in trouble are listed, but do not make the scheduler unhealthy.
+    Failing and overdue jobs are listed, but do not make the scheduler unhealthy.
     """
     try:
         health = target.client.status()
@@ -29,7 +29,7 @@ def status(target: Target, as_json: bool) -> None:
 
 def _report(health: Status, target: Target) -> list[Line]:
     place = f"The stack {health['stack']}" if health["stack"] else "The local server"
-    verdict = Toned("well", "good") if health["well"] else Toned("unwell", "bad")
+    verdict = Toned("healthy", "good") if health["well"] else Toned("unhealthy", "bad")
     lines: list[Line] = [
         [f"{place} is ", verdict, ".  ", faint(f"{target.client.url}, version {health['version']}")]
     ]
@@ -37,7 +37,7 @@ def _report(health: Status, target: Target) -> list[Line]:
         mark = Toned("ok ", "good") if signal["well"] else Toned("BAD", "bad")
         lines.append(["  ", mark, f"  {signal['message']}"])
     if failing := health["troubledJobs"]:
-        lines += [[], [strong("Jobs in trouble")]]
+        lines += [[], [strong("Unhealthy jobs")]]
         lines += [[f"  {job}: ", Toned(job_text.problems(failing[job]), "bad")] for job in failing]
         lines.append(target.tip("See why", "show", next(iter(failing))))
     if notices := health["unsentNotices"]:

@@ -3,8 +3,8 @@
 import { isOnAws } from "./session.js";
 import { shared, useCallback, useEffect, useLayoutEffect, useRef, useState } from "./ui.js";
 
-export const BRISK = 700;
-export const STEADY = 3000;
+export const FAST_POLL = 700;
+export const SLOW_POLL = 3000;
 
 // Every request to a stack is billed.
 const SLOWER_ON_AWS = 5;
@@ -13,7 +13,7 @@ const LONGEST_BACK_OFF = 4;
 const changes = new EventTarget();
 
 /** Why some of what is on screen could not be brought up to date. Empty when all is fresh. */
-export const setbacks = shared([]);
+export const refreshErrors = shared([]);
 
 /** Has every live view load again, since something was changed from this tab. */
 export const announceChange = () => changes.dispatchEvent(new Event("change"));
@@ -39,12 +39,12 @@ export function useLoad(load, inputs, every) {
     let failures = 0;
     let isOwed = false;
     let isUnanswered = false;
-    let setback = null;
+    let refreshError = null;
 
     function report(error) {
-      const others = setbacks.get().filter((one) => one !== setback);
-      if (error || setback) setbacks.set(error ? [...others, error] : others);
-      setback = error;
+      const others = refreshErrors.get().filter((one) => one !== refreshError);
+      if (error || refreshError) refreshErrors.set(error ? [...others, error] : others);
+      refreshError = error;
     }
 
     async function poll() {
@@ -70,7 +70,7 @@ export function useLoad(load, inputs, every) {
 
     function pause() {
       const { every } = latest.current;
-      const wanted = typeof every === "function" ? (data ? every(data) : STEADY) : every;
+      const wanted = typeof every === "function" ? (data ? every(data) : SLOW_POLL) : every;
       return wanted * (isOnAws() ? SLOWER_ON_AWS : 1) * Math.min(1 + failures, LONGEST_BACK_OFF);
     }
 

@@ -4,7 +4,7 @@ import { useTask } from "../lib/loading.js";
 import { route } from "../lib/router.js";
 import { classes, html, shared, useLayoutEffect, useRef } from "../lib/ui.js";
 import { Button } from "./controls.js";
-import { Refusal } from "./surfaces.js";
+import { ErrorMessage } from "./surfaces.js";
 
 const shown = shared(null);
 
@@ -58,7 +58,7 @@ export function FormDialog({ title, verb, kind = "primary", ready = true, onSubm
     <${Dialog} title=${title}>
       <form class="stack" onSubmit=${submit}>
         ${children}
-        <${Refusal} error=${task.error} />
+        <${ErrorMessage} error=${task.error} />
         <footer class="actions">
           <${Button} onClick=${closeDialog}>Cancel<//>
           <${Button} type="submit" kind=${kind} disabled=${!ready} busy=${task.busy}>${verb}<//>

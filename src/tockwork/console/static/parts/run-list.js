@@ -1,7 +1,7 @@
 // Runs, newest first: of one job, or of all.
 
 import { getPage } from "../lib/api.js";
-import { BRISK, STEADY, useLoad } from "../lib/loading.js";
+import { FAST_POLL, SLOW_POLL, useLoad } from "../lib/loading.js";
 import { links } from "../lib/router.js";
 import { isOnAws } from "../lib/session.js";
 import { millis, MINUTE, now } from "../lib/time.js";
@@ -40,7 +40,7 @@ export function RunList({ job, status, since, until, limit, showJob }) {
     const byId = new Map(fresh.items.map((run) => [run.id, run]));
     return { ...previous, items: previous.items.map((run) => byId.get(run.id) ?? run) };
   }
-  const pace = ({ items }) => (items.some(isUnderWay) ? 2 * BRISK : STEADY);
+  const pace = ({ items }) => (items.some(isUnderWay) ? 2 * FAST_POLL : SLOW_POLL);
   // Most filters read past the runs that do not match, which is too much to repeat on AWS.
   const isIndexed = !status || (!job && (status === "failed" || status === "skipped"));
   const page = useLoad(load, [JSON.stringify(query)], isIndexed || !isOnAws() ? pace : null);

@@ -63,7 +63,7 @@ export const Callout = ({ tone = "quiet", icon, title, action, children }) => ht
   </div>
 `;
 
-export const Refusal = ({ error }) =>
+export const ErrorMessage = ({ error }) =>
   error && html`<${Callout} tone="bad">${sentence(error.message)}<//>`;
 
 export const Empty = ({ icon, title, action, children }) => html`

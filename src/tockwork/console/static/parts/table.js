@@ -25,16 +25,16 @@ export function Table({ label, kind, columns, stale, children, ...rest }) {
   `;
 }
 
-/** The cursors that led to the current page. Other `filters` start again from the first. */
+/** The page tokens that led to the current page. Other `filters` start again from the first. */
 export function usePaging(...filters) {
   const key = JSON.stringify(filters);
-  const [state, setState] = useState({ key, cursors: [] });
-  const cursors = state.key === key ? state.cursors : [];
+  const [state, setState] = useState({ key, tokens: [] });
+  const tokens = state.key === key ? state.tokens : [];
   return {
-    after: cursors.at(-1),
-    number: cursors.length + 1,
-    forward: (cursor) => setState({ key, cursors: [...cursors, cursor] }),
-    back: () => setState({ key, cursors: cursors.slice(0, -1) }),
+    after: tokens.at(-1),
+    number: tokens.length + 1,
+    forward: (token) => setState({ key, tokens: [...tokens, token] }),
+    back: () => setState({ key, tokens: tokens.slice(0, -1) }),
   };
 }
 

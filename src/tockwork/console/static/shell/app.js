@@ -1,7 +1,7 @@
 // The frame around every view.
 
 import { get } from "../lib/api.js";
-import { STEADY, useLoad } from "../lib/loading.js";
+import { SLOW_POLL, useLoad } from "../lib/loading.js";
 import { links, route } from "../lib/router.js";
 import { installation, token } from "../lib/session.js";
 import { setServerTime } from "../lib/time.js";
@@ -37,7 +37,7 @@ async function loadStatus() {
 
 function Console() {
   const { path, query } = route.use();
-  const status = useLoad(loadStatus, [], STEADY);
+  const status = useLoad(loadStatus, [], SLOW_POLL);
   const main = useRef(null);
   useShortcuts();
   useLayoutEffect(() => {

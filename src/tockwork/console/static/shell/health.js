@@ -1,6 +1,6 @@
 // The scheduler's own health.
 
-import { setbacks } from "../lib/loading.js";
+import { refreshErrors } from "../lib/loading.js";
 import { links } from "../lib/router.js";
 import { installation } from "../lib/session.js";
 import { viewerZone } from "../lib/time.js";
@@ -8,25 +8,25 @@ import { html } from "../lib/ui.js";
 import { sentence } from "../lib/words.js";
 import { Dialog, openDialog } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
-import { Facts, Refusal } from "../parts/surfaces.js";
+import { ErrorMessage, Facts } from "../parts/surfaces.js";
 import { Relative } from "../parts/times.js";
 
-function verdict({ data, error }, setback) {
+function verdict({ data, error }, refreshError) {
   if (error) return ["bad", "off", "No connection"];
   if (!data) return ["quiet", "dashed", "Connecting"];
-  if (!data.well) return ["bad", "warning", "Scheduler unwell"];
-  return setback ? ["warn", "warning", "Not up to date"] : ["good", "done", "Scheduler healthy"];
+  if (!data.well) return ["bad", "warning", "Scheduler unhealthy"];
+  return refreshError ? ["warn", "warning", "Not up to date"] : ["good", "done", "Scheduler healthy"];
 }
 
 export function HealthButton({ status }) {
-  const [setback] = setbacks.use();
-  const [tone, icon, text] = verdict(status, setback);
+  const [refreshError] = refreshErrors.use();
+  const [tone, icon, text] = verdict(status, refreshError);
   const reasons = status.error ? [sentence(status.error.message)] : status.data?.reasons;
   return html`
     <button
       class="button health tone-${tone}"
       title=${reasons?.join("\n") || undefined}
-      onClick=${() => openDialog(html`<${Health} error=${status.error ?? setback} />`)}
+      onClick=${() => openDialog(html`<${Health} error=${status.error ?? refreshError} />`)}
     >
       <${Icon} name=${icon} /><span aria-live="polite">${text}</span>
     </button>
@@ -38,7 +38,7 @@ function Health({ error }) {
   return html`
     <${Dialog} title="Scheduler health">
       <div class="stack">
-        <${Refusal} error=${error} />
+        <${ErrorMessage} error=${error} />
         ${status && !error && html`<${Signals} status=${status} />`}
         ${
           status &&
@@ -63,7 +63,7 @@ function Signals({ status }) {
   const signal = ({ well, message }) => html`
     <li class="tone-${well ? "good" : "bad"}">
       <${Icon} name=${well ? "done" : "crossed"} />
-      <span><span class="unseen">${well ? "Well: " : "Unwell: "}</span>${message}</span>
+      <span><span class="unseen">${well ? "Healthy: " : "Unhealthy: "}</span>${message}</span>
     </li>
   `;
   const notice = ({ job, to, error }) => html`

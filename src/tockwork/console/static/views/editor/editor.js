@@ -40,7 +40,7 @@ function showSaved({ name, warnings }) {
 }
 
 function showFirstProblem() {
-  const first = document.querySelector(".editor :is([aria-invalid=true], .refusal)");
+  const first = document.querySelector(".editor :is([aria-invalid=true], .save-error)");
   first?.focus();
   if (first?.closest(".yaml"))
     document.querySelector(".yaml-problems").scrollIntoView({ block: "nearest" });
@@ -124,13 +124,13 @@ function Name({ draft }) {
 function NotSaved({ draft }) {
   const reasons = draft.problemsIn(null).map(({ message }) => html`<p>${sentence(message)}</p>`);
   if (!reasons.length) return null;
-  return html`<div class="refusal" tabindex="-1">
+  return html`<div class="save-error" tabindex="-1">
     <${Callout} tone="bad" title="Not saved">${reasons}<//>
   </div>`;
 }
 
 const Stale = ({ draft, onReload }) => html`
-  <div class="refusal" tabindex="-1">
+  <div class="save-error" tabindex="-1">
     <${Callout} tone="bad" title="Not saved: this job has changed">
       <p>It was changed or deleted after you opened it. Loading it again discards your edits.</p>
       <div class="actions">

@@ -13,7 +13,7 @@ export function Preview({ preview, hasTrigger }) {
         <p class=${classes("sentence", error && "faint")} aria-live="polite">
           ${
             error?.status === 400
-              ? "Mend what is marked to see the next runs."
+              ? "Fix what is marked to see the next runs."
               : error
                 ? sentence(error.message)
                 : hasTrigger && data?.description === "On demand"

@@ -1,7 +1,7 @@
 // The graph as something to look around in, and to rearrange.
 
 import { getJobs } from "../../lib/api.js";
-import { STEADY, useLoad } from "../../lib/loading.js";
+import { SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { recall, remember } from "../../lib/memory.js";
 import { go, links } from "../../lib/router.js";
 import { html, useCallback, useLayoutEffect, useMemo, useRef, useState } from "../../lib/ui.js";
@@ -195,6 +195,6 @@ function useLiveStates(graph, namesInSight) {
     );
     return new Map([...previous, ...changed.map((job) => [job.name, job])]);
   }
-  const live = useLoad(load, [graph], STEADY / 2).data;
+  const live = useLoad(load, [graph], SLOW_POLL / 2).data;
   return (name) => live?.get(name) ?? graph.nodes.find((job) => job.name === name);
 }

@@ -2,7 +2,7 @@
 
 import { get, jobPath } from "../../lib/api.js";
 import { entriesOf, isAfterJobs } from "../../lib/definition.js";
-import { BRISK, STEADY, useLoad } from "../../lib/loading.js";
+import { FAST_POLL, SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { links, setQuery } from "../../lib/router.js";
 import { html, useTitle } from "../../lib/ui.js";
 import { hasFailed, statesOfJob } from "../../lib/words.js";
@@ -29,7 +29,7 @@ export default function Job({ name, query: { status = "" } }) {
     ]);
     return { job, runs: items };
   }
-  const loaded = useLoad(load, [], ({ runs }) => (runs.some(isUnderWay) ? 2 * BRISK : STEADY));
+  const loaded = useLoad(load, [], ({ runs }) => (runs.some(isUnderWay) ? 2 * FAST_POLL : SLOW_POLL));
   if (!loaded.data || loaded.error?.status === 404)
     return html`<${Page}><${Pending} of=${loaded} /><//>`;
 
@@ -59,7 +59,7 @@ export default function Job({ name, query: { status = "" } }) {
       <//>
       <div class="columns">
         <div class="stack">
-          <${Troubles} job=${job} runs=${runs} />
+          <${HealthWarnings} job=${job} runs=${runs} />
           <${DurationChart} runs=${runs} />
           <${Card}
             title="History"
@@ -83,7 +83,7 @@ export default function Job({ name, query: { status = "" } }) {
   `;
 }
 
-function Troubles({ job, runs }) {
+function HealthWarnings({ job, runs }) {
   const failure = job.trouble.includes("failing") && runs.find(hasFailed);
   const notice = ({ to, error, retryAt }) => html`
     <${Callout} tone="warn" title="A notice did not reach ${to}">

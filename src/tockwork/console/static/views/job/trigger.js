@@ -7,7 +7,7 @@ import { counted } from "../../lib/words.js";
 import { Code, jsonText } from "../../parts/code.js";
 import { Button, CopyButton } from "../../parts/controls.js";
 import { Dialog, FormDialog, openDialog } from "../../parts/dialog.js";
-import { Callout, Card, Facts, Pending, Refusal } from "../../parts/surfaces.js";
+import { Callout, Card, ErrorMessage, Facts, Pending } from "../../parts/surfaces.js";
 import { Relative } from "../../parts/times.js";
 
 export const TriggerCard = ({ job }) =>
@@ -44,7 +44,7 @@ function Webhook({ job }) {
               ><${Facts} facts=${[["Verified by", hook.verify]]} />`
           : html`<${Button} busy=${showing.busy} onClick=${showing.start}>Show the URL<//>`
       }
-      <${Refusal} error=${showing.error} />
+      <${ErrorMessage} error=${showing.error} />
     <//>
   `;
 }

@@ -1,7 +1,7 @@
-// Every job, those in trouble first.
+// Every job, the failing and overdue ones first.
 
 import { get, getJobs, getPage } from "../../lib/api.js";
-import { BRISK, STEADY, useLoad, useSettled } from "../../lib/loading.js";
+import { FAST_POLL, SLOW_POLL, useLoad, useSettled } from "../../lib/loading.js";
 import { links, setQuery } from "../../lib/router.js";
 import { installation } from "../../lib/session.js";
 import { html, useRef, useTitle } from "../../lib/ui.js";
@@ -17,7 +17,7 @@ import { COLUMNS, JobRow, RECENT } from "./row.js";
 const PAGE = 50;
 const MOST_TAGS_OFFERED = 200;
 // GET /v1/status names no more than this.
-const MOST_TROUBLED = 200;
+const MOST_UNHEALTHY = 200;
 
 export default function Jobs({ query: { search = "", tag = "" } }) {
   useTitle("Jobs");
@@ -33,7 +33,7 @@ export default function Jobs({ query: { search = "", tag = "" } }) {
     return getPage("jobs", { ...query, limit: PAGE });
   }
   const pace = ({ items }) =>
-    items.some((job) => job.lastRun && isUnderWay(job.lastRun)) ? 2 * BRISK : STEADY;
+    items.some((job) => job.lastRun && isUnderWay(job.lastRun)) ? 2 * FAST_POLL : SLOW_POLL;
   const page = useLoad(load, [sought, tag, paging.after], pace);
   const isWhole = page.data && !page.stale && !page.data.next && paging.number === 1;
 
@@ -43,7 +43,7 @@ export default function Jobs({ query: { search = "", tag = "" } }) {
         title="Jobs"
         beside=${html`
           ${isWhole && html`<span class="count">${page.data.items.length}</span>`}
-          <${Troubles} />
+          <${UnhealthyJobs} />
         `}
       >
         <${SearchBox}
@@ -112,10 +112,10 @@ function pickTag() {
   pick("Filter by tag", find, (tag) => setQuery({ tag }));
 }
 
-function Troubles() {
-  const troubles = Object.values(installation.use()?.troubledJobs ?? {});
-  const orMore = troubles.length >= MOST_TROUBLED ? "+" : "";
-  const groups = Object.groupBy(troubles, ([worst]) => (worst === "overdue" ? worst : "failing"));
+function UnhealthyJobs() {
+  const unhealthy = Object.values(installation.use()?.troubledJobs ?? {});
+  const orMore = unhealthy.length >= MOST_UNHEALTHY ? "+" : "";
+  const groups = Object.groupBy(unhealthy, ([worst]) => (worst === "overdue" ? worst : "failing"));
   return ["failing", "overdue"].map(
     (state) =>
       groups[state] &&

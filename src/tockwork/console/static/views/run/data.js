@@ -6,7 +6,7 @@ import { html, useEffect, useMemo, useState } from "../../lib/ui.js";
 import { size } from "../../lib/words.js";
 import { Code, DownloadButton, jsonText } from "../../parts/code.js";
 import { Button, CopyButton } from "../../parts/controls.js";
-import { Card, Refusal } from "../../parts/surfaces.js";
+import { Card, ErrorMessage } from "../../parts/surfaces.js";
 
 const FETCHED_UNASKED = 64 * 1024;
 const TITLES = {
@@ -53,7 +53,7 @@ function Piece({ run, name }) {
   return html`
     <${Card} title=${title} note=${size(run.sizes[name])} tools=${tools} flush>
       ${text !== undefined && html`<${Code} text=${text} label="${title} text" isJson=${!isProse} />`}
-      ${fetching.error && html`<div class="card-body"><${Refusal} error=${fetching.error} /></div>`}
+      ${fetching.error && html`<div class="card-body"><${ErrorMessage} error=${fetching.error} /></div>`}
     <//>
   `;
 }

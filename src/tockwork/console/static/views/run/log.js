@@ -1,5 +1,5 @@
 import { get, runPath } from "../../lib/api.js";
-import { BRISK, useLoad } from "../../lib/loading.js";
+import { FAST_POLL, useLoad } from "../../lib/loading.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../../lib/ui.js";
 import { isUnfinished } from "../../lib/words.js";
 import { DownloadButton } from "../../parts/code.js";
@@ -13,7 +13,7 @@ const NEAR_THE_END = 24;
 
 export function Log({ run }) {
   const isLive = run.status === "running";
-  const log = useLoad(() => get(runPath(run.id, "/log")), [run.status], isLive && BRISK);
+  const log = useLoad(() => get(runPath(run.id, "/log")), [run.status], isLive && FAST_POLL);
   const text = log.data;
   const blocks = useMemo(() => text?.replace(TERMINAL_CODES, "").match(BLOCK), [text]);
   const element = useRef(null);

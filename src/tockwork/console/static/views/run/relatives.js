@@ -1,7 +1,7 @@
 // The other runs that a run is tied to.
 
 import { get, runPath } from "../../lib/api.js";
-import { STEADY, useLoad } from "../../lib/loading.js";
+import { SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { links } from "../../lib/router.js";
 import { html } from "../../lib/ui.js";
 import { isUnfinished, jobOfRun, stateOfRun } from "../../lib/words.js";
@@ -17,7 +17,7 @@ async function read(id, known) {
   return get(runPath(id)).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 }
 
-const pace = (runs) => (runs.some((run) => run && isUnfinished(run)) ? STEADY : null);
+const pace = (runs) => (runs.some((run) => run && isUnfinished(run)) ? SLOW_POLL : null);
 
 const Line = ({ run, isCurrent, children }) => html`
   <li aria-current=${isCurrent || undefined}>
@@ -36,7 +36,7 @@ export function Attempts({ run }) {
     return attempts;
   }
   // A retry is named before its record is stored.
-  const every = (found) => (found.at(-1) ? pace(found) : STEADY);
+  const every = (found) => (found.at(-1) ? pace(found) : SLOW_POLL);
   const attempts = useLoad(load, [run.status, run.nextAttempt], every).data?.filter(Boolean) ?? [];
   const line = (one) =>
     html`<${Line} run=${one} isCurrent=${one.id === run.id}>Attempt ${one.attempt}<//>`;

@@ -1,7 +1,7 @@
 // One run: what became of it, and why.
 
 import { get, jobPath, post, runPath } from "../../lib/api.js";
-import { announceChange, BRISK, STEADY, useLoad } from "../../lib/loading.js";
+import { announceChange, FAST_POLL, SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { go, links } from "../../lib/router.js";
 import { dayAndTime, millis, MINUTE, now } from "../../lib/time.js";
 import { html, useTitle } from "../../lib/ui.js";
@@ -28,10 +28,10 @@ import { Steps } from "./steps.js";
 function pace(run) {
   if (isUnfinished(run))
     return run.status === "running" || millis(run.scheduledFor) < now.get() + MINUTE
-      ? BRISK
-      : STEADY;
+      ? FAST_POLL
+      : SLOW_POLL;
   const age = now.get() - millis(run.finishedAt);
-  return age < STEADY ? BRISK : age < MINUTE ? STEADY : null;
+  return age < SLOW_POLL ? FAST_POLL : age < MINUTE ? SLOW_POLL : null;
 }
 
 export default function Run({ id }) {
