@@ -193,7 +193,7 @@ Resources:
       MemorySize: !Ref TickMemory
       Timeout: 120
       LoggingConfig: { LogGroup: !Ref TickLogs, LogFormat: JSON, SystemLogLevel: WARN }
-      # The next tick does all that a late or failed one would have done.
+      # No retries are needed: the next tick does the work of a late or failed one.
       EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 120 }
       Events:
         Minute:
@@ -287,7 +287,7 @@ Resources:
               Resource: !GetAtt Table.StreamArn
             - Effect: Allow
               Action: dynamodb:ListStreams
-              Resource: '*' # It takes no narrower resource.
+              Resource: '*' # This action cannot be limited to a resource.
             - Effect: Allow
               Action: sqs:SendMessage*
               Resource: [!GetAtt Queue.Arn, !GetAtt DeadLetters.Arn]
@@ -305,7 +305,7 @@ Resources:
       EventSourceArn: !GetAtt Table.StreamArn
       StartingPosition: TRIM_HORIZON
       BatchSize: 100
-      # A record that is given up only delays its work until a tick finds it.
+      # Dropping a record loses no work: a tick finds it later in the table.
       MaximumRetryAttempts: 3
       MaximumRecordAgeInSeconds: 21600
       DestinationConfig:
@@ -357,8 +357,8 @@ Resources:
               Action: logs:CreateLogGroup
               Resource: !GetAtt ApiLogs.Arn
 
-  # The roles may not make these. A function's last lines would bring its group back after a
-  # removal, and the next stack of that name would then fail.
+  # The roles may not create log groups. A function that logs after the stack is removed would
+  # recreate its group, and the next stack of that name would then fail.
 
   TickLogs:
     Type: AWS::Logs::LogGroup

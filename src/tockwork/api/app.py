@@ -1,5 +1,4 @@
-"""Answers a request that has been let in. It keeps nothing of a request, so any number of threads
-may call it at once."""
+"""Routes a request whose caller is already authenticated. Safe to call from many threads."""
 
 import logging
 from collections.abc import Sequence
@@ -46,7 +45,7 @@ class Api:
 def _routes_for(path: str) -> Sequence[Route]:
     if path.startswith(HOOKS):
         return (hooks.ROUTE,)
-    # A cold function that only takes a webhook is spared loading the other handlers.
+    # Imported late, so that a cold start for a webhook does not load the other handlers.
     from tockwork.api.routes import ROUTES
 
     return ROUTES

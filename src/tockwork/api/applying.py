@@ -44,8 +44,9 @@ class FiledJob(Body):
 
 
 class Application(Body):
-    """`prune` deletes the other jobs that came from files; for `deploy`, only those that were
-    once deployed or came from the same files. Without `settings`, the installation's stay."""
+    """`prune` deletes the jobs that came from files and are not in this request. A deploy prunes
+    only jobs that a deploy applied, or that came from the same files. Without `settings`, the
+    stored ones are kept."""
 
     jobs: dict[str, FiledJob]
     settings: dict[str, Any] | None = None
@@ -55,7 +56,7 @@ class Application(Body):
 
 
 def apply_jobs(backend: Backend, body: Application) -> schemas.Applied:
-    """Check jobs and settings together, then save them. A refusal changes nothing."""
+    """Check jobs and settings together, then save them. If any is invalid, nothing changes."""
     from tockwork.jobs.compile import compile_job, origin_of
     from tockwork.jobs.settings import check_settings
 
@@ -108,9 +109,8 @@ def apply_served(
     *,
     backend: BackendKind = "local",
 ) -> schemas.Applied:
-    """What `serve` does with its files. It deletes the jobs that it once applied from these paths
-    and that are gone, as well as those of the bundled example, and lets an edit stand until that
-    job changes in its file."""
+    """Applies the files of `serve`. Jobs that it applied from these paths or from the bundled
+    example are deleted if they are gone. An API edit stands until that job changes in its file."""
     from tockwork.jobs.starter import EXAMPLE
 
     given = [Path(path).absolute() for path in (*paths, EXAMPLE)]
@@ -165,7 +165,7 @@ def get_settings(backend: Backend) -> dict[str, Any]:
 
 
 def _still_deployed(engine: Engine, drafts: list[Draft]) -> list[Draft]:
-    """A deployed job stays a deploy's, so that a later one deletes it once it leaves the files."""
+    """Keeps deployed jobs marked as such, so that a later deploy can still prune them."""
     stored = engine.read_many(Job, [job_key(draft.name) for draft in drafts])
     deployed = {job.name for job in stored if job.origin and job.origin.applied_by == "deploy"}
     return [
@@ -207,7 +207,7 @@ def _apply(
 
     wanted = {draft.name: draft for draft in drafts} | rezoned
     differences, remaining = submit(list(wanted.values()), dry_run=dry_run, deadline=deadline)
-    # Last, so that after a deadline or a crash the repeat still sees that the zone changes.
+    # Saved last, so that a repeat after a deadline or crash still sees that the zone has changed.
     if not dry_run and not remaining:
         catalog.save_settings(engine, settings)
     changes = _changes(differences, wanted)
@@ -227,7 +227,7 @@ def _rezoned(
     backend: BackendKind,
     warnings: list[Problem],
 ) -> Iterator[Draft]:
-    """Those of the stored jobs that follow the installation's zone, compiled anew."""
+    """Recompiles the stored jobs that use the installation's time zone."""
     from tockwork.jobs.compile import compile_job
 
     for job in jobs:

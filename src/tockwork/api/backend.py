@@ -1,4 +1,4 @@
-"""What the API needs from the place where it runs."""
+"""What the API needs from the back end that it runs on."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -23,13 +23,13 @@ class Backend:
     send: Callable[[str, Message], str | None]
     """Sends a notice to one recipient, and gives the reason if it could not."""
     poll: Callable[[str], Polled | PollFailed]
-    """Polls the named job's source from where it stands, and stores nothing."""
+    """Polls the named job's source from the watcher's position, and stores nothing."""
     signals: Callable[[], Sequence[Signal]] = tuple
     """What this back end knows about its own health."""
     reload_code: Callable[[], object] = tuple
-    """Has later runs import their Python code afresh, where it can change without a deploy."""
+    """Makes later runs import their Python code again. Does nothing on AWS."""
     folder: str | None = None
-    """Where the code is of a job that is created through the API."""
+    """The code folder for jobs that are created through the API."""
     stack: str | None = None
     """None for a local server."""
     tokens: HookTokens = field(init=False)

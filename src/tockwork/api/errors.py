@@ -69,7 +69,7 @@ def error_in(response: Response) -> TockworkError:
 
 
 def _shortened(text: str) -> str:
-    """A message may quote a name of any length, and the cause may come before it or after."""
+    """Cuts out the middle: a message may quote a huge name, with the cause before or after it."""
     half = _LONGEST_TEXT // 2
     return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
 

@@ -9,7 +9,7 @@ from tockwork.api.errors import error_response
 from tockwork.api.messages import LAMBDA_BYTES, Request, Response
 
 _PLAIN_BYTES = 512 * limits.KB
-"""Escaped as a JSON string a body can grow sixfold, and in base64 only by a third."""
+"""Larger bodies go as base64, which adds a third. JSON escaping could grow them sixfold."""
 
 
 def handle(answer: Callable[[Request], Response], event: Mapping[str, Any]) -> dict[str, Any]:
@@ -34,8 +34,8 @@ def handle(answer: Callable[[Request], Response], event: Mapping[str, Any]) -> d
 
 
 def _path_is_the_routed_one(event: Mapping[str, Any]) -> bool:
-    """The caller was checked for the path that the gateway routed. `rawPath` may be another, since
-    the gateway decodes it and cuts it off at a `?` that was encoded."""
+    """IAM authorised the path that the gateway routed. `rawPath` can differ from it, because the
+    gateway decodes it and cuts it off at an encoded `?`."""
     template = event.get("routeKey", "").partition(" ")[2].replace("+}", "}")
     parameters = event.get("pathParameters")
     return not parameters or bool(template.format_map(parameters) == event["rawPath"])

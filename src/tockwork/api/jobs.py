@@ -51,7 +51,7 @@ def list_jobs(
     limit: Limit = 100,
     after: PageToken = "",
 ) -> schemas.JobPage:
-    """List jobs by name, or with those in trouble first."""
+    """List jobs by name, or with the failing and overdue ones first."""
     among = set(names.split(",")) if names else None
     if among and len(among) > MOST_JOBS:
         raise TooLarge(f"`names` holds up to {MOST_JOBS} jobs")
@@ -119,7 +119,7 @@ def set_schedule(
                 backend, job, definition, old, old.revision if revision is None else revision
             )
         except Conflict:
-            # Another edit came in between. Unless the caller minds, the text goes on top of it.
+            # Another edit won the race. Unless the caller gave a revision, retry on top of it.
             if revision is not None:
                 raise
     raise AssertionError("tries() ends by raising")

@@ -1,4 +1,4 @@
-"""From the words of a request to the jobs, runs and instants that they name."""
+"""Finds the jobs, runs and instants that a request names."""
 
 from tockwork.api.backend import Backend
 from tockwork.engine.queries import installation, job_views, run_views

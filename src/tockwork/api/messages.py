@@ -1,4 +1,4 @@
-"""HTTP requests and responses, apart from whatever carries them."""
+"""HTTP requests and responses, independent of uvicorn and API Gateway."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -12,7 +12,7 @@ YAML = "application/yaml"
 HOOKS = "/hooks/"
 
 LAMBDA_BYTES = limits.DATA_BYTES + 256 * limits.KB
-"""A body that in base64 still fits the 6 MB that Lambda can take or return."""
+"""The largest body that, in base64, fits the 6 MB that Lambda can take or return."""
 
 
 class Request(NamedTuple):

@@ -35,7 +35,7 @@ def version() -> str:
 
 
 def get_status(backend: Backend) -> schemas.Status:
-    """Say whether the scheduler is well, and which jobs are in trouble."""
+    """Say whether the scheduler is healthy, and which jobs are failing or overdue."""
     now, seen = backend.engine.now(), installation.overview(backend.engine)
     signals = [_tick(seen, now), _backlog(seen, now), _notices(seen), *backend.signals()]
     reasons = [signal["message"] for signal in signals if not signal["well"]]
@@ -147,7 +147,7 @@ def _backlog(seen: installation.Installation, now: int) -> schemas.Signal:
 
 
 def _notices(seen: installation.Installation) -> schemas.Signal:
-    # One that was given up stays on show, but nothing that anyone does would clear it.
+    # An abandoned notice is listed but not counted, since nothing could ever clear the signal.
     failing = [notice for notice in seen.unsent if notice.due_at is not None]
     message = "No notice is waiting to be sent again."
     if failing:

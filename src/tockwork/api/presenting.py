@@ -163,7 +163,7 @@ def _outcome_json(run: Run) -> schemas.Outcome:
 def _watcher_json(watch: Watch) -> schemas.Watcher:
     return {
         "polledAt": iso(watch.polled_at),
-        # While a poll is under way, the due time is its lease.
+        # While a poll is under way, the due time is the end of its lease.
         "nextPollAt": None if watch.claim else iso(watch.due_at),
         "hasBaseline": watch.position is not None,
         "failures": watch.failures,

@@ -57,7 +57,7 @@ class Route:
 
     @property
     def most_data(self) -> int:
-        """Room for the largest input and its key, unless the route takes larger bodies."""
+        """The most JSON in a body: a run's input and key, unless the route sets `most_bytes`."""
         usual = self.most_bytes == Route.most_bytes
         return limits.DATA_BYTES + 64 * limits.KB if usual else self.most_bytes
 
@@ -138,7 +138,7 @@ class Route:
 
 
 def _least_size(json: bytes) -> int:
-    """Less than its size without indentation and escapes."""
+    """A lower bound on the size of this JSON without indentation and escapes."""
     return len(json) - sum(map(json.count, b" \t\r\n")) - 5 * json.count(b"\\")
 
 

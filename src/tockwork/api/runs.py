@@ -19,13 +19,13 @@ from tockwork.parsing.spelling import quoted
 from tockwork.schedule.instants import to_iso
 
 MOST_RUNS = 200
-"""With two pieces of inline data and an error each, a page still fits Lambda's answer."""
+"""Even if every run has inline input, output and an error, a page fits in Lambda's response."""
 
 Key = Annotated[str, Meta(min_length=1, max_length=1000)]
 
 
 class Start(Body):
-    """Without `at` it is Run now. With `key`, it replaces the waiting run that has the same."""
+    """Without `at` it is Run now. With `key`, it replaces the waiting run that has the same key."""
 
     input: Any = None
     at: str | None = None
@@ -106,7 +106,7 @@ def list_runs(
 
 
 def get_run(backend: Backend, run: str) -> schemas.Run:
-    """Show a run. Its input is left out only if it passes 4 MB together with the output."""
+    """Show a run. Its input is left out only if input and output together exceed 4 MB."""
     return run_json(backend.engine, shown_run(backend, run), room=limits.DATA_BYTES)
 
 
@@ -129,5 +129,5 @@ def cancel_run(backend: Backend, run: str) -> schemas.Run:
 
 
 def rerun(backend: Backend, run: str) -> schemas.Run:
-    """Run today's definition with that run's input, parent and `scheduledFor`."""
+    """Run the current definition with that run's input, parent and `scheduledFor`."""
     return run_json(backend.engine, control.rerun(backend.engine, shown_run(backend, run).id))

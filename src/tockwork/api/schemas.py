@@ -23,7 +23,7 @@ class Problem(TypedDict):
 
 
 class Error(TypedDict):
-    """The body of every refusal. `error` names the exception that the Python client raises."""
+    """The body of every error response. `error` names the exception that the client raises."""
 
     error: str
     message: str
@@ -190,7 +190,7 @@ class JobChange(TypedDict):
 
 
 class Applied(TypedDict):
-    """While `remaining` is above 0, repeating the request goes on with the changes."""
+    """While `remaining` is above 0, repeat the request to make the rest of the changes."""
 
     changes: list[JobChange]
     unchanged: int
@@ -241,7 +241,7 @@ class NoticeTest(TypedDict):
 
 
 class SampleEvent(TypedDict):
-    """`passes` is the verdict of the trigger's `when`, and `error` its failure to give one."""
+    """`passes` is the result of the trigger's `when`. `error` is why it could not be evaluated."""
 
     id: str | None
     input: Any
@@ -250,8 +250,8 @@ class SampleEvent(TypedDict):
 
 
 class TriggerTest(TypedDict):
-    """With `baseline`, the watcher has no place yet, so its next poll starts nothing.
-    With `more`, there are further events. `error` is why the poll failed."""
+    """With `baseline`, the watcher has no position yet, so its next poll starts nothing. With
+    `more`, there are further events. `error` is why the poll failed."""
 
     events: list[SampleEvent]
     baseline: bool
@@ -267,8 +267,8 @@ class Signal(TypedDict):
 
 
 class Status(TypedDict):
-    """`well` is about the scheduler itself, and `reasons` has the message of each signal that is
-    not well. Jobs in trouble do not make it unhealthy."""
+    """`well` says whether the scheduler itself is healthy; failing jobs do not affect it. `reasons`
+    has the message of each unhealthy signal."""
 
     well: bool
     reasons: list[str]
@@ -301,8 +301,8 @@ class Graph(TypedDict):
 
 
 class Counts(TypedDict):
-    """One number for each bucket. `runs` is every record so far, `failed` and `skipped` among
-    them. `planned` is the slots and waiting runs still to come."""
+    """One number for each bucket. `runs` counts all records, including the `failed` and `skipped`
+    ones. `planned` counts the slots and waiting runs still to come."""
 
     runs: list[int]
     failed: list[int]
@@ -315,9 +315,9 @@ class TimelineRow(Counts):
 
 
 class Timeline(TypedDict):
-    """Bucket n begins n times `bucketSeconds` after `start`. `rows` holds the jobs with the most
-    failures and then the busiest, out of `jobs`. Before `completeFrom`, and in `planned` unless
-    `plannedComplete`, there was too much to count it all."""
+    """Bucket n begins n times `bucketSeconds` after `start`. `jobs` is the number of jobs, and
+    `rows` holds those with the most failures, then the busiest. Counts are incomplete before
+    `completeFrom`, and `planned` is incomplete unless `plannedComplete` is true."""
 
     start: str
     end: str

@@ -1,3 +1,3 @@
-"""`tockwork.api.schemas`, under the other name that programs may import it by."""
+"""An alias of `tockwork.api.schemas`, kept for programs that import this name."""
 
 from tockwork.api.schemas import *  # noqa: F403

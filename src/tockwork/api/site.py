@@ -18,7 +18,7 @@ from tockwork.errors import TockworkError
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Any], Awaitable[None]]
 Batch = Callable[[], AbstractContextManager[object]]
-"""`Store.batch`: what is committed inside it is durable on leaving."""
+"""`Store.batch`: the commits inside the block are durable once it exits."""
 
 # The store is locked for the length of a batch, and due runs wait for it.
 _SMALL_BODY = 16 * limits.KB
@@ -59,7 +59,7 @@ _MEDIA_TYPES = {
 
 
 class Site:
-    """`answer` blocks, so it runs in threads. Without `hooks`, nothing passes without the token."""
+    """`answer` blocks, so it runs in threads. With `hooks` off, `/hooks` needs the token too."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Site:
             for path in static.rglob("*")
             if path.is_file()
         }
-        # Apart, so that neither a flood of calls nor a slow apply keeps the other kind waiting.
+        # Separate threads, so that webhook calls and API requests never wait for each other.
         self._hook_threads = ThreadPoolExecutor(_THREADS, "hook")
         self._api_threads = ThreadPoolExecutor(_THREADS, "api")
 
@@ -114,7 +114,7 @@ class Site:
         return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)
 
     def _own_answer(self, head: Request) -> Response | None:
-        """A refusal or a file. None lets the request through."""
+        """An error or a static file, or None to pass the request on to the API."""
         host = head.headers.get("host", "")
         if not _OWN_HOST.fullmatch(host):
             return error_response(403, "this server answers only as 127.0.0.1 or localhost")
@@ -158,14 +158,15 @@ def _head(scope: Mapping[str, Any]) -> Request:
     headers: dict[str, str] = {}
     for raw_name, raw_value in scope["headers"]:
         name, value = raw_name.decode("latin-1"), raw_value.decode(errors="replace")
-        # As API Gateway joins them.
+        # Repeated headers are joined as API Gateway joins them.
         headers[name] = f"{headers[name]},{value}" if name in headers else value
     path, query = (scope[part].decode(errors="replace") for part in ("raw_path", "query_string"))
     return Request(scope["method"], path, query, headers)
 
 
 class _HookBatches:
-    """No call waits for company: a batch is whatever arrived while the last was being stored."""
+    """Lets webhook calls that arrive together share one disk sync. No call is delayed to fill a
+    batch: a batch is whatever arrived while the last one was being stored."""
 
     def __init__(self, answer: Callable[[Request], Response], batch: Batch) -> None:
         self._answer = answer

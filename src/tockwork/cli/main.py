@@ -131,7 +131,7 @@ def tockwork() -> None:
 
 def main() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        # Started with it closed. Left so, its descriptor would go to the next file opened.
+        # If a stream is closed, the next file to be opened would take its descriptor.
         if getattr(sys, name) is None:
             descriptor = os.open(os.devnull, os.O_RDWR)
             os.set_inheritable(descriptor, True)

@@ -58,7 +58,7 @@ def stack_option(purpose: str, *, required: bool = False) -> Callable[[F], F]:
 
 
 def chosen_stack(stack: str | None) -> str | None:
-    """None for the local back end. An option that was typed beats the other's variable."""
+    """None for the local back end. A typed `--state` overrides `TOCKWORK_STACK`."""
     ctx = click.get_current_context()
     typed = {
         name

@@ -41,7 +41,7 @@ class Outlet:
         self.write(render(lines, self.colour))
 
     def say_later(self, compose: Callable[[], Iterable[Line]]) -> None:
-        """Keeps a place for lines that take time to compose."""
+        """Reserves a position in the output for lines that take time to compose."""
         with self._lock:
             self._pending.append(compose)
         self._wanted.set()

@@ -30,7 +30,7 @@ _DATA_CHARACTERS = 4000
 
 
 def is_run_id(name: str) -> bool:
-    """As against a job's name."""
+    """Whether the text is a run's id rather than a job's name."""
     return re.search(_RUN_TIME, name) is not None
 
 
@@ -45,7 +45,7 @@ def status(run: Run | Outcome) -> Toned:
 
 
 def moment(run: Run | Outcome) -> int:
-    """When it started, or is to start, or was turned away."""
+    """When the run started, will start, or was skipped."""
     known = run["startedAt"] or run["finishedAt"]
     return from_iso(known) if known else ready_at(run["id"])
 

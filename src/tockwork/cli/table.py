@@ -12,11 +12,11 @@ _GAP = "  "
 class Column(NamedTuple):
     title: str
     least: int | None = None
-    """How narrow it may be cut. Without this it is never cut, so that an id can be copied."""
+    """The least width to cut it to. By default it is never cut, so that an id can be copied."""
     spare: int = 0
-    """When space is short, the column with the highest number is left out first; 0 never is."""
+    """When space is short, the column with the highest number is dropped first. 0 keeps it."""
     below: bool = False
-    """Rather than be cut or left out, it moves to a line of its own."""
+    """If it does not fit, it moves to a line of its own."""
     right: bool = False
 
 
@@ -56,7 +56,7 @@ def table(columns: Sequence[Column], rows: Sequence[Sequence[Part]]) -> list[Lin
 
 
 def facts(pairs: Sequence[tuple[str, Part | Line | None]]) -> list[Line]:
-    """Labels and values, one under the other, less the empty values."""
+    """Labels and values, one pair to a line. Empty values are left out."""
     given = [(label, value) for label, value in pairs if value]
     indent = max((len(label) for label, _ in given), default=0) + len(_GAP)
 

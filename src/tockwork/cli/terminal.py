@@ -106,7 +106,7 @@ def warn(warnings: Iterable[object]) -> None:
 
 
 def warn_of(problems: Iterable[Any]) -> None:
-    """Warnings as the API gives them."""
+    """Prints warnings that are in the API's JSON form."""
     warn(Problem(**problem) for problem in problems)
 
 
@@ -121,7 +121,7 @@ def error_lines(error: Exception) -> list[Line]:
 
 
 def _labelled(label: Toned, message: str) -> Line:
-    """A terminal would break it in the middle of a word; a log file keeps it on one line."""
+    """Wraps between words on a terminal. In a file or a pipe, the message stays on one line."""
     if not sys.stderr.isatty() or "\n" in message:
         return [label, message]
     from textwrap import wrap
@@ -155,7 +155,8 @@ def counted(count: int, noun: str) -> str:
 
 @contextmanager
 def working(text: str) -> Iterator[Callable[[str], None]]:
-    """Gives a function that changes the text. Inside the block, print only with `note`."""
+    """Shows a spinner on standard error if the block takes a while, and yields a function that
+    changes its text. Inside the block, print only with `note`."""
     done = threading.Event()
 
     def update(new: str) -> None:

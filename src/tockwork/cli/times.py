@@ -77,8 +77,8 @@ def read_time(
     origin: int | None = None,
     end_of_day: bool = False,
 ) -> int:
-    """An instant, `now`, or a duration, counted from `origin` or now: back for a `direction` of -1.
-    An instant without an offset is read in `zone`, or else on this machine's clock."""
+    """Reads an instant, `now`, or a duration. A duration counts from `origin` or now, backwards if
+    `direction` is -1. An instant without an offset is in `zone`, or else this machine's."""
     if text.strip().lower() == "now":
         return wall_clock()
     try:

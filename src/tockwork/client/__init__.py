@@ -1,5 +1,5 @@
-"""The API from Python. Answers are the dictionaries of `tockwork.api.schemas`, and refusals are
-raised as the errors of `tockwork.errors`."""
+"""The API from Python. Answers are the dictionaries of `tockwork.api.schemas`, and errors are
+raised as the classes of `tockwork.errors`."""
 
 import os
 import time
@@ -31,7 +31,7 @@ Moment = str | datetime | date
 
 _PAGE = 200
 _PATIENCE_SECONDS = 300
-"""How long `wait` outlasts a server's restart, or a retry whose record is not yet stored."""
+"""How long `wait` keeps trying while the server restarts, or a retry's record is not yet stored."""
 
 
 class Client:
@@ -118,8 +118,8 @@ class Client:
         timeout: float | None = None,
         on_change: Callable[[schemas.Run], None] | None = None,
     ) -> schemas.Run:
-        """The last attempt, however it ended. Raises TimeoutError after `timeout` seconds.
-        `on_change` is told of each attempt's each new status."""
+        """Waits for the last attempt and returns it, however it ended. Raises TimeoutError after
+        `timeout` seconds. `on_change` is called whenever an attempt's status changes."""
         began = heard = time.monotonic()
         seen = None
         while True:
@@ -336,7 +336,7 @@ class Client:
     def _call(
         self, schema: type[T], method: str, path: list[str], body: Any = None, /, **query: Any
     ) -> T:
-        """`schema` only informs the type checker, so a newer server's further keys come through."""
+        """`schema` is only for the type checker, so extra keys from a newer server are kept."""
         answer: T = msgspec.json.decode(self._send(method, path, body, **query))
         return answer
 

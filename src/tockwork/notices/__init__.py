@@ -19,7 +19,7 @@ __all__ = ["NoticeFailed", "send"]
 def send(
     to: str, message: Message, *, settings: dict[str, Any], secrets: Secrets, stack: str | None
 ) -> None:
-    """Blocks, and tries once. Raises NoticeFailed."""
+    """Blocks, and tries once. Raises NoticeFailed, with any secrets masked in its message."""
     hidden: list[str] = []
 
     def secret(name: str) -> str | None:

@@ -14,7 +14,7 @@ from tockwork.schedule.instants import to_iso
 _SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
 _TIMEOUT_SECONDS = 15
 _ERROR_CODE = re.compile(rb"[a-z]+(_[a-z]+){1,6}")
-"""Such as Slack's `channel_is_archived`. Any other answer might quote the URL."""
+"""Matches a code such as Slack's `channel_is_archived`. Other bodies might quote the secret URL."""
 
 
 def send(url: str, letter: Letter) -> None:

@@ -45,7 +45,7 @@ class Letter:
 
     @property
     def command(self) -> str:
-        """What to type to learn more."""
+        """The command that shows the details."""
         message = self.message
         words = ["logs", message.run] if message.run else ["show", message.job]
         return shlex.join(["tockwork", *words, *(["--stack", self.stack] if self.stack else [])])
@@ -73,5 +73,5 @@ class Letter:
 
 
 def _one_line(text: str) -> str:
-    """An error comes from outside, and must not pass for another line or steer a terminal."""
+    """An error's text is untrusted, so it must not add lines or control a terminal."""
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())

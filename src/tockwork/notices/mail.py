@@ -35,7 +35,7 @@ def _compose(to: str, letter: Letter, sender: str) -> EmailMessage:
     email["To"] = to
     email["Subject"] = letter.subject
     email["Date"] = format_datetime(local_time(letter.message.at, letter.message.zone))
-    # Mailboxes drop a repeated id. It covers the recipient, as two may share a mailbox's server.
+    # Mail servers drop a repeated id. Two recipients may share a server, so each gets its own.
     unique = hashlib.sha256(f"{letter.id} {to}".encode()).hexdigest()[:32]
     email["Message-ID"] = f"<{unique}@{parseaddr(sender)[1].rpartition('@')[2]}>"
     email["Auto-Submitted"] = "auto-generated"
@@ -95,7 +95,7 @@ def _connect(settings: dict[str, Any]) -> smtplib.SMTP:
 def _explain(error: OSError) -> str:
     match error:
         case smtplib.SMTPAuthenticationError():
-            # Its own words might quote the credentials.
+            # The server's reply might quote the credentials.
             return f"refused the username and password ({error.smtp_code})"
         case smtplib.SMTPRecipientsRefused():
             return f"refused the recipient: {_answer(*next(iter(error.recipients.values())))}"

@@ -27,7 +27,7 @@ class Field(NamedTuple):
     values: range
     names: tuple[str, ...] = ()
     last: int | None = None
-    """The highest number accepted, where that is a second name for the first value."""
+    """The highest number accepted, if it is an alias of the first value: weekday 7 is Sunday."""
 
     def number(self, word: str) -> int:
         first, last = self.values[0], self.last or self.values[-1]
@@ -106,7 +106,7 @@ class Cron(NamedTuple):
     hours: tuple[int, ...]
     dates: DateRule
     fixed: bool
-    """Whether it names times of day, and so fires once through a clock change."""
+    """Whether it names fixed times of day, which fire exactly once across a clock change."""
 
 
 @lru_cache(maxsize=16_384)

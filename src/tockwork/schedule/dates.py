@@ -27,7 +27,7 @@ class DateRule(NamedTuple):
     moving_weekdays: tuple[str, ...]
     """`5#2` and `L5`."""
     either: bool
-    """Whether the day or the weekday is enough, rather than both."""
+    """Whether a date need match only one of the day and weekday fields, rather than both."""
     clamp: bool = False
     """Whether a day that the month lacks means its last day."""
 

@@ -29,7 +29,7 @@ def batches(
 
 
 def first_firing(point: Point) -> int:
-    """Of an interval, or of a single instant."""
+    """The first firing of an interval, or the only one of a `once` point."""
     if point.start is not None:
         return point.start
     anchor = point.since + -point.since % SECOND

@@ -23,12 +23,12 @@ from tockwork.schedule.zones import find_zone
 MOST_DATES = 5000
 MOST_REGIONS = 20
 LONGEST_JITTER = 180 * DAY
-"""Added to the latest slot there can be, it still gives a date."""
+"""The cap on jitter: added to the last possible slot, it still gives a valid date."""
 
 _BEGINNING = day_number(date(YEARS.start, 1, 1)) * DAY
 _END = day_number(date(YEARS.stop, 1, 1)) * DAY
 _END_OF_HOLIDAYS = day_number(date(2100, 12, 31)) * DAY
-"""No calendar goes further, so a schedule that only ever falls on holidays would begin here."""
+"""Holiday calendars end here. Past it, a schedule that falls only on holidays would fire."""
 
 
 class Timetable(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -96,13 +96,13 @@ def _offset_below(jitter: int, job: str) -> int:
 
 
 def saved_at(timetable: Timetable, instant: int) -> Timetable:
-    """As it would be if all its points were first saved at that instant."""
+    """The timetable as if all its points had first been saved at that instant."""
     points = tuple(replace(point, since=instant) for point in timetable.points)
     return replace(timetable, points=points)
 
 
 def through_all_time(timetable: Timetable) -> Timetable:
-    """As if its points had always been there. Bounds that the user wrote still hold."""
+    """The timetable as if its points had always existed. Bounds that the user wrote still hold."""
 
     def timeless(point: Point) -> Point:
         if point.every and point.start is None:

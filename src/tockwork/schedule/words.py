@@ -51,7 +51,7 @@ def describe_point(point: Point, zone: str) -> str:
 
 
 def describe_bounds(timetable: Timetable) -> list[str]:
-    """What narrows or shifts all the points."""
+    """Phrases for the options that apply to every point, such as jitter and `except`."""
     phrases = []
     if timetable.start_at is not None:
         phrases.append(f"starting {_moment(timetable.start_at, timetable.zone)}")
@@ -111,7 +111,7 @@ def _hour_spans(hours: Sequence[int], minutes: Sequence[int]) -> str:
 
 
 def _step(values: Sequence[int], cycle: int | None = None) -> int | None:
-    """The even gap between the values, and round to the first again if they form a `cycle`."""
+    """The gap between the values, if it is constant. With `cycle`, last to first counts too."""
     ends = [*values[1:], values[0] + cycle] if cycle and values[1:] else values[1:]
     gaps = {end - start for start, end in zip(values, ends, strict=False)}
     return gaps.pop() if len(gaps) == 1 else None

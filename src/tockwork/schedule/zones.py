@@ -27,7 +27,7 @@ def find_zone(name: str) -> ZoneInfo:
     spellings = _spellings()
     key = spellings.get(str(name).strip().lower())
     if key is None:
-        # Only places are suggested: the name nearest to UTC+2 or PST is hours away from it.
+        # Suggest only place names: the closest spelling to UTC+2 or PST is a zone hours away.
         places = {
             spelling: proper
             for lower, proper in spellings.items()

@@ -14,7 +14,7 @@ from tockwork.cli.terminal import faint, note, print_json, say
 from tockwork.errors import TockworkError
 
 USUAL_PORT = 8626
-"""A browser remembers the theme and the graph's positions for each port apart."""
+"""Fixed, because a browser stores the theme and the graph's layout separately for each port."""
 
 
 @click.command()
@@ -35,7 +35,7 @@ def console(no_browser: bool, port: int | None, target: Target, as_json: bool) -
     if port is not None and not target.stack:
         raise click.UsageError("--port goes with --stack; a local server has its own console.")
     client = target.client
-    client.status()  # A refusal is easier to read here than in a browser.
+    client.status()  # An error is easier to read here than in a browser.
 
     def show(url: str, token: str | None) -> None:
         link = f"{url}/#token={token}"

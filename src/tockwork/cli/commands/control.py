@@ -63,7 +63,7 @@ def run(
 @wait_option
 @to_installation
 def rerun(run_id: str, wait: bool, target: Target, as_json: bool) -> None:
-    """Run today's definition with an earlier run's input, parent and scheduled time."""
+    """Run the current definition with an earlier run's input, parent and scheduled time."""
     _refuse_job_name(run_id, target)
     _report(target.client.rerun(run_id), wait, target, as_json)
 
@@ -94,7 +94,7 @@ def _refuse_job_name(name: str, target: Target) -> None:
 
 
 def _placed(fault: str, text: str) -> str:
-    """With a line and what stands there, in place of the offset that the parser gives."""
+    """Reports the line and its text, instead of the offset that the parser gives."""
     if not text.strip():
         return "it is empty"
     if not (offset := re.search(r" \(byte (\d+)\)", fault)):
@@ -161,7 +161,7 @@ def _wait_for(started: Run, target: Target) -> Run:
 
 
 def _refuse_to_wait_if_held(name: str, target: Target) -> None:
-    with suppress(TockworkError):  # Whoever may start runs need not be allowed to read jobs.
+    with suppress(TockworkError):  # A caller who may start runs may lack permission to read jobs.
         job = target.client.job(name)
         if job["paused"] or not job["enabled"]:
             state = "resumed" if job["paused"] else "enabled"

@@ -49,7 +49,7 @@ def runs(
 ) -> None:
     """List runs, newest first: those of JOB, or of all jobs.
 
-    Runs that wait for a later time take only the room that the history leaves.
+    Runs that wait for a later time are listed only if past runs do not fill the limit.
     """
     most = limit or (_FOR_PROGRAMS if as_json else _SCREENFUL)
     first, last = _bound("--since", since, job), _bound("--until", until, job)
@@ -106,7 +106,7 @@ def logs(name: str, follow: bool, target: Target, as_json: bool) -> None:
     run_id = name if run_text.is_run_id(name) else _newest_run(name, target)
     printed = ""
     while True:
-        # The run first: once it has ended, the log that is read next is complete.
+        # Read the run before its log: if it has ended, the log is then complete.
         run = target.client.get_run(run_id)
         going_on = follow and run["status"] in run_text.UNFINISHED
         log = target.client.log(run_id)

@@ -1,4 +1,4 @@
-"""Commands for a job's links with the outside: its webhook, its watcher and its notices."""
+"""Commands for a job's integrations: its webhook, its watcher and its notices."""
 
 import click
 
@@ -55,7 +55,7 @@ def test_notice(job: str, target: Target, as_json: bool) -> None:
 def test_trigger(job: str, target: Target, as_json: bool) -> None:
     """Poll a job's watcher once and print what it would deliver. Exits 1 if the poll fails.
 
-    No run starts, and the watcher keeps its place.
+    No run starts, and the watcher keeps its position.
     """
     with working("Polling"):
         result = target.client.test_trigger(job)

@@ -91,7 +91,7 @@ def simulate(
     """
     from tockwork.backends.memory import simulate as simulation
 
-    # The jobs' zone is not known yet, and no zone is a day away from UTC.
+    # The jobs' zone is not known yet, but every zone is within a day of UTC.
     roughly = times.read_time("--from", first, "UTC", direction=+1) - DAY
     project = projects.load(paths, state, chosen_stack(stack), now=roughly)
     warn(project.warnings)
@@ -158,7 +158,7 @@ def _total_table(totals: dict[str, dict[str, int]], notices: Counter[str]) -> li
 
 
 def _assumptions(specs: Mapping[str, "Spec"], choices: "Choices", ran: set[str]) -> Iterator[str]:
-    """What cannot be known without executing, and what stood in for it."""
+    """The assumptions that the simulation made in place of executing actions."""
     from tockwork.backends.memory.simulate import branches_of, fans_out
 
     yield "runs succeed at once, unless --fail or --takes names their job."

@@ -24,7 +24,7 @@ export const readYaml = (text) => call("POST", "convert", { body: text, type: "a
 export const saveJob = (name, definition, revision) =>
   call("PUT", jobPath(name), { query: { revision }, body: JSON.stringify(definition) });
 
-/** One page of `limit` items, although the server may answer a filter with short ones. */
+/** Fetches until it has `limit` items, since the server's filtered pages may be short. */
 export async function getPage(path, { limit, after, ...query }) {
   const items = [];
   do {

@@ -16,7 +16,7 @@ export const OUTCOMES = [
   ["completed", "Finishes either way"],
 ];
 
-/** What becomes of an edit to a job that came from a file. */
+/** Tells the user how long an edit lasts, for a job that came from a file. */
 export const fateOfEdits = ({ appliedBy }) =>
   appliedBy === "serve"
     ? "The file is not changed. An edit made here stands until this job changes in the file."

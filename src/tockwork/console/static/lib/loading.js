@@ -15,7 +15,7 @@ const changes = new EventTarget();
 /** Why some of what is on screen could not be brought up to date. Empty when all is fresh. */
 export const refreshErrors = shared([]);
 
-/** Has every live view load again, since something was changed from this tab. */
+/** Reloads every live view, after this tab has changed something. */
 export const announceChange = () => changes.dispatchEvent(new Event("change"));
 
 /**
@@ -63,7 +63,7 @@ export function useLoad(load, inputs, every) {
       isUnanswered = outcome.error?.status === 0;
       if (wasUnanswered && !outcome.error) changes.dispatchEvent(new Event("reconnect"));
       setState({ ...outcome, stale: false });
-      // What is gone is for its view to report.
+      // If the thing was deleted, its own view reports that.
       report(data !== null && outcome.error?.status !== 404 ? outcome.error : null);
       if (pause()) timer = setTimeout(pollIfSeen, pause());
     }
@@ -100,7 +100,7 @@ export function useLoad(load, inputs, every) {
   return { ...state, reload: useCallback(() => restart.current(), []) };
 }
 
-/** `value`, once it has stayed the same for a moment. */
+/** Debounces `value`: gives it once it has stayed the same for a moment. */
 export function useSettled(value, milliseconds = 150) {
   const [settled, settle] = useState(value);
   useEffect(() => {

@@ -1,4 +1,4 @@
-// Who we are to the server, and what the server last said of itself.
+// The API token, and the server's latest status.
 
 import { recall, remember } from "./memory.js";
 import { shared } from "./ui.js";

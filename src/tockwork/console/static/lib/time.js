@@ -68,7 +68,7 @@ export function relative(instant, from) {
   const ahead = millis(instant) - from;
   const length = Math.abs(ahead);
   if (length < 1.5 * SECOND) return "now";
-  // What is coming is told in two units, and what is past in one.
+  // A future time is shown in two units, and a past one in one.
   const [ofHours, ofDays] = ahead > 0 ? [MINUTE, HOUR] : [HOUR, DAY];
   const whole = length < HOUR ? MINUTE : length < DAY ? ofHours : ofDays;
   const text = inTwoUnits(length < MINUTE ? length : length - (length % whole));

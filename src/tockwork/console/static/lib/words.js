@@ -30,7 +30,7 @@ export const isUnfinished = (run) => run.status === "queued" || run.status === "
 export const hasFailed = (run) => look(run.status).tone === "bad";
 export const stateOfRun = (run) => (run.stopping ? "stopping" : run.status);
 
-/** All that is true of a job, the most pressing first. */
+/** Every state that applies to a job, the most urgent first. */
 export function statesOfJob(job) {
   const last = job.lastRun;
   const states = [

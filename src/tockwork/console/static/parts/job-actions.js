@@ -25,7 +25,7 @@ async function setPaused(name, paused) {
   announceChange();
 }
 
-/** A button whose `work` calls the server. A refusal becomes a toast. */
+/** A button whose `work` calls the server. An error is shown as a toast. */
 export function ActionButton({ work, ...rest }) {
   const task = useTask(() => work().catch(toastError));
   return html`<${Button} busy=${task.busy} onClick=${task.start} ...${rest} />`;

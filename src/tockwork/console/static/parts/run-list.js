@@ -25,7 +25,7 @@ const STATUSES = [
 export const StatusChoice = ({ value, onChange }) =>
   html`<${Choice} label="Status" options=${STATUSES} value=${value} onChange=${onChange} />`;
 
-/** A run that is about its time is worth watching closely. One that has waited for long is not. */
+/** Poll quickly for a run that is close to its time, but not for one that has waited long. */
 export const isUnderWay = (run) =>
   isUnfinished(run) && Math.abs(millis(run.scheduledFor) - now.get()) < MINUTE;
 
@@ -41,7 +41,7 @@ export function RunList({ job, status, since, until, limit, showJob }) {
     return { ...previous, items: previous.items.map((run) => byId.get(run.id) ?? run) };
   }
   const pace = ({ items }) => (items.some(isUnderWay) ? 2 * FAST_POLL : SLOW_POLL);
-  // Most filters read past the runs that do not match, which is too much to repeat on AWS.
+  // Most filters scan the runs that do not match too, which costs too much to poll on AWS.
   const isIndexed = !status || (!job && (status === "failed" || status === "skipped"));
   const page = useLoad(load, [JSON.stringify(query)], isIndexed || !isOnAws() ? pace : null);
 

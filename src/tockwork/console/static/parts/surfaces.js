@@ -1,4 +1,4 @@
-// What holds content, and what stands in for it while it is loading, missing or refused.
+// Pages and cards, and the placeholders for content that is loading, missing or failed.
 
 import { links } from "../lib/router.js";
 import { classes, html } from "../lib/ui.js";

@@ -66,7 +66,7 @@ const lastUsed = { pointermove: 0, keydown: 0 };
 for (const type of Object.keys(lastUsed))
   addEventListener(type, () => (lastUsed[type] = Date.now()));
 
-/** Rows do not move from under the pointer or the keyboard's place, until those have come to rest. */
+/** Whether the pointer or the keyboard was just used on the table, so its rows must not move. */
 export function isInUse(table) {
   const isRecent = (type) => Date.now() - lastUsed[type] < ATTENTION;
   return Boolean(

@@ -18,7 +18,7 @@ export function toast(text, { tone = "good", action } = {}) {
   dismissLater(one);
 }
 
-/** It stays while it is being read, or its button is being reached for. */
+/** Toasts stay while any of them has the pointer or the focus. */
 function dismissLater(one) {
   const isHeld = () => document.querySelector(".toast:is(:hover, :focus-within)");
   setTimeout(() => (isHeld() ? dismissLater(one) : dismiss(one)), SHOWN_FOR[one.tone]);

@@ -15,7 +15,9 @@ function verdict({ data, error }, refreshError) {
   if (error) return ["bad", "off", "No connection"];
   if (!data) return ["quiet", "dashed", "Connecting"];
   if (!data.well) return ["bad", "warning", "Scheduler unhealthy"];
-  return refreshError ? ["warn", "warning", "Not up to date"] : ["good", "done", "Scheduler healthy"];
+  return refreshError
+    ? ["warn", "warning", "Not up to date"]
+    : ["good", "done", "Scheduler healthy"];
 }
 
 export function HealthButton({ status }) {

@@ -80,7 +80,7 @@ export function useShortcuts() {
 const isTyping = ({ target }) =>
   target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
 
-/** Says whether the key meant something. */
+/** Returns whether the key was handled. */
 function handle(event, isGoing) {
   const { key, target } = event;
   const dialog = document.querySelector("dialog");

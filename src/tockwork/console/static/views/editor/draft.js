@@ -77,7 +77,7 @@ export function useDraft({ job, definition, yaml }, onSaved) {
   const found = [parsed, preview].flatMap(({ error }) =>
     error?.status === 400 ? placed(error, parsed.data) : [],
   );
-  /** What a save was refused for stays marked until that part of the form is changed. */
+  /** An error from a save stays marked until that part of the form is changed. */
   function problemsIn(part) {
     const isAsRefused = part ? refused?.draft[part] === draft[part] : refused?.draft === draft;
     const own = (problems) => problems.filter((problem) => problem.part === part);
@@ -100,7 +100,7 @@ export function useDraft({ job, definition, yaml }, onSaved) {
 
 const isMapping = (value) => value instanceof Object && !Array.isArray(value);
 
-/** The name and definition in a file that says nothing else, since that would be lost. */
+/** The name and definition in a file of one job. A file with more would lose the rest. */
 function onlyJobIn({ jobs, ...rest }) {
   const entries = Object.entries(isMapping(jobs) ? jobs : {});
   const isAlone = entries.length === 1 && !Object.keys(rest).length;
@@ -120,7 +120,7 @@ function inOrder(model, definition) {
   return Object.fromEntries([...keys].map((key) => [key, definition[key]]));
 }
 
-/** The problems of a refusal, each with the part of the draft that it is about, if any. */
+/** The problems in an error, each with the part of the draft that it is about, if any. */
 function placed(error, converted) {
   const parentOf = (field) => field.replace(/(^|[.[])[^.[]*$/, "");
   const lineOf = (field) => field && (converted?.lines[field] ?? lineOf(parentOf(field)));

@@ -9,7 +9,7 @@ const FEWEST_ROWS = 8;
 export function YamlBox({ text, problems: given, onInput, onBlur }) {
   const area = useRef(null);
   const lines = text.split("\n");
-  // Something left open is noticed only after the last line.
+  // An unclosed bracket or quote is reported after the last line.
   const problems = given.map((one) => ({
     ...one,
     line: one.line && Math.min(one.line, lines.length),

@@ -29,7 +29,9 @@ export default function Job({ name, query: { status = "" } }) {
     ]);
     return { job, runs: items };
   }
-  const loaded = useLoad(load, [], ({ runs }) => (runs.some(isUnderWay) ? 2 * FAST_POLL : SLOW_POLL));
+  const loaded = useLoad(load, [], ({ runs }) =>
+    runs.some(isUnderWay) ? 2 * FAST_POLL : SLOW_POLL,
+  );
   if (!loaded.data || loaded.error?.status === 404)
     return html`<${Page}><${Pending} of=${loaded} /><//>`;
 

@@ -1,4 +1,4 @@
-// A job's outside source: a webhook's URL, or a watcher's state.
+// A job's trigger: a webhook's URL, or a watcher's state.
 
 import { jobPath, post } from "../../lib/api.js";
 import { useLoad, useTask } from "../../lib/loading.js";

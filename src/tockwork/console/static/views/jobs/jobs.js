@@ -27,7 +27,7 @@ export default function Jobs({ query: { search = "", tag = "" } }) {
   const isFiltered = Boolean(sought || tag);
 
   async function load(previous) {
-    // A filter reads past the jobs that do not match, so it is never repeated by a timer.
+    // A filter scans the jobs that do not match too, so it is never polled.
     if (previous && (isFiltered || isInUse(table.current))) return inPlace(previous);
     const query = { search: sought, tag, order: "trouble", recent: RECENT, after: paging.after };
     return getPage("jobs", { ...query, limit: PAGE });

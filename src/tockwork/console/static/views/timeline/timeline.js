@@ -11,7 +11,7 @@ import { Callout, Empty, Heading, Page, Pending } from "../../parts/surfaces.js"
 import { Chart } from "./chart.js";
 import { scaleOf, sum } from "./scale.js";
 
-/** For each reach in hours, the minutes in a bucket. */
+/** For each time span in hours, the minutes in a bucket. */
 const BUCKETS = { 1: 1, 6: 5, 24: 15 };
 const REACHES = Object.keys(BUCKETS).map((hours) => [hours, `±${hours} h`]);
 const ROWS = 50;
