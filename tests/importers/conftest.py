@@ -58,7 +58,7 @@ class Moved:
         )
 
         async def execute():
-            executor = Executor({}, save_log=lambda *_: None, guard_commands=False)
+            executor = Executor({}, save_log=lambda *_: None, now=int, guard_commands=False)
             try:
                 return await executor.execute(attempt)
             finally:

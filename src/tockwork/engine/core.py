@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from tockwork.engine.changes import Cancel, Change, message_for
 from tockwork.engine.ids import is_run_id
 from tockwork.engine.ports import Blobs, Queue, Store
-from tockwork.engine.records import Item, Job, Key, Run, job_key, run_key
+from tockwork.engine.records import Item, Job, Key, Reconciliation, Run, SlotRange, job_key, run_key
 from tockwork.errors import NotFound, Unavailable
 from tockwork.schedule.instants import SECOND
 
@@ -75,6 +75,11 @@ class Engine:
         if job := self.read(Job, job_key(name)):
             return job
         raise NotFound(f"there is no job named {name!r}")
+
+    def job_of(self, item: Run | SlotRange | Reconciliation) -> Job | None:
+        """None if the job has been deleted, even if a new one has its name."""
+        job = self.read(Job, job_key(item.job))
+        return job if job and job.incarnation == item.incarnation else None
 
     def run(self, run_id: str) -> Run:
         if is_run_id(run_id) and (run := self.read(Run, run_key(run_id))):

@@ -9,9 +9,9 @@ from testbed.cloud import Messages
 from tests.net.server import reply, serving
 from tockwork.api.hook_tokens import KEY_NAME
 from tockwork.backends.aws.api import signals
+from tockwork.backends.aws.clients import side_by_side
 from tockwork.backends.aws.queue import TOLERATED, BestEffort, SqsQueue, read_hint
 from tockwork.backends.aws.secrets import CACHED_FOR, SsmSecrets
-from tockwork.backends.aws.threads import side_by_side
 from tockwork.engine.changes import Hint
 from tockwork.errors import NotFound, TockworkError, TooLarge, Unavailable
 from tockwork.net import aws_clients

@@ -1,7 +1,8 @@
-"""AWS clients with stated retries and timeouts, since the defaults differ between versions."""
+"""The functions' AWS clients, with stated retries and timeouts, and the threads that call them."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -45,3 +46,24 @@ def reaching(service: str) -> Iterator[None]:
         yield
     except (BotoCoreError, ClientError) as error:
         raise Unavailable(f"{service} could not be used: {error}") from error
+
+
+_pool = ThreadPoolExecutor(THREADS)
+
+
+def side_by_side(work: Callable[[Any], Any], things: Sequence[Any]) -> list[Any]:
+    """`map`, which may be nested: a caller does itself what no thread has taken up."""
+    if len(things) < 2:
+        return [work(thing) for thing in things]
+    futures = [_pool.submit(work, thing) for thing in things]
+    try:
+        # From the end, since the threads start at the beginning.
+        own = {
+            number: work(things[number])
+            for number in reversed(range(len(things)))
+            if futures[number].cancel()
+        }
+    finally:
+        # Lambda freezes any thread that outlives its invocation.
+        wait([future for future in futures if not future.cancel()])
+    return [own[n] if n in own else future.result() for n, future in enumerate(futures)]

@@ -14,11 +14,10 @@ from aws_lambda_powertools import Logger
 
 from tockwork.backends import wall_clock
 from tockwork.backends.aws.blobs import S3Blobs
-from tockwork.backends.aws.clients import client, reaching
+from tockwork.backends.aws.clients import client, reaching, side_by_side
 from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
 from tockwork.backends.aws.secrets import SsmSecrets
 from tockwork.backends.aws.store import DynamoStore
-from tockwork.backends.aws.threads import side_by_side
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import Queue
 from tockwork.errors import Unavailable

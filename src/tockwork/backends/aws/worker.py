@@ -15,7 +15,7 @@ from aws_lambda_powertools.utilities.batch import (
     async_process_partial_response,
 )
 
-from tockwork.actions.attempt import Attempt, Outcome
+from tockwork.actions.attempt import Outcome
 from tockwork.backends.aws.queue import read_hint
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Task
@@ -28,6 +28,7 @@ from tockwork.schedule.instants import SECOND
 from tockwork.triggers.watching import PollFailed
 from tockwork.worker import tasks
 from tockwork.worker.driver import Begin, Driver, Turn
+from tockwork.worker.executor import Executor
 from tockwork.worker.timer_queue import TimerQueue
 
 logger = logging.getLogger(__name__)
@@ -39,12 +40,6 @@ TIME_TO_SETTLE = 30 * SECOND
 _LONGEST_WAIT = 5 * SECOND
 """A message comes under a second early. One that is earlier still is the tick's to send again."""
 _SETTLE_WAITS_SECONDS = (1, 2, 4, 8, 8)
-
-
-class Executor(Protocol):
-    async def execute(self, attempt: Attempt) -> Outcome: ...
-
-    def stop(self, run_id: str, status: Literal["cancelled"]) -> object: ...
 
 
 class Blocking(Protocol):

@@ -58,9 +58,7 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
             ):
                 return None
             slot_at = time_of(hint.key)
-            run = slots.run_of(
-                job.name, job.incarnation, id_of(hint.key), slot_at, hint.at - slot_at
-            )
+            run = slots.run_of(job, id_of(hint.key), slot_at, hint.at - slot_at)
             if now - hint.at > slots.FRESH_SLOT:
                 guard = engine.read(Cursor, cursor_key(job.name))
                 if (

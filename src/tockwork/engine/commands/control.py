@@ -147,15 +147,7 @@ def _successes(engine: Engine, job: Job, first_at: int, last_at: int) -> list[in
 
 
 def _manual(engine: Engine, job: Job, at: int, given: Any) -> Run:
-    run = Run(
-        id=run_id(job.name, at, engine.token()),
-        job=job.name,
-        incarnation=job.incarnation,
-        status="queued",
-        trigger="manual",
-        scheduled_for=at,
-        ready_at=at,
-    )
+    run = transitions.new_run(job, run_id(job.name, at, engine.token()), "manual", at)
     if given is not None:
         text = payloads.encode(given, "the input")
         run.data["input"] = payloads.keep(engine.blobs, f"{run.id}/input", text)

@@ -7,9 +7,9 @@ from tockwork.engine.changes import Change
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered, run_id
 from tockwork.engine.records import Job, Receipt, Run, Stored
-from tockwork.engine.rules import transitions
+from tockwork.engine.rules import children, transitions
 from tockwork.errors import TockworkError, Unavailable
-from tockwork.expressions import ExpressionError, MissingName, Scope, evaluate, run_facts
+from tockwork.expressions import ExpressionError, MissingName, evaluate
 from tockwork.schedule.instants import DAY
 from tockwork.triggers.watching import Event
 
@@ -50,16 +50,9 @@ def passes(job: Job, text: str, new_id: str, now: int) -> bool:
     trigger = job.spec.trigger
     if trigger is None or trigger.when is None:
         return True
-    facts = run_facts(
-        run_id=new_id,
-        job=job.name,
-        attempt=1,
-        trigger=trigger.kind,
-        scheduled_for=now,
-        started_at=now,
-        parent_run=None,
+    scope = children.scope_of(
+        transitions.new_run(job, new_id, trigger.kind, now), job, {"input": text}
     )
-    scope = Scope({"input": text}, run=facts, zone=job.spec.timetable.zone)
     try:
         return bool(evaluate(trigger.when, scope))
     except MissingName:
@@ -68,15 +61,7 @@ def passes(job: Job, text: str, new_id: str, now: int) -> bool:
 
 def _run_for(engine: Engine, job: Job, new_id: str, text: str | None, now: int) -> Run:
     assert job.spec.trigger is not None
-    run = Run(
-        id=new_id,
-        job=job.name,
-        incarnation=job.incarnation,
-        status="queued",
-        trigger=job.spec.trigger.kind,
-        scheduled_for=now,
-        ready_at=now,
-    )
+    run = transitions.new_run(job, new_id, job.spec.trigger.kind, now)
     if text is not None:
         run.data["input"] = payloads.keep(engine.blobs, f"{new_id}/input", text)
         try:

@@ -16,7 +16,7 @@ from tockwork.engine.ids import digest, numbered
 from tockwork.engine.records import FAILURES, Job, Join, Payload, Run, job_key, run_key
 from tockwork.engine.rules import children, health, joins, retention, transitions
 from tockwork.errors import TockworkError, Unavailable
-from tockwork.expressions import ExpressionError, Scope, evaluate, run_facts
+from tockwork.expressions import ExpressionError, evaluate
 from tockwork.jobs.spec import Edge
 from tockwork.schedule.instants import MINUTE
 
@@ -49,9 +49,7 @@ class _FollowUp:
     def store(self) -> bool:
         """False after a lost race."""
         run = self.run
-        job = self.engine.read(Job, job_key(run.job))
-        if job and job.incarnation != run.incarnation:
-            job = None
+        job = self.engine.job_of(run)
         if job and job.spec.uses_wait_queue:
             wait_queue.promote(self.engine, job)
         pages = 0
@@ -132,17 +130,8 @@ class _FollowUp:
 
     def _items(self, job: Job, expression: str, inherited: dict[str, Payload]) -> list[str]:
         child = children.child_of(self.run, job, "")
-        facts = run_facts(
-            run_id=child.id,
-            job=job.name,
-            attempt=1,
-            trigger=child.trigger,
-            scheduled_for=child.scheduled_for,
-            started_at=child.ready_at,
-            parent_run=child.parent_run,
-        )
         data = {name: payloads.load(self.engine.blobs, one) for name, one in inherited.items()}
-        items: Any = evaluate(expression, Scope(data, run=facts, zone=job.spec.timetable.zone))
+        items: Any = evaluate(expression, children.scope_of(child, job, data))
         if not isinstance(items, list):
             raise ExpressionError(f"{expression} must give a list, not {_kind_of(items)}")
         if len(items) > limits.FOR_EACH_ITEMS:

@@ -6,7 +6,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import indexes
-from tockwork.engine.records import Job, Notice, Run, Watch, job_key
+from tockwork.engine.records import Job, Notice, Run, Watch
 from tockwork.engine.rules import transitions
 
 
@@ -22,13 +22,13 @@ def recover(engine: Engine) -> None:
 
 def release_claims(engine: Engine, tokens: Collection[str]) -> None:
     """Queues again the runs whose actions are known never to have begun."""
-    for item in indexes.running(engine):
-        if isinstance(item, Run) and item.claim in tokens and not item.stop_reason:
-            job = engine.read(Job, job_key(item.job))
-            if job and job.incarnation == item.incarnation:
-                engine.commit(_unclaimed(engine, item, job, engine.now()))
-                if job.spec.uses_wait_queue:
-                    wait_queue.promote(engine, job)  # An older run may have waited behind it.
+    for run in indexes.running(engine):
+        if not isinstance(run, Run) or run.claim not in tokens or run.stop_reason:
+            continue
+        if job := engine.job_of(run):
+            engine.commit(_unclaimed(engine, run, job, engine.now()))
+            if job.spec.uses_wait_queue:
+                wait_queue.promote(engine, job)  # An older run may have waited behind it.
 
 
 def _unclaimed(engine: Engine, run: Run, job: Job, now: int) -> Change:

@@ -6,7 +6,7 @@ from tockwork.engine import payloads
 from tockwork.engine.changes import Change
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id, slot_run_id
-from tockwork.engine.records import Job, Run, SlotRange, job_key, run_key, slot_range_key
+from tockwork.engine.records import Job, Run, SlotRange, run_key, slot_range_key
 from tockwork.engine.rules import slots, transitions
 from tockwork.engine.rules.slots import remaining
 
@@ -14,13 +14,8 @@ from tockwork.engine.rules.slots import remaining
 def advance(engine: Engine, slot_range: SlotRange) -> None:
     """Queues the next slot. The slot range then waits until that run's last attempt has settled."""
     now = engine.now()
-    job = engine.read(Job, job_key(slot_range.job))
-    change = Change(slot_range)
-    run = (
-        _take_next(engine, slot_range, now)
-        if job and job.incarnation == slot_range.incarnation
-        else None
-    )
+    job, change = engine.job_of(slot_range), Change(slot_range)
+    run = job and _take_next(engine, slot_range, now)
     if job and run:
         run.slot_range, slot_range.due_at = slot_range.id, None
         transitions.enqueue(change, run, job, now)
@@ -72,18 +67,11 @@ def _take_next(engine: Engine, slot_range: SlotRange, now: int) -> Run | None:
     ):
         slot_range.next_at, slot_range.taken = slot.at, taken
         if slot_range.trigger == "backfill":
-            return Run(
-                id=run_id(slot_range.job, now, digest(slot_range.id, slot.at, taken)),
-                job=slot_range.job,
-                incarnation=slot_range.incarnation,
-                status="queued",
-                trigger="backfill",
-                scheduled_for=slot.at,
-                ready_at=now,
-            )
+            new_id = run_id(slot_range.job, now, digest(slot_range.id, slot.at, taken))
+            run = transitions.new_run(slot_range, new_id, "backfill", slot.at)
+            run.ready_at = now
+            return run
         slot_run = slot_run_id(slot_range.job, slot_range.incarnation, slot)
         if engine.store.get(run_key(slot_run)) is None:
-            return slots.run_of(
-                slot_range.job, slot_range.incarnation, slot_run, slot.at, timetable.jitter
-            )
+            return slots.run_of(slot_range, slot_run, slot.at, timetable.jitter)
     return None

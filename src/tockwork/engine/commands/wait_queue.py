@@ -13,7 +13,6 @@ from tockwork.engine.records import (
     Reconciliation,
     Run,
     Semaphore,
-    job_key,
     run_key,
     semaphore_key,
     wait_queue_of,
@@ -38,8 +37,7 @@ def promote(engine: Engine, job: Job) -> None:
 
 def reconcile(engine: Engine, task: Reconciliation) -> None:
     """One page: wakes the waiting runs, or cancels them if their job has been deleted."""
-    job = engine.read(Job, job_key(task.job))
-    deleted = job is None or job.incarnation != task.incarnation
+    deleted = engine.job_of(task) is None
     items = engine.store.partition(task.partitions[0], above=task.after, limit=_PAGE)
     keys = [
         run_key(item.run) if isinstance(item, QueueEntry) else item.key

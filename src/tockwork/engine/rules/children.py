@@ -8,12 +8,27 @@ from tockwork import limits
 from tockwork.engine.changes import SKEW
 from tockwork.engine.ids import digest, numbered, run_id
 from tockwork.engine.records import FAILURES, Job, Message, Payload, Run
-from tockwork.engine.rules.transitions import GIVEN
+from tockwork.engine.rules.transitions import GIVEN, new_run
+from tockwork.expressions import Scope, run_facts
 from tockwork.jobs.spec import Edge
 
 
 def given(run: Run) -> dict[str, Payload]:
     return {name: one for name, one in run.data.items() if name.startswith(GIVEN)}
+
+
+def scope_of(run: Run, job: Job, data: Mapping[str, str]) -> Scope:
+    """For an expression that is evaluated before the run starts: `when` or `forEach`."""
+    facts = run_facts(
+        run_id=run.id,
+        job=run.job,
+        attempt=run.attempt,
+        trigger=run.trigger,
+        scheduled_for=run.scheduled_for,
+        started_at=run.ready_at,
+        parent_run=run.parent_run,
+    )
+    return Scope(data, run=facts, zone=job.spec.timetable.zone)
 
 
 def retry_of(run: Run) -> Run:
@@ -51,17 +66,8 @@ def child_of(parent: Run, job: Job, cause: str, position: int = 0, trigger: str 
     """A child shares its parent's `scheduledFor`, so a backfilled chain works on one slot."""
     assert parent.finished_at is not None
     tail = numbered(digest(parent.id, job.incarnation, cause), position)
-    child = Run(
-        id=run_id(job.name, parent.finished_at, tail),
-        job=job.name,
-        incarnation=job.incarnation,
-        status="queued",
-        trigger=trigger,
-        scheduled_for=parent.scheduled_for,
-        ready_at=parent.finished_at,
-        parent_run=parent.id,
-        depth=parent.depth + 1,
-    )
+    child = new_run(job, run_id(job.name, parent.finished_at, tail), trigger, parent.scheduled_for)
+    child.ready_at, child.parent_run, child.depth = parent.finished_at, parent.id, parent.depth + 1
     if child.depth > limits.CHAIN_DEPTH:
         child.error = f"this chain of runs is longer than {limits.CHAIN_DEPTH:,}"
     return child

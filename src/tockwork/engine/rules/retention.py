@@ -1,6 +1,10 @@
 """When records expire, and which jobs an apply deletes."""
 
+from collections.abc import Collection, Container
+from pathlib import PurePath
+
 from tockwork.engine.records import Run
+from tockwork.jobs.spec import Origin
 from tockwork.schedule.instants import DAY
 
 MIN_RETENTION = 15 * DAY
@@ -13,3 +17,15 @@ def let_expire(run: Run) -> None:
     assert run.finished_at is not None and run.shown_until_at is not None
     run.due_at = run.followed = None
     run.expires_at = max(run.shown_until_at, run.finished_at + MIN_RETENTION, run.expires_at or 0)
+
+
+def pruned_by_apply(origin: Origin, applied_by: str, files: Container[str]) -> bool:
+    """For a job that is no longer in `files`. A deploy spares jobs applied from other files."""
+    return applied_by in ("apply", origin.applied_by) or origin.file in files
+
+
+def pruned_by_serve(origin: Origin, roots: Collection[PurePath], files: Container[str]) -> bool:
+    """For a job that is no longer in `files`, which were found below `roots`."""
+    if origin.applied_by != "serve":
+        return origin.file in files
+    return any(map(PurePath(origin.file).is_relative_to, roots))

@@ -10,6 +10,7 @@ from tockwork.engine.ids import digest, run_id, slot_run_id
 from tockwork.engine.records import (
     Cursor,
     Item,
+    Job,
     Key,
     Missed,
     Run,
@@ -46,21 +47,15 @@ def key_of(cursor: Cursor, slot: Slot) -> Key:
     return run_key(slot_run_id(cursor.job, cursor.incarnation, slot))
 
 
-def run_of(job: str, incarnation: str, slot_run: str, slot_at: int, jitter: int) -> Run:
-    return Run(
-        id=slot_run,
-        job=job,
-        incarnation=incarnation,
-        status="queued",
-        trigger="schedule",
-        scheduled_for=slot_at,
-        ready_at=slot_at + jitter,
-    )
+def run_of(of: Job | Cursor | SlotRange, slot_run: str, slot_at: int, jitter: int) -> Run:
+    run = transitions.new_run(of, slot_run, "schedule", slot_at)
+    run.ready_at += jitter
+    return run
 
 
 def queued(cursor: Cursor, slot: Slot, now: int) -> Run:
     slot_run = slot_run_id(cursor.job, cursor.incarnation, slot)
-    run = run_of(cursor.job, cursor.incarnation, slot_run, slot.at, cursor.timetable.jitter)
+    run = run_of(cursor, slot_run, slot.at, cursor.timetable.jitter)
     run.due_at = now
     return run
 
@@ -191,7 +186,7 @@ def _catch_up(
             return
     if lost.count:
         record_id = run_id(cursor.job, first.at, digest(cursor.incarnation, "missed", newest.at))
-        record = run_of(cursor.job, cursor.incarnation, record_id, first.at, timetable.jitter)
+        record = run_of(cursor, record_id, first.at, timetable.jitter)
         record.missed = lost
         change.puts.append(transitions.skipped(record, "missed", cursor.retention, now))
 

@@ -5,7 +5,17 @@ from typing import NamedTuple
 from tockwork import limits
 from tockwork.engine.changes import Change
 from tockwork.engine.ids import digest, run_id
-from tockwork.engine.records import FAILURES, Health, Job, QueueEntry, Run, Semaphore, Status
+from tockwork.engine.records import (
+    FAILURES,
+    Cursor,
+    Health,
+    Job,
+    QueueEntry,
+    Run,
+    Semaphore,
+    SlotRange,
+    Status,
+)
 from tockwork.engine.rules import health as wellbeing
 from tockwork.engine.rules.retention import MIN_RETENTION, let_expire
 from tockwork.jobs.spec import Spec
@@ -23,6 +33,19 @@ class Related(NamedTuple):
     semaphore: Semaphore | None = None
     entry: QueueEntry | None = None
     health: Health | None = None
+
+
+def new_run(of: Job | Cursor | Run | SlotRange, new_id: str, trigger: str, at: int) -> Run:
+    """A queued run of the job that `of` is, or belongs to. It is for `at`, and ready then."""
+    return Run(
+        id=new_id,
+        job=of.name if isinstance(of, Job) else of.job,
+        incarnation=of.incarnation,
+        status="queued",
+        trigger=trigger,
+        scheduled_for=at,
+        ready_at=at,
+    )
 
 
 def enqueue(change: Change, run: Run, job: Job, now: int) -> None:
