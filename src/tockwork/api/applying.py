@@ -20,6 +20,7 @@ from tockwork.engine.commands import catalog
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Job, job_key
+from tockwork.engine.rules import retention
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.spec import Draft, Origin
 from tockwork.schedule.instants import SECOND
@@ -84,10 +85,7 @@ def apply_jobs(backend: Backend, body: Application) -> schemas.Applied:
     if backend.kind == "aws" and body.applied_by == "apply":
         drafts = _still_deployed(engine, drafts)
     files = {job.file for job in body.jobs.values() if job.file}
-
-    def is_pruned(origin: Origin) -> bool:
-        return body.applied_by in ("apply", origin.applied_by) or origin.file in files
-
+    is_pruned = partial(retention.pruned_by_apply, applied_by=body.applied_by, files=files)
     if not body.dry_run:
         backend.reload_code()
     return _apply(
@@ -121,12 +119,10 @@ def apply_served(
     unserved: set[str] = set()
 
     def is_pruned(origin: Origin) -> bool:
-        if origin.applied_by != "serve":
-            return origin.file in files
-        served = any(map(Path(origin.file).is_relative_to, roots))
-        if not served:
+        pruned = retention.pruned_by_serve(origin, roots, files)
+        if not pruned and origin.applied_by == "serve":
             unserved.add(origin.file)
-        return served
+        return pruned
 
     try:
         applied = _apply(
