@@ -33,9 +33,6 @@ def error_response(status: int, message: str, headers: Mapping[str, str] = {}) -
     return _response(status, {"error": kind.__name__, "message": _shortened(message)}, headers)
 
 
-refusal = error_response
-
-
 def response_for(error: TockworkError) -> Response:
     if isinstance(error, ScheduleError):
         body = schemas.Error(error="ScheduleError", message=error.message, field=error.field)

@@ -9,7 +9,7 @@ import msgspec
 from tockwork import limits, triggers
 from tockwork.api import schemas
 from tockwork.api.backend import Backend
-from tockwork.api.errors import refusal
+from tockwork.api.errors import error_response
 from tockwork.api.messages import HOOKS, JSON, TEXT, Request, Response
 from tockwork.api.routing import Route
 from tockwork.engine.commands import events
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 # The same whatever the cause, so that it tells nobody which jobs exist or how they verify.
 # Some callers send Basic credentials only after a challenge.
-_UNVERIFIED = refusal(
+_UNVERIFIED = error_response(
     401,
     "there is no such webhook, or the call's token or signature is not right for it",
     {"www-authenticate": 'Basic realm="tockwork"'},
@@ -31,7 +31,7 @@ _UNVERIFIED = refusal(
 def call_hook(backend: Backend, job: str, body: Request) -> Response:
     """Start a run from a webhook's call. The answer comes once the run is stored."""
     if len(body.body) > limits.DATA_BYTES:
-        return refusal(413, f"the body is larger than {limits.DATA_BYTES // limits.MB} MB")
+        return error_response(413, f"the body is larger than {limits.DATA_BYTES // limits.MB} MB")
     found = job_views.find_job(backend.engine, job)
     trigger = found.spec.trigger if found else None
     if not found or not trigger or not (kind := triggers.pushed_kind(trigger.kind)):
@@ -52,7 +52,7 @@ def call_hook(backend: Backend, job: str, body: Request) -> Response:
         return Response(200, received.text.encode(), TEXT)
     if isinstance(received, Refusal):
         if received.status != 401:
-            return refusal(received.status, received.message)
+            return error_response(received.status, received.message)
         _tell_operator(job, received.message, backend.engine.now() // HOUR)
         return _UNVERIFIED
     accepted = schemas.Accepted(run=events.receive(backend.engine, found, received))

@@ -1,15 +1,15 @@
 """Turning events from outside into runs: one each, however often an event is seen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered, run_id
 from tockwork.engine.records import Job, Receipt, Run, Stored
-from tockwork.engine.rules import children, transitions
+from tockwork.engine.rules import transitions
 from tockwork.errors import TockworkError, Unavailable
-from tockwork.expressions import ExpressionError, MissingName, evaluate
+from tockwork.expressions import ExpressionError, MissingName, Scope, evaluate, run_facts
 from tockwork.schedule.instants import DAY
 from tockwork.triggers.watching import Event
 
@@ -50,9 +50,7 @@ def passes(job: Job, text: str, new_id: str, now: int) -> bool:
     trigger = job.spec.trigger
     if trigger is None or trigger.when is None:
         return True
-    scope = children.scope_of(
-        transitions.new_run(job, new_id, trigger.kind, now), job, {"input": text}
-    )
+    scope = scope_of(transitions.new_run(job, new_id, trigger.kind, now), job, {"input": text})
     try:
         return bool(evaluate(trigger.when, scope))
     except MissingName:
@@ -101,3 +99,17 @@ def _store(engine: Engine, job: Job, pairs: Sequence[tuple[Event, Run]], now: in
         if stored.get(run.id, run.id) != run.id and isinstance(run.data.get("input"), Stored):
             engine.blobs.delete_folder(run.id)
     return [stored.get(run.id, run.id) for run, _, _ in parts]
+
+
+def scope_of(run: Run, job: Job, data: Mapping[str, str]) -> Scope:
+    """For an expression that is evaluated before the run starts: `when` or `forEach`."""
+    facts = run_facts(
+        run_id=run.id,
+        job=run.job,
+        attempt=run.attempt,
+        trigger=run.trigger,
+        scheduled_for=run.scheduled_for,
+        started_at=run.ready_at,
+        parent_run=run.parent_run,
+    )
+    return Scope(data, run=facts, zone=job.spec.timetable.zone)

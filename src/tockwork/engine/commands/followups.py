@@ -10,7 +10,7 @@ from typing import Any
 from tockwork import limits
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import slot_ranges, wait_queue
+from tockwork.engine.commands import events, slot_ranges, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered
 from tockwork.engine.records import FAILURES, Job, Join, Payload, Run, job_key, run_key
@@ -131,7 +131,7 @@ class _FollowUp:
     def _items(self, job: Job, expression: str, inherited: dict[str, Payload]) -> list[str]:
         child = children.child_of(self.run, job, "")
         data = {name: payloads.load(self.engine.blobs, one) for name, one in inherited.items()}
-        items: Any = evaluate(expression, children.scope_of(child, job, data))
+        items: Any = evaluate(expression, events.scope_of(child, job, data))
         if not isinstance(items, list):
             raise ExpressionError(f"{expression} must give a list, not {_kind_of(items)}")
         if len(items) > limits.FOR_EACH_ITEMS:

@@ -9,26 +9,11 @@ from tockwork.engine.changes import SKEW
 from tockwork.engine.ids import digest, numbered, run_id
 from tockwork.engine.records import FAILURES, Job, Message, Payload, Run
 from tockwork.engine.rules.transitions import GIVEN, new_run
-from tockwork.expressions import Scope, run_facts
 from tockwork.jobs.spec import Edge
 
 
 def given(run: Run) -> dict[str, Payload]:
     return {name: one for name, one in run.data.items() if name.startswith(GIVEN)}
-
-
-def scope_of(run: Run, job: Job, data: Mapping[str, str]) -> Scope:
-    """For an expression that is evaluated before the run starts: `when` or `forEach`."""
-    facts = run_facts(
-        run_id=run.id,
-        job=run.job,
-        attempt=run.attempt,
-        trigger=run.trigger,
-        scheduled_for=run.scheduled_for,
-        started_at=run.ready_at,
-        parent_run=run.parent_run,
-    )
-    return Scope(data, run=facts, zone=job.spec.timetable.zone)
 
 
 def retry_of(run: Run) -> Run:

@@ -11,7 +11,7 @@ import { Callout, Card, ErrorMessage, Facts, Pending } from "../../parts/surface
 import { Relative } from "../../parts/times.js";
 
 export const TriggerCard = ({ job }) =>
-  html`<${job.trigger === "webhook" ? Webhook : Watcher} job=${job} />`;
+  html`<${job.watcher ? Watcher : Webhook} job=${job} />`;
 
 /** The URL starts runs, so it is fetched and shown only when asked for. */
 function Webhook({ job }) {
