@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from benchmarks.rows import Row
-from tockwork.backends.aws.deploy.files import STACK_ROOT
+from tockwork.backends.aws.deploy.build import STACK_ROOT
 
 FUNCTIONS = STACK_ROOT / "functions"
 SCRIPTS = {

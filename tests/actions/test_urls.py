@@ -62,6 +62,6 @@ def test_a_value_that_would_leave_its_part_fails(template, value):
 
 @given(st.text(st.sampled_from("./\\?#@:%2eE \r\n&ä"), max_size=8).filter(lambda v: v.strip(".")))
 def test_no_value_changes_the_origin_or_the_depth(value):
-    target = locate(fill("https://V:V@a.example/x/V/y?q=V#V", value).text)
+    target = locate(fill("https://V:V@a.example/x/V/y?q=V#V", value)[0])
     path, query = target.path.split("?")
     assert (str(target.origin), path.count("/"), query.count("&")) == ("a.example", 3, 0)

@@ -5,7 +5,7 @@ import pytest
 from tests.jobs.building import ACTION, errors, project
 from tockwork import limits
 from tockwork.errors import Problem
-from tockwork.jobs.loader import load
+from tockwork.jobs.loader import read
 from tockwork.jobs.schema import schema_text
 
 VALUE = "action: {kind: value, value: 1}"
@@ -270,5 +270,5 @@ def test_a_cycle_that_is_written_out_is_still_refused(write):
     assert errors(".") == ["jobs.yaml:3: a: onFailure: jobs fire each other in a cycle: a -> a"]
 
 
-def test_load_gives_plain_definitions_without_compiling_them(write):
-    assert load([write("jobs:\n  a: {anything: 1}")]).definitions == {"a": {"anything": 1}}
+def test_read_gives_plain_definitions_without_compiling_them(write):
+    assert read([write("jobs:\n  a: {anything: 1}")]).definitions == {"a": {"anything": 1}}

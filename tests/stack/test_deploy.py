@@ -10,8 +10,7 @@ from testbed.stack import PROJECT, Stack
 from testbed.tools import program
 from testbed.waiting import eventually
 from tockwork.backends.aws.deploy import build, template
-from tockwork.backends.aws.deploy.build import find_uv
-from tockwork.backends.aws.deploy.files import STACK_ROOT
+from tockwork.backends.aws.deploy.build import STACK_ROOT, find_uv
 from tockwork.backends.aws.deploy.stack import deploy
 from tockwork.errors import TockworkError
 from tockwork.jobs.project import load_project

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import lru_cache, partial
-from typing import Annotated, Any, NamedTuple, NotRequired, TypeVar
+from typing import Annotated, Any, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
@@ -14,6 +14,7 @@ from tockwork import limits
 from tockwork.actions import ActionKind, Needs
 from tockwork.actions.fields import Object, render_object
 from tockwork.actions.step import ActionFailed, Step
+from tockwork.actions.threads import in_thread
 from tockwork.expressions import render_text
 from tockwork.expressions.values import json_or_text
 from tockwork.net import aws_clients
@@ -46,11 +47,6 @@ Fields = TypedDict(
 )
 
 
-class Operation(NamedTuple):
-    service: str
-    name: str
-
-
 def check(fields: Fields) -> None:
     if "{{" in fields["service"] + fields["operation"]:
         return
@@ -69,7 +65,7 @@ async def run(fields: Fields, step: Step) -> Any:
     written = [render_text(text, step.scope) for text in (fields["service"], fields["operation"])]
     parameters = render_object(fields, "with", step.scope)
     try:
-        service, name = await step.in_thread(partial(_find, *written))
+        service, name = await in_thread(partial(_find, *written))
     except ValueError as error:
         raise ActionFailed(str(error)) from None
 
@@ -104,8 +100,8 @@ async def call_aws(
     make = partial(aws_clients.client, service, once=once, read_timeout=minutes * 60 + 5, **chosen)
     try:
         # Two separate calls, so that a run cancelled while its client is being made calls nothing.
-        client = await step.in_thread(make)
-        return await step.in_thread(partial(call, client))
+        client = await in_thread(make)
+        return await in_thread(partial(call, client))
     except aws_clients.errors() as error:
         raise ActionFailed(aws_clients.explain(error)) from None
 
@@ -115,7 +111,7 @@ def _bare(name: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _find(service: str, operation: str) -> Operation:
+def _find(service: str, operation: str) -> tuple[str, str]:
     """Accepts `RunTask`, `run_task` and `run-task` alike. Raises ValueError."""
     services = {_bare(name): name for name in aws_clients.session().get_available_services()}
     if _bare(service) not in services:
@@ -130,7 +126,7 @@ def _find(service: str, operation: str) -> Operation:
     name = operations[_bare(operation)]
     if model.operation_model(name).has_event_stream_output:
         raise ValueError(f"{name} streams events, which needs a python action")
-    return Operation(service, name)
+    return service, name
 
 
 def _as_json(value: Any) -> Any:

@@ -12,6 +12,7 @@ from tockwork import net
 from tockwork.actions import ActionKind, Needs, urls
 from tockwork.actions.fields import Object, render_object
 from tockwork.actions.step import ActionFailed, Step
+from tockwork.actions.threads import in_thread
 from tockwork.expressions import render, render_text
 from tockwork.expressions.values import as_text, json_or_text, query_string
 from tockwork.parsing.fields import Check, Parse
@@ -87,7 +88,7 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
         abort=abort,
     )
     try:
-        response = await step.in_thread(send)
+        response = await in_thread(send)
     except net.NetError as error:
         raise ActionFailed(str(error)) from None
     finally:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from tockwork.actions import threads
 from tockwork.actions.attempt import Attempt
 
 if TYPE_CHECKING:
     from tockwork.expressions import Scope
-
-T = TypeVar("T")
 
 
 class ActionFailed(Exception):
@@ -70,7 +66,3 @@ class Step:
         """The same for each retry of this step, and for nothing else."""
         key = f"{self.attempt.first_run_id}-{self.index}"
         return key if self.poll is None else f"{key}-{self.attempt.attempt}-{self.poll}"
-
-    def in_thread(self, call: Callable[[], T]) -> asyncio.Future[T]:
-        """Cancelling does not stop a call that has begun: give it a timeout or abort it."""
-        return threads.in_thread(call)

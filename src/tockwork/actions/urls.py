@@ -1,7 +1,7 @@
 """Fills in a URL so that a value stays inside the part where its expression stands."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
 from urllib.parse import quote
 
 from tockwork.actions.step import ActionFailed
@@ -20,11 +20,6 @@ _HOST_AND_PORT = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]+)?")
 _PORT = re.compile(r"[0-9]+")
 
 
-class Url(NamedTuple):
-    text: str
-    host_from_data: bool
-
-
 def check(template: str) -> None:
     """Raises ValueError."""
     shape = outline(template.strip())
@@ -34,10 +29,11 @@ def check(template: str) -> None:
         raise ValueError(_NEEDS_SLASH)
 
 
-def fill(template: str, scope: Scope) -> Url:
+def fill(template: str, scope: Scope) -> tuple[str, bool]:
+    """The URL, and whether the run's data chose its host."""
     template = template.strip()
     if "{{" not in template:
-        return Url(template, False)
+        return template, False
     filled = pieces(template, scope)
     shape = [HOLE if piece.expression else piece.text for piece in filled]
     url = ""
@@ -61,7 +57,7 @@ def fill(template: str, scope: Scope) -> Url:
         touched = url[url.rfind("/", 0, start) + 1 : end] + re.split("[/?#]", url[end:])[0]
         if {".", ".."} & set(touched.split("/")):
             raise ActionFailed(f"{expression} gives . or .. as a part of the URL's path")
-    return Url(url, host_from_data)
+    return url, host_from_data
 
 
 def _part(before: str, after: str) -> Part:

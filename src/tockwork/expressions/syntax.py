@@ -1,15 +1,17 @@
 """Finds the expressions in a string. Jinja is loaded only for those that are more than a path."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from tockwork.expressions.budget import Budget
 from tockwork.expressions.errors import ExpressionError
 from tockwork.expressions.scope import NAMES, Scope
 from tockwork.parsing.spelling import key_suggestion
+
+T = TypeVar("T")
 
 EXPRESSION_CHARACTERS = 4000
 
@@ -51,14 +53,20 @@ class Expression:
 @lru_cache(maxsize=4096)
 def split(text: str) -> tuple[str | Expression, ...]:
     """A string's literal parts and its expressions, in order."""
-    parts: list[str | Expression] = []
+    return tuple(scan(text, parse))
+
+
+def scan(text: str, read: Callable[[str], T]) -> Iterator[str | T]:
+    """A string's literal parts, and what `read` makes of each expression's source, in order."""
     position = 0
     while (start := text.find("{{", position)) >= 0:
-        end = closing(text, start + 2)
-        parts += (text[position:start], parse(text[start + 2 : end]))
+        end = _closing(text, start + 2)
+        if start > position:
+            yield text[position:start]
+        yield read(text[start + 2 : end])
         position = end + 2
-    parts.append(text[position:])
-    return tuple(part for part in parts if part)
+    if position < len(text):
+        yield text[position:]
 
 
 def escaped(text: str, *, before_expression: bool = False) -> str:
@@ -75,7 +83,7 @@ def outline(text: str) -> str:
     return "".join(part if isinstance(part, str) else HOLE for part in split(text))
 
 
-def closing(text: str, start: int) -> int:
+def _closing(text: str, start: int) -> int:
     """Where the `}}` is that ends the expression which begins at `start`."""
     depth = 0
     for token in _BRACE.finditer(text, start):

@@ -1,5 +1,6 @@
 """Fills in expressions. A value is never searched for expressions of its own."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,14 +21,21 @@ class Piece(NamedTuple):
 
 def check_template(value: Any) -> None:
     """Refuses bad syntax in any string or key of a JSON value."""
-    if isinstance(value, str):
-        if "{{" in value:
-            split(value)
+    for _, template in templates_in(value):
+        split(template)
+
+
+def templates_in(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, str]]:
+    """Each string with an expression, so that a fault in it is placed on its own line."""
+    if isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from templates_in(item, (*path, index))
     elif isinstance(value, dict):
-        check_template([*value, *value.values()])
-    elif isinstance(value, list | tuple):
-        for item in value:
-            check_template(item)
+        for key, item in value.items():
+            yield from templates_in(key, (*path, key))
+            yield from templates_in(item, (*path, key))
+    elif isinstance(value, str) and "{{" in value:
+        yield path, value
 
 
 def check_expression(text: str) -> None:

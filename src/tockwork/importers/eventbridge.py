@@ -63,10 +63,8 @@ def _entries(content: str) -> list[dict[str, Any]]:
 
 
 def _expression_lines(content: str) -> Iterator[int]:
-    line = 1
-    for before in _EXPRESSION_KEY.split(content)[:-1]:
-        line += before.count("\n")
-        yield line
+    breaks = (before.count("\n") for before in _EXPRESSION_KEY.split(content)[:-1])
+    return (1 + total for total in accumulate(breaks))
 
 
 def _add(schedule: Schedule, output: Output, warnings: list[str], *, with_group: bool) -> None:

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from tockwork import limits
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs import model
+from tockwork.jobs.kinds import Step, compile_steps, compile_trigger
 from tockwork.jobs.schedule import Schedule, compile_schedule
 from tockwork.jobs.spec import Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
-from tockwork.jobs.steps import Step, compile_steps
-from tockwork.jobs.trigger import compile_trigger
 from tockwork.jobs.validation import Findings
 from tockwork.parsing.spelling import shown
 from tockwork.schedule.instants import MINUTE

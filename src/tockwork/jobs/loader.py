@@ -74,16 +74,9 @@ class Loaded:
                 self.problems.append(file.place(Problem(message, field=f"settings.{key}")))
 
 
-def load(paths: Paths, *, stack: str | None = None, ignore: Paths = ()) -> Loaded:
-    """Raises InvalidJobs. `ignore` names folders not to search, such as the state folder."""
-    loaded = read(paths, stack=stack, ignore=ignore)
-    if loaded.problems:
-        raise InvalidJobs(loaded.problems)
-    return loaded
-
-
 def read(paths: Paths, *, stack: str | None = None, ignore: Paths = ()) -> Loaded:
-    """As `load`, but keeps what it can and leaves the errors in `problems`."""
+    """Keeps what it can, and leaves the errors in `problems`. `ignore` names folders not to
+    search, such as the state folder."""
     loaded = Loaded()
     for found in _job_files(paths, stack, {Path(folder).resolve() for folder in ignore}):
         if isinstance(found, JobFile):

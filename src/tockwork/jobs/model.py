@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from tockwork import limits
 from tockwork.jobs.recipients import check_recipient
 from tockwork.jobs.spec import CatchUp, Occasion, Overlap
 from tockwork.jobs.validation import Model, Whole, Word, one_or_many
-from tockwork.parsing.fields import Check, Parse, any_case
+from tockwork.parsing.fields import AnyCase, Check, Parse
 from tockwork.parsing.spelling import quoted
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.holidays import find_region
@@ -58,7 +58,7 @@ class Notify(Model):
     ] = Field(description="E-mail addresses, Slack hooks, SNS topics or URLs.")
     on: (
         Annotated[
-            list[Annotated[Occasion, any_case(*get_args(Occasion))]],
+            list[Annotated[Occasion, AnyCase()]],
             Field(min_length=1),
             one_or_many(Occasion),
         ]
@@ -109,15 +109,13 @@ class Job(Timing):
     min_delay: Duration | None = Field(
         None, description="Triggers this soon after the last finish are skipped."
     )
-    overlap: Annotated[Overlap, any_case(*get_args(Overlap))] | None = Field(
+    overlap: Annotated[Overlap, AnyCase()] | None = Field(
         None, description="What a trigger does when `concurrency` runs are in flight."
     )
     concurrency: Annotated[Whole, Field(ge=1, le=limits.CONCURRENCY)] | None = Field(
         None, description="How many runs may be in flight. Alone, it implies `overlap: queue`."
     )
-    catch_up: Annotated[CatchUp, any_case(*get_args(CatchUp))] = Field(
-        "latest", description="Which missed slots run."
-    )
+    catch_up: Annotated[CatchUp, AnyCase()] = Field("latest", description="Which missed slots run.")
     catch_up_window: Duration | None = Field(
         None, description="Older slots never run. By default 24h."
     )

@@ -12,7 +12,7 @@ from tockwork.errors import ScheduleError
 from tockwork.jobs.model import Instant, JobName, Span
 from tockwork.jobs.spec import Edge
 from tockwork.jobs.validation import ExpressionWithoutSecrets, Model, Word, one_or_many
-from tockwork.parsing.fields import any_case
+from tockwork.parsing.fields import AnyCase
 from tockwork.schedule import points
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import DAY
@@ -108,9 +108,7 @@ class AfterParent(PointModel):
     """When a run of another job settles."""
 
     parent: JobName
-    on: Annotated[
-        Literal["succeeded", "failed", "completed"], any_case("succeeded", "failed", "completed")
-    ] = "succeeded"
+    on: Annotated[Literal["succeeded", "failed", "completed"], AnyCase()] = "succeeded"
     branch: Word | None = Field(None, description="Only if the parent's switch chose this.")
     for_each: ExpressionWithoutSecrets | None = Field(
         None, description="An expression that gives a list: one run for each $item."

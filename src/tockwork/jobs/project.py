@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs import graph, loader
 from tockwork.jobs.compile import AppliedBy, Backend, compile_job, origin_of
@@ -78,9 +80,7 @@ def load_project(
             errors += refusal.problems
             continue
         warnings += cautions
-        drafts.append(
-            Draft(name, draft.definition, draft.spec, origin_of(definition, file, applied_by))
-        )
+        drafts.append(replace(draft, origin=origin_of(definition, file, applied_by)))
 
     if check_graph and loaded.complete:
         specs = {draft.name: draft.spec for draft in drafts}

@@ -9,9 +9,8 @@ from typing import Any
 
 from tockwork import actions, triggers
 from tockwork.jobs import model, points
+from tockwork.jobs.kinds import StepKeys, shared_keys
 from tockwork.jobs.settings import Settings
-from tockwork.jobs.steps import StepKeys
-from tockwork.jobs.trigger import shared_keys
 from tockwork.jobs.validation import adapter
 
 Schema = dict[str, Any]

@@ -11,7 +11,7 @@ from tockwork import limits
 from tockwork.jobs.compile import as_json
 from tockwork.jobs.recipients import check_address, is_email, is_url
 from tockwork.jobs.validation import Findings, Model, Whole, Word, one_or_many
-from tockwork.parsing.fields import Check, Parse, SecretName, any_case
+from tockwork.parsing.fields import AnyCase, Check, Parse, SecretName
 from tockwork.parsing.spelling import quoted
 from tockwork.schedule.zones import find_zone
 
@@ -42,14 +42,14 @@ SecurityGroups = _aws_ids("sg", 5)
 
 
 class Mail(Model):
-    kind: Annotated[Literal["ses", "smtp"], any_case("ses", "smtp")] | None = Field(
+    kind: Annotated[Literal["ses", "smtp"], AnyCase()] | None = Field(
         None, description="By default smtp if there is a host, and ses otherwise."
     )
     sender: Annotated[Word, Check(_check_sender)] = Field(alias="from")
     region: Word | None = Field(None, description="The SES region, if not the installation's.")
     host: Word | None = None
     port: Annotated[Whole, Field(ge=1, le=65535)] | None = None
-    security: Annotated[Literal["starttls", "tls", "none"], any_case(*_SMTP_PORTS)] | None = Field(
+    security: Annotated[Literal["starttls", "tls", "none"], AnyCase()] | None = Field(
         None, description="By default tls on port 465, and starttls otherwise."
     )
     username: Word | None = None
@@ -93,9 +93,9 @@ class Settings(Model):
     timezone: Annotated[str, Parse(lambda name: find_zone(str(name)).key, str)] | None = Field(
         None, description="The zone of jobs whose file names none."
     )
-    unknown_timezone: (
-        Annotated[Literal["refuse", "fallback"], any_case("refuse", "fallback")] | None
-    ) = Field(None, description="What a job's unknown zone leads to. By default, refuse.")
+    unknown_timezone: Annotated[Literal["refuse", "fallback"], AnyCase()] | None = Field(
+        None, description="What a job's unknown zone leads to. By default, refuse."
+    )
     mail: Mail | None = Field(None, description="How notices are sent to e-mail addresses.")
     alarms_to: (
         Annotated[

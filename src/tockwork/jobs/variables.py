@@ -13,7 +13,7 @@ from urllib.parse import quote
 import msgspec
 
 from tockwork.expressions import ExpressionError, Scope, evaluate
-from tockwork.expressions.syntax import STRING, closing, escaped, parse
+from tockwork.expressions.syntax import STRING, escaped, parse, scan
 from tockwork.expressions.times import FILTERS as TIME_FILTERS
 from tockwork.expressions.values import as_text
 from tockwork.jobs.paths import Path
@@ -91,7 +91,7 @@ class Vars:
         is_template = bool(_TEMPLATE_FIELD.fullmatch(field))
         parts = [
             part if isinstance(part, str) else self._resolve(part, is_template)
-            for part in _split(text)
+            for part in scan(text, _Kept)
         ]
         match parts:
             case [_Known(value)]:
@@ -178,18 +178,6 @@ def protect(value: Any, texts: dict[str, str], *, in_job: bool, path: Path = ())
 
 def _field(path: Path) -> str:
     return "/".join(map(str, path))
-
-
-def _split(text: str) -> Iterator[str | _Kept]:
-    position = 0
-    while (start := text.find("{{", position)) >= 0:
-        end = closing(text, start + 2)
-        if start > position:
-            yield text[position:start]
-        yield _Kept(text[start + 2 : end])
-        position = end + 2
-    if position < len(text):
-        yield text[position:]
 
 
 def _plain_text(part: str | _Kept | _Known) -> str:

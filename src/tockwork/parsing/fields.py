@@ -6,7 +6,7 @@ receives the validated dictionary, so a worker never pays for importing pydantic
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 
 class Parse:
@@ -42,14 +42,16 @@ class Check:
         return core_schema.no_info_after_validator_function(checked, handler(source))
 
 
-def any_case(*choices: str) -> Parse:
-    """Accepts a choice in any letter case and with outer spaces."""
-    spelling = {choice.lower(): choice for choice in choices}
-    return Parse(
-        lambda value: (
-            spelling.get(value.strip().lower(), value) if isinstance(value, str) else value
-        )
-    )
+class AnyCase:
+    """`Annotated[Literal[...], AnyCase()]`: accepts any letter case, and outer spaces."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        spelling = {choice.lower(): choice for choice in get_args(source)}
+
+        def respell(value: Any) -> Any:
+            return spelling.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+        return Parse(respell).__get_pydantic_core_schema__(source, handler)
 
 
 def _check_secret_name(name: str) -> None:

@@ -159,7 +159,7 @@ def _hold_back(request: Request, files: Versions) -> dict[str, list[Any]]:
     `quietFor` are undone in `files`. A file's own times would not do: copies keep old ones, and a
     file server has its own clock."""
     seen, changing = request.position["seen"], {}
-    for name in [name for name, version in files.items() if seen.get(name) != version]:
+    for name in snapshot.changed(seen, files):
         version, since = request.position["changing"].get(name, (None, 0))
         still = version == files[name] and since <= request.now
         changing[name] = [files[name], since if still else request.now]
@@ -182,8 +182,7 @@ def _compare(request: Request, files: Versions, place: Callable[[str], dict[str,
             "modifiedAt": to_iso(int(modified)),
         }
 
-    seen = request.position["seen"]
-    news = [name for name, version in files.items() if seen.get(name) != version]
+    news = snapshot.changed(request.position["seen"], files)
     for name in sorted(news, key=lambda name: (int(files[name].split()[0]), name)):
         files[name] = files.pop(name)  # Oldest first.
     return snapshot.compare(request, files, describe, ("created", "updated"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.parsing.fields import SecretName, any_case
+from tockwork.parsing.fields import AnyCase, SecretName
 from tockwork.triggers import PolledKind
 from tockwork.triggers.service import Address, Refused, Service, grant, with_token
 from tockwork.triggers.watching import Event, Polled, PollFailed, Request
@@ -34,9 +34,7 @@ class OAuth(TypedDict):
 class Fields(TypedDict):
     host: str
     port: NotRequired[int]
-    security: NotRequired[
-        Annotated[Literal["tls", "starttls", "none"], any_case("tls", "starttls", "none")]
-    ]
+    security: NotRequired[Annotated[Literal["tls", "starttls", "none"], AnyCase()]]
     user: str
     secret: NotRequired[SecretName]
     oauth: NotRequired[OAuth]

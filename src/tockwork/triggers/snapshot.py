@@ -6,7 +6,7 @@ A to B, back, and to B again needs a new id each time. So ids hold a round, whic
 poll leaves no backlog, and a count of the item's changes within that round.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from hashlib import blake2b
 from typing import Any
 
@@ -41,7 +41,7 @@ def compare(request: Request, current: Versions, describe: Describe, on: Collect
     seen = {key: version for key, version in position["seen"].items() if key in current}
     counts = dict(position["counts"])
     events: list[Event] = []
-    for key, version in _differences(position["seen"], current):
+    for key in changed(seen, current):
         described = describe(key, seen.get(key))
         if described and described["change"] in on:
             if len(events) == request.limit:
@@ -49,10 +49,10 @@ def compare(request: Request, current: Versions, describe: Describe, on: Collect
             counts[key] = counts.get(key, 0) + 1
             # If an item is edited between a crash and the repeated poll, only a job that listens
             # for edits gets a new event. For any other job the id stays the same.
-            edit = version if "updated" in on else None
+            edit = current[key] if "updated" in on else None
             name = (position["round"], counts[key], key, described["change"], edit)
             events.append(Event(digest(name), described))
-        seen[key] = version
+        seen[key] = current[key]
     return Polled(events, {**position, "round": position["round"] + 1, "counts": {}, "seen": seen})
 
 
@@ -60,5 +60,6 @@ def created_or_updated(earlier: str | None) -> str:
     return "created" if earlier is None else "updated"
 
 
-def _differences(seen: Versions, current: Versions) -> Iterator[tuple[str, str]]:
-    return ((key, version) for key, version in current.items() if seen.get(key) != version)
+def changed(seen: Versions, current: Versions) -> list[str]:
+    """The keys that are new or have another version."""
+    return [key for key, version in current.items() if seen.get(key) != version]

@@ -1,27 +1,34 @@
 """`webhook`: turns an HTTP call into an event, or refuses it."""
 
+import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from email.message import Message
+from functools import lru_cache
 from typing import Annotated, Any, Literal, NotRequired
+from urllib.parse import parse_qsl
 
+import msgspec
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.parsing.fields import SecretName, any_case
+from tockwork.parsing.decoding import decode
+from tockwork.parsing.fields import AnyCase, SecretName
 from tockwork.triggers import PushedKind
-from tockwork.triggers.bodies import read_body
 from tockwork.triggers.signatures import SCHEMES, Call, Unverified
 from tockwork.triggers.watching import Challenge, Event, Refusal
 
+FORM_FIELDS = 1000
+
+_FORM = "application/x-www-form-urlencoded"
 _CREDENTIAL_HEADER = re.compile("authorization|cookie|signature|token|secret|password|api-?key")
 _DELIVERY_HEADERS = ("idempotency-key", "webhook-id", "x-github-delivery")
 
 
 class Fields(TypedDict):
     verify: NotRequired[
-        Annotated[
-            Literal["token", "standard", "github", "stripe", "slack", "basic"], any_case(*SCHEMES)
-        ]
+        Annotated[Literal["token", "standard", "github", "stripe", "slack", "basic"], AnyCase()]
     ]
     secret: NotRequired[SecretName]
 
@@ -54,7 +61,7 @@ def receive(
     call = Call(body, {name.lower(): value for name, value in headers.items()}, query, now)
     try:
         SCHEMES[mode](call, secret)
-        content = read_body(body, call.headers.get("content-type"))
+        content = _read_body(body, call.headers.get("content-type"))
     except Unverified as error:
         return Refusal(401, str(error))
     except (ValueError, LookupError, RecursionError) as error:
@@ -88,6 +95,67 @@ def _delivery_id(mode: str, call: Call, content: Any) -> str | None:
         case "slack":
             return str(signed.get("event_id") or call.headers["x-slack-signature"])
     return next(filter(None, map(call.headers.get, _DELIVERY_HEADERS)), None)
+
+
+def _read_body(body: bytes, content_type: str | None) -> Any:
+    """The body as JSON data, by its content type."""
+    if not body:
+        return None
+    media_type, charset, boundary = _understand(content_type or "")
+    if media_type == "multipart/form-data":
+        return _form(_parts(body, boundary))
+    text = decode(body, charset)
+    if media_type.endswith(("/json", "+json")):
+        return msgspec.json.decode(text)
+    # `curl -d` calls whatever it sends a form, and some senders name no type at all.
+    if (media_type == _FORM or not content_type) and text.startswith(("{", "[")):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(text)
+    if media_type == _FORM and "=" in text:
+        return _form(
+            parse_qsl(text, keep_blank_values=True, encoding=charset, max_num_fields=FORM_FIELDS)
+        )
+    return text
+
+
+@lru_cache(maxsize=64)
+def _understand(content_type: str) -> tuple[str, str, str]:
+    message = Message()
+    message["content-type"] = content_type
+    return (
+        message.get_content_type(),
+        message.get_content_charset("utf-8"),
+        message.get_boundary(""),
+    )
+
+
+def _form(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    form: dict[str, list[Any]] = {}
+    for name, value in fields:
+        form.setdefault(name, []).append(value)
+    return {name: values if values[1:] else values[0] for name, values in form.items()}
+
+
+def _parts(body: bytes, boundary: str) -> Iterable[tuple[str, Any]]:
+    from email import message_from_bytes, policy
+
+    if body.count(f"--{boundary}".encode()) > FORM_FIELDS + 1:
+        raise ValueError(f"the form has more than {FORM_FIELDS} fields")
+    head = f'Content-Type: multipart/form-data; boundary="{boundary}"\r\n\r\n'.encode()
+    message = message_from_bytes(head + body, policy=policy.HTTP)
+    if message.defects:
+        raise ValueError("the form's parts do not match its boundary")
+    for part in message.iter_parts():
+        name = str(part.get_param("name", "", "content-disposition"))
+        content = part.get_payload(decode=True)
+        if not isinstance(content, bytes):
+            raise ValueError(f"the form's field {name} has parts of its own")
+        if (file_name := part.get_filename()) is None:
+            # Not `decode`: a field is not a file, so a byte order mark in it is data.
+            yield name, content.decode(part.get_content_charset("utf-8"))
+        else:
+            file = {"name": file_name, "contentType": part.get_content_type(), "size": len(content)}
+            yield name, file | {"content": base64.b64encode(content).decode()}
 
 
 KIND = PushedKind(name="webhook", fields=Fields, receive=receive, check=check)

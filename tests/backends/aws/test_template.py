@@ -11,7 +11,7 @@ from unittest.mock import Mock
 import pytest
 
 from testbed.backend import drafts
-from tockwork.backends.aws.deploy.files import STACK_ROOT
+from tockwork.backends.aws.deploy.build import STACK_ROOT
 from tockwork.backends.aws.deploy.grants import grants_for
 from tockwork.backends.aws.deploy.parameters import choose_parameters, quota_warnings
 from tockwork.backends.aws.deploy.template import add_alarm_recipients, add_to_worker, load_template

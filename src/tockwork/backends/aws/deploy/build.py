@@ -14,13 +14,16 @@ import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tockwork.backends.aws.deploy.files import PACKAGE, STACK_ROOT
 from tockwork.errors import TockworkError
 
 PYTHON_VERSION = "3.13"
 PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}
 """By Lambda's names for them. Its Python runs on Amazon Linux 2023, which has glibc 2.34."""
 
+PACKAGE = Path(__file__).resolve().parents[3]
+_SHIPPED = Path(__file__).resolve().parent / "shipped"
+STACK_ROOT = _SHIPPED if _SHIPPED.is_dir() else PACKAGE.parents[1]
+"""Holds `template.yaml` and what it is built from. The wheel's build copies them to `shipped`."""
 _PROJECT = STACK_ROOT / "pyproject.toml"
 _REQUIREMENTS = STACK_ROOT / "infra" / "requirements.txt"
 _LAPTOP_ONLY = ("cli", "console", "backends/local", "backends/memory", "backends/aws/deploy")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from tockwork.backends.aws.account import Stack, explained
 from tockwork.backends.aws.deploy import build
-from tockwork.backends.aws.deploy.files import STACK_ROOT
+from tockwork.backends.aws.deploy.build import STACK_ROOT
 from tockwork.errors import TockworkError, TooLarge
 from tockwork.limits import MB
 from tockwork.parsing.decoding import decode

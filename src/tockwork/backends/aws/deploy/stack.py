@@ -12,9 +12,8 @@ from tockwork.backends.aws.account import Stack, explained, outputs_of
 from tockwork.backends.aws.blobs import delete_prefix
 from tockwork.backends.aws.deploy import build, bundle, changes, grants
 from tockwork.backends.aws.deploy import template as templates
-from tockwork.backends.aws.deploy.build import Report
+from tockwork.backends.aws.deploy.build import STACK_ROOT, Report
 from tockwork.backends.aws.deploy.changes import Change
-from tockwork.backends.aws.deploy.files import STACK_ROOT
 from tockwork.backends.aws.deploy.parameters import choose_parameters, quota_warnings
 from tockwork.backends.aws.deploy.uploads import Uploads
 from tockwork.backends.aws.secrets import SsmSecrets, secrets_path
@@ -185,11 +184,11 @@ def _build_functions(
 def _rehearse(
     stack: Stack, template: dict[str, Any], parameters: dict[str, str], *, exists: bool
 ) -> list[Change]:
-    proposal = changes.propose(stack, template, parameters, new=False) if exists else None
-    if proposal is None:
+    if not exists:
         # Asking CloudFormation would leave an empty stack behind.
         resources = template["Resources"].items()
         return [Change("add", key, one["Type"]) for key, one in resources if "Condition" not in one]
+    proposal = changes.propose(stack, template, parameters, new=False)
     stack.cloudformation.delete_change_set(**proposal.named)
     return proposal.changes
 

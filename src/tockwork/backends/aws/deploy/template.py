@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from tockwork.backends.aws.deploy.files import STACK_ROOT
+from tockwork.backends.aws.deploy.build import STACK_ROOT
 from tockwork.errors import TockworkError
 
 _ALARM_ACTIONS = 5

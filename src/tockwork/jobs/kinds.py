@@ -1,18 +1,23 @@
-"""Validates a job's `action` or `steps`, each by the fields of its kind."""
+"""Validates a job's `trigger`, and its `action` or `steps`, each by the fields of its kind."""
 
+import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from tockwork import actions, limits, triggers
 from tockwork.expressions import check_template
+from tockwork.expressions.template import templates_in
 from tockwork.jobs.model import JOB_KEYS, Span, keys_of
 from tockwork.jobs.paths import Path
-from tockwork.jobs.validation import Expression, Findings, Model, Word
+from tockwork.jobs.spec import Trigger
+from tockwork.jobs.validation import Expression, ExpressionWithoutSecrets, Findings, Model, Word
+from tockwork.parsing.fields import Check
 from tockwork.parsing.spelling import nearest, shown, suggestion
-from tockwork.schedule.instants import DAY, SECOND
+from tockwork.schedule.durations import Duration
+from tockwork.schedule.instants import DAY, MINUTE, SECOND
 
 Step = dict[str, Any]
 
@@ -36,6 +41,26 @@ class StepKeys(Model):
     until: Until | None = None
 
 
+def _check_period(every: int) -> None:
+    if every < SECOND:
+        raise ValueError("must be 1s or more")
+
+
+class TriggerKeys(Model):
+    """What any trigger may have beside the fields of its kind."""
+
+    when: ExpressionWithoutSecrets | None = Field(
+        None, description="Events of which this is not true are skipped."
+    )
+
+
+class WatcherKeys(TriggerKeys):
+    every: Annotated[Duration, Check(_check_period)] = Field(
+        default_factory=lambda: MINUTE, description="The polling period. By default 1m."
+    )
+
+
+_TRIGGER = ("trigger",)
 _STEP_KEYS = keys_of(StepKeys)
 _STEP_REFERENCE = re.compile(r"\$steps\.(\w+(?:-\w+)*)")
 
@@ -53,7 +78,32 @@ def compile_steps(definition: Mapping[str, Any], found: Findings) -> tuple[Step,
     return tuple(steps)
 
 
-def validate_kind(
+def shared_keys(kind: triggers.TriggerKind[Any]) -> type[TriggerKeys]:
+    return WatcherKeys if isinstance(kind, triggers.PolledKind) else TriggerKeys
+
+
+def compile_trigger(job: str, written: Any, backend: str, found: Findings) -> Trigger | None:
+    if not (name := found.kind(written, triggers.KINDS, _TRIGGER)):
+        return None
+    kind = triggers.kind(name)
+    model = shared_keys(kind)
+    shared = keys_of(model)
+    fields = _validate_kind(kind, written, shared, _TRIGGER, found)
+    keys = found.validate(model, {key: written[key] for key in shared if key in written}, _TRIGGER)
+    if fields is None or keys is None:
+        return None
+    try:
+        kind.check_backend(fields, backend)
+    except ValueError as error:
+        found.error(_TRIGGER, str(error))
+    if isinstance(kind, triggers.PushedKind):
+        return Trigger(name, fields, keys.when)
+    assert isinstance(keys, WatcherKeys)
+    watched = hashlib.sha256(kind.source(job, fields).encode()).hexdigest()[:32]
+    return Trigger(name, fields, keys.when, keys.every, f"{name}.{watched}")
+
+
+def _validate_kind(
     kind: actions.ActionKind[Any] | triggers.TriggerKind[Any],
     written: Step,
     shared: list[str],
@@ -113,8 +163,8 @@ def _compile_action(
 ) -> Step:
     if not (kind := found.kind(written, actions.KINDS, path)):
         return {}
-    fields = validate_kind(actions.kind(kind), written, shared, path, found) or {}
-    for inner, template in _templates(fields, path):
+    fields = _validate_kind(actions.kind(kind), written, shared, path, found) or {}
+    for inner, template in templates_in(fields, path):
         try:
             check_template(template)
         except ValueError as error:
@@ -123,16 +173,3 @@ def _compile_action(
             if name not in earlier:
                 found.warn(inner, f"no earlier step is named '{name}'{suggestion(name, earlier)}")
     return {"kind": kind, **fields}
-
-
-def _templates(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
-    """Each string with an expression, so that a fault in it is placed on its own line."""
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _templates(item, (*path, index))
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _templates(key, (*path, key))
-            yield from _templates(item, (*path, key))
-    elif isinstance(value, str) and "{{" in value:
-        yield path, value
