@@ -21,13 +21,10 @@ def handle(answer: Callable[[Request], Response], event: Mapping[str, Any]) -> d
         response = error_response(
             413, "the answer is more than Lambda can return; ask for fewer items"
         )
-    headers = {"cache-control": "no-store", "x-content-type-options": "nosniff", **response.headers}
-    if response.media_type:
-        headers["content-type"] = response.media_type
     encoded = len(response.body) > _PLAIN_BYTES
     return {
         "statusCode": response.status,
-        "headers": headers,
+        "headers": response.headers_to_send(),
         "body": (b64encode(response.body) if encoded else response.body).decode(),
         "isBase64Encoded": encoded,
     }

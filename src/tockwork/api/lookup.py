@@ -25,12 +25,9 @@ def shown_run(backend: Backend, run_id: str) -> Run:
 
 
 def zone_of(backend: Backend, job: Job | None) -> str:
-    zone: str = (
-        job.spec.timetable.zone
-        if job
-        else installation.settings(backend.engine).get("timezone", "UTC")
-    )
-    return zone
+    if job:
+        return job.spec.timetable.zone
+    return str(installation.settings(backend.engine).get("timezone", "UTC"))
 
 
 def instant(field: str, text: str, zone: str, *, end_of_day: bool = False) -> int:

@@ -30,3 +30,7 @@ class Response(NamedTuple):
     body: bytes = b""
     media_type: str | None = None
     headers: Mapping[str, str] = {}
+
+    def headers_to_send(self) -> dict[str, str]:
+        headers = {"cache-control": "no-store", "x-content-type-options": "nosniff", **self.headers}
+        return headers | {"content-type": self.media_type} if self.media_type else headers

@@ -33,10 +33,6 @@ HEAD_TOO_LARGE = error_response(
 _THREADS = 16
 # Any port, since `ssh -L` and containers show the server under another.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
-_ALWAYS = [
-    (b"cache-control", b"no-store"),
-    (b"x-content-type-options", b"nosniff"),
-]
 _PAGE_HEADERS = {
     "content-security-policy": (
         "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
@@ -90,13 +86,12 @@ class Site:
             response = HEAD_TOO_LARGE
         else:
             response = await self._respond(_head(scope), receive)
-        headers = [(name.encode(), value.encode()) for name, value in response.headers.items()]
+        headers = [
+            (name.encode(), text.encode()) for name, text in response.headers_to_send().items()
+        ]
         if response.media_type:
-            headers.append((b"content-type", response.media_type.encode()))
             headers.append((b"content-length", b"%d" % len(response.body)))
-        await send(
-            {"type": "http.response.start", "status": response.status, "headers": _ALWAYS + headers}
-        )
+        await send({"type": "http.response.start", "status": response.status, "headers": headers})
         await send({"type": "http.response.body", "body": response.body})
 
     async def _respond(self, head: Request, receive: Receive) -> Response:

@@ -28,11 +28,11 @@ SECTIONS = {
         "schema": Entry("files:schema", "Print the JSON Schema of job files, for editors."),
     },
     "Run the scheduler": {
-        "serve": Entry("serve:serve", "Run it on this machine."),
+        "serve": Entry("scheduler:serve", "Run it on this machine."),
         "deploy": Entry("deploy:deploy", "Run it on AWS."),
         "remove": Entry("deploy:remove", "Take it off AWS."),
-        "status": Entry("status:status", "Check its health."),
-        "console": Entry("console:console", "Open the web console."),
+        "status": Entry("scheduler:status", "Check its health."),
+        "console": Entry("scheduler:console", "Open the web console."),
     },
     "Jobs": {
         "jobs": Entry("jobs:jobs", "List jobs."),
@@ -50,10 +50,10 @@ SECTIONS = {
         "logs": Entry("history:logs", "Print a run's log."),
         "cancel": Entry("control:cancel", "Cancel a waiting or running run."),
         "rerun": Entry("control:rerun", "Run again with the same input."),
-        "backfill": Entry("backfill:backfill", "Run the slots of a past period."),
+        "backfill": Entry("control:backfill", "Run the slots of a past period."),
     },
     "Set-up": {
-        "secret": Entry("secret:secret", "Set, list or delete secrets."),
+        "secret": Entry("integrations:secret", "Set, list or delete secrets."),
         "hook": Entry("integrations:hook", "Print a webhook's URL."),
         "test-trigger": Entry("integrations:test_trigger", "Poll a watcher once, saving nothing."),
         "test-notice": Entry(

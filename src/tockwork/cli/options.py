@@ -14,6 +14,8 @@ from tockwork.parsing.decoding import decode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+PATH = click.Path(readable=False, path_type=Path)
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would happen, and stop.")
 
@@ -24,7 +26,7 @@ def paths_argument(*, required: bool) -> Callable[[F], F]:
         nargs=-1,
         required=required,
         metavar="PATH..." if required else "[PATH...]",
-        type=click.Path(readable=False, path_type=Path),
+        type=PATH,
     )
 
 
@@ -32,7 +34,7 @@ def state_option(purpose: str) -> Callable[[F], F]:
     return click.option(
         "--state",
         metavar="DIR",
-        type=click.Path(readable=False, path_type=Path),
+        type=PATH,
         envvar="TOCKWORK_STATE",
         default=".tockwork",
         callback=lambda ctx, param, path: expand_user(path),
@@ -72,12 +74,16 @@ def chosen_stack(stack: str | None) -> str | None:
 
 def file_options(command: F) -> F:
     """For a command that reads job files and needs no server."""
-    command = state_option("A state folder, which is not searched for job files.")(command)
+    command = state_option("A state folder, which is not searched for job files.")(
+        json_option(command)
+    )
     return stack_option("Use this stack's vars and settings, and the limits of AWS.")(command)
 
 
-def pairs(kind: Callable[..., Any]) -> Callable[..., dict[str, Any]]:
-    """The callback of a repeatable `KEY=VALUE` option. `kind` is the values' click type."""
+def pairs_option(
+    *names: str, metavar: str, help: str, kind: Callable[..., Any] = click.STRING
+) -> Callable[[F], F]:
+    """A repeatable `KEY=VALUE` option. `kind` is the values' click type."""
 
     def read(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
         values = {}
@@ -88,7 +94,7 @@ def pairs(kind: Callable[..., Any]) -> Callable[..., dict[str, Any]]:
             values[key] = kind(value, param, ctx)
         return values
 
-    return read
+    return click.option(*names, metavar=metavar, multiple=True, callback=read, help=help)
 
 
 def expand_user(path: str | Path) -> Path:

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from tockwork.backends import wall_clock
 from tockwork.cli.terminal import working
-from tockwork.errors import NotFound
 
 if TYPE_CHECKING:
     from tockwork.jobs.compile import AppliedBy
     from tockwork.jobs.project import Project
-    from tockwork.jobs.spec import Spec
 
 
 def load(
@@ -37,11 +35,3 @@ def load(
             check_graph=check_graph,
             ignore=[state],
         )
-
-
-def spec_of(name: str, specs: Mapping[str, "Spec"]) -> "Spec":
-    if name not in specs:
-        from tockwork.parsing.spelling import suggestion_or_choices
-
-        raise NotFound(f"the files have no job named {name!r}{suggestion_or_choices(name, specs)}")
-    return specs[name]

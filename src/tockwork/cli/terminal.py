@@ -137,10 +137,6 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
-def problems_as_json(problems: Iterable[Problem]) -> list[dict[str, Any]]:
-    return [problem._asdict() for problem in problems]
-
-
 def print_document(text: str) -> None:
     """A file or a pipe gets exactly this text, as UTF-8."""
     if sys.stdout.isatty():

@@ -6,7 +6,7 @@ from itertools import islice
 from tockwork.errors import ScheduleError
 from tockwork.schedule.instants import from_datetime
 from tockwork.schedule.text import parse_text
-from tockwork.schedule.timetable import Timetable, make_timetable, saved_at, slots_after
+from tockwork.schedule.timetable import Timetable, saved_at, slots_after
 from tockwork.schedule.zones import local_time
 
 MOST_TIMES = 100_000
@@ -23,9 +23,7 @@ def next_times(
     after = after or datetime.now(UTC)
     if after.utcoffset() is None:
         raise ScheduleError("after", "must be a datetime with a time zone")
-    text = parse_text(schedule)
-    points = [text.point] if text.point else []
-    timetable = make_timetable(points, zone=text.zone or timezone, job="")
+    timetable = parse_text(schedule).timetable(timezone)
     return [
         _with_fixed_offset(local_time(at, timetable.zone))
         for at in coming_starts(timetable, from_datetime(after), count)

@@ -8,7 +8,7 @@ from tockwork.parsing.decoding import without_bom
 from tockwork.parsing.spelling import listed, quoted
 from tockwork.schedule import points
 from tockwork.schedule.cron import FIELDS
-from tockwork.schedule.timetable import Timetable
+from tockwork.schedule.timetable import Timetable, make_timetable
 from tockwork.schedule.words import describe_bounds, describe_point
 from tockwork.schedule.zones import find_zone
 
@@ -24,6 +24,10 @@ class ScheduleText(NamedTuple):
     zone: str | None
     point: points.Point | None
     warnings: list[str]
+
+    def timetable(self, default_zone: str) -> Timetable:
+        clock_points = [self.point] if self.point else []
+        return make_timetable(clock_points, zone=self.zone or default_zone, job="")
 
 
 def parse_text(

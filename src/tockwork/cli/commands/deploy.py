@@ -11,7 +11,7 @@ from tockwork.cli.commands.apply import apply_project
 from tockwork.cli.options import (
     dry_run_option,
     json_option,
-    pairs,
+    pairs_option,
     paths_argument,
     stack_option,
     state_option,
@@ -35,12 +35,10 @@ from tockwork.cli.terminal import (
 @paths_argument(required=False)
 @stack_option("The stack to make or update.", required=True)
 @dry_run_option
-@click.option(
+@pairs_option(
     "--parameter",
     "parameters",
     metavar="KEY=VALUE",
-    multiple=True,
-    callback=pairs(click.STRING),
     help="Set a parameter of the template. May be repeated.",
 )
 @state_option("A local server's folder, which is never uploaded.")

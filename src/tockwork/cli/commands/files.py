@@ -14,7 +14,6 @@ from tockwork.cli.terminal import (
     faint,
     print_document,
     print_json,
-    problems_as_json,
     say,
     strong,
     warn,
@@ -25,7 +24,6 @@ from tockwork.errors import InvalidJobs
 @click.command()
 @paths_argument(required=True)
 @file_options
-@json_option
 def validate(paths: tuple[Path, ...], state: Path, stack: str | None, as_json: bool) -> None:
     """Check job files, or folders of them, and report every error at once."""
     stack = chosen_stack(stack)
@@ -33,12 +31,12 @@ def validate(paths: tuple[Path, ...], state: Path, stack: str | None, as_json: b
         project = projects.load(paths, state, stack)
     except InvalidJobs as error:
         if as_json:
-            errors = problems_as_json(error.problems)
+            errors = [problem._asdict() for problem in error.problems]
             print_json({"valid": False, "jobs": [], "errors": errors, "warnings": []})
         raise
     warn(project.warnings)
     if as_json:
-        names, warnings = list(project.definitions), problems_as_json(project.warnings)
+        names, warnings = list(project.definitions), [one._asdict() for one in project.warnings]
         print_json({"valid": True, "jobs": names, "errors": [], "warnings": warnings})
         return
     found = f"{counted(len(project.drafts), 'job')} in {counted(len(project.files), 'file')}"

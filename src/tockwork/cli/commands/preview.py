@@ -1,25 +1,21 @@
 """`next`. People run it again and again while writing a schedule, so it imports little."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 
 from tockwork.backends import wall_clock
 from tockwork.cli import times
-from tockwork.cli.options import chosen_stack, file_options, json_option, read_text
+from tockwork.cli.options import PATH, chosen_stack, file_options, read_text
 from tockwork.cli.terminal import faint, print_json, say, say_all, strong, warn
+from tockwork.errors import NotFound
+from tockwork.parsing.spelling import suggestion_or_choices
 from tockwork.schedule.instants import to_iso
 from tockwork.schedule.preview import MOST_TIMES, coming_starts
 from tockwork.schedule.text import LONGEST_TEXT, parse_text
-from tockwork.schedule.timetable import Timetable, make_timetable
+from tockwork.schedule.timetable import Timetable
 from tockwork.schedule.words import describe
 from tockwork.schedule.zones import find_zone
-
-
-class Schedule(NamedTuple):
-    description: str
-    timetable: Timetable
 
 
 @click.command("next")
@@ -29,7 +25,7 @@ class Schedule(NamedTuple):
     "files",
     multiple=True,
     metavar="PATH",
-    type=click.Path(readable=False, path_type=Path),
+    type=PATH,
     help="Show JOB from this job file or folder.",
 )
 @click.option("--timezone", metavar="ZONE", help="For a schedule that names none. Default: UTC.")
@@ -38,7 +34,6 @@ class Schedule(NamedTuple):
     "--count", metavar="N", type=click.IntRange(0, MOST_TIMES), default=5, help="Default: 5."
 )
 @file_options
-@json_option
 def next_(
     words: tuple[str, ...],
     files: tuple[Path, ...],
@@ -65,7 +60,10 @@ def next_(
     if files:
         description, timetable = _of_job(text, files, zone, state, chosen_stack(stack))
     else:
-        description, timetable = _of_text(text, zone)
+        parsed = parse_text(read_text("-", 4 * LONGEST_TEXT) if text == "-" else text)
+        warn(parsed.warnings)
+        timetable = parsed.timetable(zone)
+        description = describe(timetable)
     start = times.read_time("--after", after, timetable.zone, direction=+1)
     starts = coming_starts(timetable, start, count)
     if as_json:
@@ -77,30 +75,23 @@ def next_(
         say(faint("  No later runs."))
 
 
-def _of_text(text: str, zone: str) -> Schedule:
-    parsed = parse_text(read_text("-", 4 * LONGEST_TEXT) if text == "-" else text)
-    warn(parsed.warnings)
-    points = [parsed.point] if parsed.point else []
-    timetable = make_timetable(points, zone=parsed.zone or zone, job="")
-    return Schedule(describe(timetable), timetable)
-
-
 def _of_job(
     job: str, files: tuple[Path, ...], zone: str, state: Path, stack: str | None
-) -> Schedule:
+) -> tuple[str, Timetable]:
     from tockwork.cli import projects
     from tockwork.jobs.compile import compile_job
     from tockwork.jobs.schedule_text import describe_schedule
 
     project = projects.load(files, state, stack, check_graph=False)
-    folder = projects.spec_of(job, project.specs).folder
+    if job not in (specs := project.specs):
+        raise NotFound(f"the files have no job named {job!r}{suggestion_or_choices(job, specs)}")
     draft, warnings = compile_job(
         job,
         project.definitions[job],
         settings={"timezone": zone} | (project.settings or {}),
-        folder=folder,
+        folder=specs[job].folder,
         backend="local",
         now=wall_clock(),
     )
     warn(map(project.place, warnings))
-    return Schedule(describe_schedule(draft.spec), draft.spec.timetable)
+    return describe_schedule(draft.spec), draft.spec.timetable

@@ -10,7 +10,7 @@ import click
 from tockwork import limits
 from tockwork.api.schemas import Run, RunStatus
 from tockwork.cli import projects, run_text, times
-from tockwork.cli.options import chosen_stack, file_options, json_option, pairs, paths_argument
+from tockwork.cli.options import chosen_stack, file_options, pairs_option, paths_argument
 from tockwork.cli.table import Column, table
 from tockwork.cli.terminal import (
     Line,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tockwork.jobs.spec import Spec
 
 _NAMES_TOLD = 8
+_ITEM_COUNT = click.IntRange(0, limits.FOR_EACH_ITEMS)
 
 
 @click.command()
@@ -42,31 +43,11 @@ _NAMES_TOLD = 8
 @click.option("--to", "last", metavar="T", required=True, help="A time, or a length such as 7d.")
 @click.option("--timezone", metavar="ZONE", help="Read and show times in this zone.")
 @click.option("--fail", "failing", metavar="JOB", multiple=True, help="Every run of it fails.")
-@click.option(
-    "--branch",
-    "branches",
-    metavar="JOB=BRANCH",
-    multiple=True,
-    callback=pairs(click.STRING),
-    help="Its switch chooses this branch.",
-)
-@click.option(
-    "--items",
-    metavar="JOB=N",
-    multiple=True,
-    callback=pairs(click.IntRange(0, limits.FOR_EACH_ITEMS)),
-    help="Its forEach has N items.",
-)
-@click.option(
-    "--takes",
-    metavar="JOB=TIME",
-    multiple=True,
-    callback=pairs(times.DURATION),
-    help="Each run takes so long.",
-)
+@pairs_option("--branch", "branches", metavar="JOB=BRANCH", help="Its switch chooses this branch.")
+@pairs_option("--items", metavar="JOB=N", kind=_ITEM_COUNT, help="Its forEach has N items.")
+@pairs_option("--takes", metavar="JOB=TIME", kind=times.DURATION, help="Each run takes so long.")
 @click.option("--summary", is_flag=True, help="Print only the totals of each job.")
 @file_options
-@json_option
 def simulate(
     paths: tuple[Path, ...],
     first: str,
