@@ -21,6 +21,7 @@ from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
+from tockwork.engine.ids import id_of
 from tockwork.engine.ports import Secrets
 from tockwork.engine.records import FAILURES, UNFINISHED, Message, Run
 from tockwork.errors import Unavailable
@@ -94,9 +95,9 @@ class Worker:
         for coroutine in driver.start(await self.blocking(_turn, driver)):
             execution = asyncio.ensure_future(coroutine)
             while not (await asyncio.wait([execution], timeout=self.stop_check_seconds))[0]:
-                await self._check_for_cancellation(driver)
+                await self._check_for_cancellation(driver, hint)
             execution.result()
-        return await self._settle(driver) if driver.has_outcomes else None
+        return await self._settle(driver, hint) if driver.has_outcomes else None
 
     async def execute(self, claim: Claim, begin: Begin) -> Outcome:
         attempt = claim.attempt
@@ -111,20 +112,20 @@ class Worker:
     def stop(self, run_id: str, status: Literal["cancelled"]) -> None:
         self.executor.stop(run_id, status)
 
-    async def _check_for_cancellation(self, driver: Driver) -> None:
+    async def _check_for_cancellation(self, driver: Driver, hint: Hint) -> None:
         try:
             driver.stop(await self.blocking(driver.cancelled))
         except Exception:
-            logger.exception("could not check for cancellation")
+            logger.exception("could not check for cancellation", extra={"run": id_of(hint.key)})
 
-    async def _settle(self, driver: Driver) -> Run | None:
+    async def _settle(self, driver: Driver, hint: Hint) -> Run | None:
         """Tries hard: the action cannot be repeated, and its outcome is nowhere else."""
         for wait in _SETTLE_WAITS_SECONDS:
             try:
                 turn = await self.blocking(_turn, driver)
                 break
             except Unavailable as error:
-                logger.warning("could not settle yet: %s", error)
+                logger.warning("could not settle yet: %s", error, extra={"run": id_of(hint.key)})
                 await self.sleep(wait)
         else:
             turn = await self.blocking(_turn, driver)

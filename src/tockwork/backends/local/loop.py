@@ -99,6 +99,10 @@ class Loop:
     def _wake(self) -> None:
         if not self._woken and self._fault is None:
             self._woken = True
+            # Only one turn may be pending. A second could run before the runs that the first
+            # claimed have reached the executor, which would then miss a request to stop them.
+            if self._timer:
+                self._timer.cancel()
             self._loop.call_soon(self._turn)
 
     def _wake_from_anywhere(self) -> None:
@@ -110,8 +114,6 @@ class Loop:
     def _turn(self) -> None:
         if self._closed:
             return
-        if self._timer:
-            self._timer.cancel()
         if self.executor.waiting and time.monotonic() - self._turned < _GATHER_SECONDS:
             self._woken = False
             self._timer = self._loop.call_later(_GATHER_SECONDS / 4, self._turn)

@@ -10,6 +10,7 @@ from tockwork.actions.threads import in_thread
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.commands.settle import Claim
+from tockwork.engine.commands.watching import Poll
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
 from tockwork.worker import tasks
@@ -60,7 +61,8 @@ class LocalWorker:
         try:
             await in_thread(partial(tasks.perform, self._engine, task, self._secrets, None))
         except Exception as error:
-            logger.error("could not store the result of a poll or a notice: %s", error)
+            item = task.watch if isinstance(task, Poll) else task
+            logger.error("could not store the result of %s: %s", item.key[0], error)
 
     def stop(self, run_id: str, status: Literal["cancelled"]) -> None:
         self._executor.stop(run_id, status)
