@@ -59,7 +59,7 @@ class _Ended(NamedTuple):
 @dataclass(slots=True)
 class Turn:
     claimed: dict[Key, Work] = field(default_factory=dict)
-    begins: list[Begin] = field(default_factory=list)
+    begins: dict[Key, Begin] = field(default_factory=dict)
     """One for each run among `claimed`, if there is a journal."""
     to_stop: list[str] = field(default_factory=list)
     settled: list[Run] = field(default_factory=list)
@@ -68,8 +68,8 @@ class Turn:
 
 
 class Driver:
-    """Without a `capacity`, it works on one thing at a time. It claims nothing that might not end
-    by `deadline`."""
+    """Without a `capacity`, it works on one run or task at a time. It claims nothing that might
+    not end by `deadline`. `on_end` is called when work has ended and needs a turn to settle it."""
 
     def __init__(
         self,
@@ -109,7 +109,7 @@ class Driver:
                     self._claim(turn, taken, len(ended))
                 except Unavailable as error:
                     turn.errors.append(error)
-                # Before the claims are durable, so that none can be stored and not be noted.
+                # Inside the batch, so that every claim on disk is already in the journal.
                 turn.begins = self._enter(turn)
         except Unavailable as error:
             # The store has undone the whole batch.
@@ -125,11 +125,8 @@ class Driver:
     def start(self, turn: Turn) -> list[Coroutine[Any, Any, None]]:
         """Stops the runs that were cancelled, and gives the executions of what was claimed."""
         self.stop(turn.to_stop)
-        begins = iter(turn.begins)
         return [
-            self._execute(key, work, next(begins, _unnoted))
-            if isinstance(work, Claim)
-            else self._perform(key, work)
+            self._work(key, work, turn.begins.get(key, lambda: None))
             for key, work in turn.claimed.items()
         ]
 
@@ -159,7 +156,7 @@ class Driver:
         busy, now = len(self.in_flight), self._engine.now()
         room = self._capacity.reserve(busy, ended) if self._capacity else 1 - busy
         while len(turn.claimed) < room and len(taken) < _HINTS_PER_TURN:
-            # What this turn has written is due a moment after the turn began.
+            # Read the clock again: hints that this turn sent are due just after it began.
             hint = self._inbox.take(now) or self._inbox.take(now := self._engine.now())
             if hint is None:
                 return
@@ -183,27 +180,20 @@ class Driver:
             turn.errors.append(error)
         return None
 
-    def _enter(self, turn: Turn) -> list[Begin]:
-        tokens = [one.run.claim or "" for one in turn.claimed.values() if isinstance(one, Claim)]
-        return self._journal.enter(tokens) if self._journal and tokens else []
+    def _enter(self, turn: Turn) -> dict[Key, Begin]:
+        claimed = turn.claimed.items()
+        tokens = {key: one.run.claim or "" for key, one in claimed if isinstance(one, Claim)}
+        if not (self._journal and tokens):
+            return {}
+        return dict(zip(tokens, self._journal.enter(list(tokens.values())), strict=True))
 
-    async def _execute(self, key: Key, claim: Claim, begin: Begin) -> None:
+    async def _work(self, key: Key, work: Work, begin: Begin) -> None:
         outcome = None
         try:
-            outcome = await self._runtime.execute(claim, begin)
+            if isinstance(work, Claim):
+                outcome = await self._runtime.execute(work, begin)
+            else:
+                await self._runtime.perform(work)
         finally:
-            self._end(_Ended(key, claim, outcome))
-
-    async def _perform(self, key: Key, task: Task) -> None:
-        try:
-            await self._runtime.perform(task)
-        finally:
-            self._end(_Ended(key, task, None))
-
-    def _end(self, ended: _Ended) -> None:
-        self._ended.append(ended)
-        self._on_end()
-
-
-def _unnoted() -> None:
-    """The `Begin` of a claim that is in no journal."""
+            self._ended.append(_Ended(key, work, outcome))
+            self._on_end()

@@ -10,7 +10,7 @@ from tockwork.errors import NotFound, Unavailable
 
 
 class S3Blobs:
-    """Takes a maker of its client, since most invocations touch no blob."""
+    """The client is made on first use, since most invocations touch no blob."""
 
     def __init__(self, client: Callable[[], Any], bucket: str) -> None:
         self._client = client

@@ -60,7 +60,7 @@ class Reactor:
         if dispatch.needs_worker(item) or not hint.at <= self.engine.now() < until:
             return hint
         try:
-            # With no time to give, it can never be leased work that it would not do.
+            # A deadline of 0 makes sure that the reactor is never leased a worker's work.
             dispatch.dispatch(self.engine, hint, deadline=0)
         except Exception:
             logger.exception("left an item to the workers", extra={"key": hint.key})

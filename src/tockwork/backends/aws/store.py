@@ -253,5 +253,5 @@ def _met_own_write(response: dict[str, Any], versions: list[int]) -> bool:
     found = {int(one["Item"]["version"]["N"]) for one in refusals if one.get("Item")}
     if versions or len(refusals) > 1:
         return not found.isdisjoint(versions)
-    # A lone delete leaves no mark. If it was repeated and the item is gone, it had its way.
+    # A lone delete leaves no version to compare. If it was retried and the item is gone, it won.
     return not found and response["ResponseMetadata"].get("RetryAttempts", 0) > 0

@@ -30,7 +30,7 @@ class ClaimJournal:
         return bool(self._boot)
 
     def left_unbegun(self) -> set[str]:
-        """By the last server. Read this before `start`."""
+        """The tokens that the last server claimed and never began. Call it before `start`."""
         content = self._path.read_bytes()
         if not self._boot or not content.startswith(self._boot):
             return set()

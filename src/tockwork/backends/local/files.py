@@ -14,7 +14,7 @@ from tockwork.errors import NotFound, Unavailable
 from tockwork.limits import KB
 
 _SYNCED_AT_ONCE = 64 * KB
-"""A blob so large is synced by its writer, rather than while a commit holds the store."""
+"""A blob this large is synced by its writer, rather than while a commit locks the store."""
 _SYNCING_THREADS = 64
 
 
@@ -70,7 +70,7 @@ class FileBlobs:
         root.mkdir(exist_ok=True)
 
     def sync(self) -> None:
-        """Side by side, as the disk then flushes once for many: a fan-out has a folder a run."""
+        """Uses threads, so that one disk flush serves many files. A fan-out writes thousands."""
         if not self._unsynced:
             return
         with self._lock, _writing():

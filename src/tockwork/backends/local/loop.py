@@ -31,7 +31,7 @@ _GATHER_SECONDS = 0.02
 _TICK_SECONDS = 15.0
 _TICKS_PER_HEARTBEAT = 4
 _TICK_PATIENCE_SECONDS = 5.0
-"""So long a tick gives way to due runs. After that it takes its share of the turns."""
+"""A tick gives way to due runs for this long. After that it takes a step in every turn."""
 _LONGEST_SLEEP_SECONDS = 1.0
 """Timers stand still while a laptop sleeps, so the wall clock is looked at this often."""
 _CLOCK_JUMP_SECONDS = 2.0
@@ -64,7 +64,7 @@ class Loop:
         self._idle = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._woken = self._closed = False
-        self._fault: str | None = None
+        self._storage_failing = False
         self._warmed_for = 0
         self._clock_offset = self._read_clock_offset()
         self._ticked = time.monotonic()
@@ -97,7 +97,7 @@ class Loop:
         await self.executor.close()
 
     def _wake(self) -> None:
-        if not self._woken and self._fault is None:
+        if not self._woken and not self._storage_failing:
             self._woken = True
             # Only one turn may be pending. A second could run before the runs that the first
             # claimed have reached the executor, which would then miss a request to stop them.
@@ -124,13 +124,13 @@ class Loop:
             if not self._worker.draining:
                 self._keep_time()
         except Unavailable as error:
-            if self._fault is None:
+            if not self._storage_failing:
                 self._note(f"{error}. No run starts until that is fixed; none is lost.")
-            self._fault = str(error)
+            self._storage_failing = True
         else:
-            if self._fault:
+            if self._storage_failing:
                 self._note("Storage works again.")
-            self._fault = None
+            self._storage_failing = False
         finally:
             self._woken = False
             self._sleep()
@@ -191,7 +191,7 @@ class Loop:
         if self._worker.draining and not self.running:
             self._idle.set()
         first, wait = self._queue.first(), _LONGEST_SLEEP_SECONDS
-        if self._fault is None:
+        if not self._storage_failing:
             ticking = self._tick and not self._worker.draining and self._tick_may_go_on()
             if ticking or self._queue.cancellations:
                 return self._wake()

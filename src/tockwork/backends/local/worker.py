@@ -24,8 +24,8 @@ MOST_IN_FLIGHT = 1024
 CLAIMED_AHEAD = 16
 """How many runs are claimed while they have no process yet."""
 MOST_CLAIMED_AHEAD = 256
-"""Where runs end as fast as they are claimed, more share each commit. That takes a usable claim
-journal, without which a kill would interrupt them all."""
+"""When runs end as fast as they are claimed, up to this many are claimed in one commit. That needs
+a usable claim journal: without one, killing the server would mark them all `interrupted`."""
 
 
 class LocalWorker:

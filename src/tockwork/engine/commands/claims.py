@@ -135,7 +135,7 @@ def _wait(engine: Engine, run: Run, related: Related, verdict: Wait, now: int) -
         run.due_at = verdict.until
         if not run.run_now:
             transitions.leave_wait_queue(change, run, entry)
-    # A run that is among the holders was claimed by a twin of this message, and this write loses.
+    # If this run is itself a holder, a duplicate hint has claimed it, and this write will fail.
     holders = engine.read_many(Run, [run_key(one) for one in verdict.replacing if one != run.id])
     going = [holder for holder in holders if holder.holds_semaphore and not holder.stop_reason]
     for holder in going[:_STOPPED_AT_ONCE]:

@@ -66,7 +66,7 @@ def edit(engine: Engine, name: str, decide: Callable[[Job | None, int], Job | No
                 return new
         return None
     finally:
-        # Only now, so that a slot which was due before a pause finds the job paused.
+        # Sent after the edit is stored, so that a slot due before a pause finds the job paused.
         engine.announce(recorded)
 
 

@@ -84,7 +84,7 @@ def _store(engine: Engine, job: Job, pairs: Sequence[tuple[Event, Run]], now: in
             part.puts.append(receipt)
         parts.append((run, receipt, part))
 
-    # Most events are new, so the write goes first and reading is left to the loser.
+    # Most events are new, so write first, and read the receipts only if that write fails.
     stored: dict[str, str] = {}
     for losses in engine.tries():
         if losses:

@@ -22,7 +22,7 @@ from tockwork.schedule.instants import MINUTE
 
 _PAGE_ITEMS = 50
 _PAGE_PIECES = 500
-"""Of data, each up to 4 KB. A join has one for each parent, and a transaction holds 4 MB."""
+"""Entries of run data, each up to 4 KB. A join has one per parent; a transaction holds 4 MB."""
 _PAGES_IN_A_ROW = 20
 """A larger fan-out goes back to the queue, and lets other work through."""
 _LINKED_CHILDREN = 12

@@ -62,7 +62,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
     return None
 
 
-def interrupt(engine: Engine, run: Run, cause: str) -> Run | None:
+def interrupt(engine: Engine, run: Run, cause: str) -> None:
     """Gives up a run whose worker is gone. One that was only polling polls again."""
     token = run.claim
     current: Run | None = run
@@ -70,7 +70,7 @@ def interrupt(engine: Engine, run: Run, cause: str) -> Run | None:
         if losses:
             current = engine.read(Run, run.key)
         if current is None or current.claim != token:
-            return None
+            return
         now = engine.now()
         if current.repeatable:
             current.claim, current.due_at = None, now
@@ -79,8 +79,7 @@ def interrupt(engine: Engine, run: Run, cause: str) -> Run | None:
             current.error = cause
             change = ending(engine, current, "interrupted", now)
         if engine.commit(change):
-            return current
-    return None
+            return
 
 
 def asked_to_stop(engine: Engine, keys: Sequence[Key]) -> list[str]:

@@ -58,20 +58,18 @@ def pages(engine: Engine, window: Window, size: int = 100) -> Iterator[Page]:
             yield Page(lane, entries)
 
 
-def plan(engine: Engine, window: Window, page: Page) -> int:
-    """Sends one page's hints, and gives the number of jobs that could not be planned."""
+def plan(engine: Engine, window: Window, page: Page) -> None:
+    """Sends one page's hints. A job that cannot be planned is logged, and holds up no other."""
     if page.lane != "clock":
         hints = [Hint(at, key) for key, at in page.entries if _should_send(at, window)]
-        failures = 0
     else:
-        hints, failures = _plan_cursors(engine, window, page.entries)
+        hints = _plan_cursors(engine, window, page.entries)
     if hints:
         engine.queue.send(hints)
-    return failures
 
 
 def finish(engine: Engine, window: Window) -> None:
-    """Comes last, so that the next tick repeats whatever a tick that died had left."""
+    """Records the tick as complete. If it dies before this, the next one covers its window too."""
     mark = engine.read(Tick, TICK_KEY) or Tick(ticked_at=0, horizon_at=0)
     mark.ticked_at, mark.horizon_at = window.now, window.horizon
     engine.commit(Change(mark))
@@ -105,32 +103,29 @@ def _resends(overdue: int) -> int:
     return doublings + overdue // _SLOWEST_RESEND
 
 
-def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due]) -> tuple[list[Hint], int]:
-    # Stale reads cost half, and mislead only into a spare hint or a write that loses.
-    found = _read_what_opens(engine, entries)
-    cursors = [item for item in found if isinstance(item, Cursor)]
+def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due]) -> list[Hint]:
+    # Stale reads cost half. At worst they lead to a spare hint, or to a write that is refused.
+    cursors = [item for item in _read_undamaged(engine, entries) if isinstance(item, Cursor)]
     seen = _records_seen(engine, cursors, window.now)
 
-    def plan_one(cursor: Cursor) -> list[Hint] | None:
+    def plan_one(cursor: Cursor) -> list[Hint]:
         try:
             return _plan_cursor(engine, window, cursor, seen)
         except Exception:
             logger.exception("could not plan a job", extra={"job": cursor.job})
-            return None
+            return []
 
-    planned = engine.each(plan_one, cursors)
-    failures = planned.count(None) + len(entries) - len(found)
-    return [hint for hints in planned for hint in hints or ()], failures
+    return [hint for hints in engine.each(plan_one, cursors) for hint in hints]
 
 
-def _read_what_opens(engine: Engine, entries: Sequence[Due]) -> list[Item | None]:
+def _read_undamaged(engine: Engine, entries: Sequence[Due]) -> list[Item | None]:
     try:
         return engine.store.get_many([key for key, _ in entries], consistent=False)
     except Exception:
         if len(entries) == 1:
             logger.exception("could not read an item", extra={"key": entries[0].key})
             return []
-    return [item for entry in entries for item in _read_what_opens(engine, [entry])]
+    return [item for entry in entries for item in _read_undamaged(engine, [entry])]
 
 
 def _records_seen(engine: Engine, cursors: Sequence[Cursor], now: int) -> set[Key]:

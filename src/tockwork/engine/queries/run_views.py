@@ -1,4 +1,4 @@
-"""Reading: jobs, runs and the installation's health. Nothing here writes."""
+"""Reading runs: a job's history, filtered lists and logs."""
 
 from collections.abc import Iterator
 from itertools import islice

@@ -18,7 +18,7 @@ from tockwork.schedule.instants import NEVER
 Candidate = tuple[str, Run | None]
 """A place in the listing, and the run there unless it is another job's."""
 Way = Callable[[str, int], list[Candidate]]
-"""Gives so many candidates below a place. Fewer means that there are no more."""
+"""Given a place and a count, reads the next candidates below it. Fewer means there are no more."""
 
 _LARGEST_PAGE = 1000
 _LANE_PAGE = 250

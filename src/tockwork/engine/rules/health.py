@@ -9,7 +9,7 @@ from tockwork.schedule.instants import SECOND
 
 
 def of_this_incarnation(stored: Health | None, job: Job) -> Health:
-    """A run that ended as its job was being deleted may have left an item, to be written over."""
+    """Gives a blank item in place of one that a deleted job of the same name left behind."""
     if stored and stored.incarnation == job.incarnation:
         return stored
     return Health(
@@ -21,7 +21,7 @@ def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now:
     """Notes a last attempt. The item is written only when it has news, so that the runs of a busy
     job do not contend for it."""
     if health and health.incarnation != job.incarnation:
-        # The item is out of date, unless the job is, having been made anew since it was read.
+        # Either the item belongs to a deleted job, or `job` is stale. The check catches the latter.
         change.checks.append((job.key, job.version))
         health = of_this_incarnation(health, job)
     notify = job.spec.notify

@@ -54,7 +54,7 @@ class _Request:
         self.done: asyncio.Future[wire.Done] = asyncio.get_running_loop().create_future()
         self.child: _Child | None = None
         self.counted = False
-        """Whether it had to wait for a child."""
+        """Whether it had to wait for a child, and so was counted in `Pool.waiting`."""
 
 
 class _Folder:
@@ -280,7 +280,7 @@ class Pool:
             return None
         if not self._has_room():
             spare = next((other.idle[0] for other in self._folders.values() if other.idle), None)
-            # Above the limit the pool shrinks back to it, and trades no child for another.
+            # At the limit, swap another folder's idle child. Above it, let the pool shrink instead.
             if spare is not None and len(self._children) == PYTHON_PROCESSES:
                 self._retire(spare)
             elif folder.size >= PROCESSES_PER_FOLDER:
@@ -309,7 +309,7 @@ class Pool:
             child.folder.idle.remove(child)
 
     def _review(self) -> None:
-        """Counts reviews rather than time, or a stall of the server would make all calls long."""
+        """Marks long calls. It counts reviews, not time, so a stalled server does not mark all."""
         self._review_timer = None
         now = time.monotonic()
         for child in self._children:
@@ -328,7 +328,7 @@ class Pool:
     def _shrink(self) -> None:
         self._shrink_timer = None
         now = time.monotonic()
-        # Those stuck in a preload are among them.
+        # This includes children that are stuck in a preload.
         idle = [child for child in self._children if child.request is None]
         for rank, child in enumerate(sorted(idle, key=lambda child: -child.since)):
             if now - child.since > (LAST_IDLE_SECONDS if rank < LAST_CHILDREN else IDLE_SECONDS):
