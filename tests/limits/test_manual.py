@@ -8,7 +8,7 @@ from tockwork.api import errors, integrations, jobs, messages, routing, runs
 from tockwork.backends.aws import secrets
 from tockwork.backends.aws.deploy import bundle
 from tockwork.backends.aws.deploy.template import load_template
-from tockwork.backends.local.loop import MOST_IN_FLIGHT
+from tockwork.backends.local.worker import MOST_IN_FLIGHT
 from tockwork.expressions import budget, sandbox, syntax
 from tockwork.jobs import document, model
 from tockwork.jobs.compile import AWS_TIMEOUT
