@@ -70,7 +70,7 @@ def test_any_steps_output_has_the_limit(bench):
 
 
 def test_a_fault_in_an_action_fails_the_run_and_nothing_else(bench, monkeypatch):
-    monkeypatch.setattr("tockwork.actions.value.run", lambda *_: 1 / 0)
+    monkeypatch.setattr("tockwork.actions.value.render", lambda *_: 1 / 0)
 
     outcome = bench.run(value(1))
 
