@@ -1,31 +1,13 @@
 """Keeps every test, and every process that it starts, away from a real AWS account."""
 
 import os
-import sys
 
 import pytest
 from hypothesis import settings
 
-for name in [name for name in os.environ if name.startswith(("AWS_", "TOCKWORK_"))]:
-    del os.environ[name]
-os.environ.update(
-    AWS_EC2_METADATA_DISABLED="true",
-    AWS_ACCESS_KEY_ID="test",
-    AWS_SECRET_ACCESS_KEY="test",
-    AWS_DEFAULT_REGION="us-east-1",
-    AWS_ENDPOINT_URL="http://127.0.0.1:9",
-    AWS_CONFIG_FILE=os.devnull,
-    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
-    SAM_CLI_TELEMETRY="0",
-)
+from testbed.isolation import isolate_from_aws
 
-
-def refuse_real_aws(event, arguments):
-    if event == "socket.getaddrinfo" and str(arguments[0]).endswith((".amazonaws.com", ".aws")):
-        raise AssertionError(f"a test tried to reach {arguments[0]}")
-
-
-sys.addaudithook(refuse_real_aws)
+isolate_from_aws()
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.net.server import serving
+from testbed.loopback import serving
 
 
 @pytest.fixture

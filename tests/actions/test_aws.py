@@ -6,8 +6,8 @@ import boto3
 import pytest
 from moto import mock_aws
 
+from testbed.loopback import reply
 from tests.actions.harness import HOSTILE, run, save
-from tests.net.server import reply
 from tockwork import limits
 from tockwork.actions.step import ActionFailed
 from tockwork.net import aws_clients

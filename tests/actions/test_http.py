@@ -6,8 +6,8 @@ from urllib.parse import parse_qs, unquote
 import pytest
 from standardwebhooks import Webhook
 
+from testbed.loopback import raw, reply, silence
 from tests.actions.harness import HOSTILE, Run, run, save
-from tests.net.server import raw, reply, silence
 from tockwork.actions.step import ActionFailed
 
 SIGNING_KEY = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"

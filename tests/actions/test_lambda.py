@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from testbed.loopback import raw, reply, silence
 from tests.actions.harness import HOSTILE, Run, run
-from tests.net.server import raw, reply, silence
 from tockwork.actions.step import ActionFailed
 from tockwork.net import aws_clients
 

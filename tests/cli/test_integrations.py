@@ -3,9 +3,9 @@
 import pytest
 import urllib3
 
+from testbed.loopback import reply, serving
 from testbed.server import eventually
 from tests.cli.support import ECHO, on_terminal, shell
-from tests.net.server import reply, serving
 
 
 def holds(server, value):

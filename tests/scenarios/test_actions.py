@@ -6,7 +6,7 @@ import os
 import pytest
 from standardwebhooks import Webhook
 
-from tests.net.server import reply
+from testbed.loopback import reply
 from tests.triggers.test_webhook import SECRET
 from tockwork.errors import InvalidJobs
 from tockwork.schedule.instants import to_datetime

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 
-from tests.net.server import reply
+from testbed.loopback import reply
 from tests.scenarios.service import running_service
 
 AWKWARD = (

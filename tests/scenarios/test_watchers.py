@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.net.server import reply
+from testbed.loopback import reply
 from tests.triggers.dovecot import PASSWORD, letter, running_dovecot
 from tests.triggers.services import Answer, Hostaway, Sheets, Telegram
 from tockwork.errors import InvalidJobs

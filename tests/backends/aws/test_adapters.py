@@ -6,7 +6,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from testbed.cloud import Messages
-from tests.net.server import reply, serving
+from testbed.loopback import reply, serving
 from tockwork.api.hook_tokens import KEY_NAME
 from tockwork.backends.aws.api import signals
 from tockwork.backends.aws.clients import side_by_side
