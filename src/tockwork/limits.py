@@ -37,6 +37,10 @@ FOR_EACH_ITEMS = 10_000
 BACKFILL_SLOTS = 100_000
 SIMULATED_RUNS = 200_000
 NOTICE_RECIPIENTS = 20
+NOTICE_LOG_BYTES = 2 * KB
+"""The end of the log, in a notice of a failure."""
+NOTICE_OUTPUT_BYTES = 64 * KB
+"""The same, for a job that sends notices on `output`."""
 EVENTS_PER_POLL = 1000
 PYTHON_PROCESSES = 256
 """Python actions at work at once on one machine. Further ones wait for a process."""

@@ -18,13 +18,14 @@ def make_context(
     *,
     input: Any = None,
     parent: Any = None,
+    parents: Mapping[str, Any] | None = None,
     secrets: Mapping[str, str] | None = None,
     scheduled_for: datetime | str | None = None,
     job: str = "test",
     run_id: str = "test-run",
     attempt: int = 1,
 ) -> Context:
-    """A `ctx` to pass to the function. `input` and `parent` go through JSON, as in a real run.
+    """A `ctx` to pass to the function. Its data goes through JSON, as in a real run.
 
     `scheduled_for` is a datetime or ISO 8601 text, in UTC unless it has a zone. By default, now.
     """
@@ -39,6 +40,7 @@ def make_context(
         encode_output(input).decode(),
         encode_output(parent).decode(),
         dict(secrets or {}).get,
+        {f"parents.{job}": encode_output(one).decode() for job, one in (parents or {}).items()},
     )
 
 

@@ -99,13 +99,13 @@ def test_a_dead_workers_run_is_interrupted_and_the_job_goes_on(backend):
     assert outcomes(backend) == ["interrupted", "overlap", "running"]
 
 
-def test_nothing_is_claimed_without_time_for_its_timeout(backend):
+def test_nothing_is_claimed_without_time_for_its_timeout_and_grace(backend):
     holding(backend, timeout="10m")
     control.run_now(backend.engine, "a")
     (hint,) = take_all(backend)
     with pytest.raises(NoTime):
-        dispatch.dispatch(backend.engine, hint, deadline=backend.now + 9 * MINUTE)
-    assert dispatch.dispatch(backend.engine, hint, deadline=backend.now + 10 * MINUTE)
+        dispatch.dispatch(backend.engine, hint, deadline=backend.now + 10 * MINUTE)
+    assert dispatch.dispatch(backend.engine, hint, deadline=backend.now + 10 * MINUTE + 10_000)
 
 
 def test_a_retry_waits_out_min_delay(backend):

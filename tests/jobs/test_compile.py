@@ -140,7 +140,7 @@ def test_jitter_is_stable_for_a_job_and_differs_between_jobs():
 
 def test_respelling_or_reordering_edges_keeps_their_ids():
     each = CHILD | {"forEach": "$parent.rows"}
-    join = {"kind": "afterAll", "parents": ["b", "a"]}
+    join = {"kind": "afterAll", "parents": ["b", "a"], "within": "24h"}
     respelled = [
         {"kind": "afterall", "parents": ["a", "b"], "within": "1d"},
         CHILD | {"forEach": "{{ $parent.rows }}", "on": "SUCCEEDED"},

@@ -50,7 +50,7 @@ def test_points_read_back_as_comments():
     ("keys", "words"),
     [
         ({}, "On demand"),
-        ({"schedule": JOIN}, "After all of a, b succeed within 1d"),
+        ({"schedule": JOIN}, "After all of a, b succeed"),
         (
             {"schedule": CHILD | {"on": "completed", "branch": "x"}},
             "After fetch finishes with branch x",

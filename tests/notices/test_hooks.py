@@ -28,6 +28,7 @@ def test_a_url_gets_the_facts_and_the_words(server, send):
         "status": "failed",
         "step": "load",
         "error": "ValueError: no rows",
+        "callbackUrl": None,
         "stack": "prod",
         "command": "tockwork logs rollup.42 --stack prod",
         "text": "Job rollup failed.\n\n"

@@ -24,6 +24,8 @@ KINDS = {
     "aws": "tockwork.actions.aws",
     "switch": "tockwork.actions.switch",
     "value": "tockwork.actions.value",
+    "wait": "tockwork.actions.wait",
+    "callback": "tockwork.actions.callback",
 }
 
 
@@ -52,6 +54,9 @@ class ActionKind(Struct, Generic[F], frozen=True):
     """What a worker on AWS must be allowed to do."""
     branches: Callable[[F], Iterable[str]] = lambda _: ()
     """The branches that it can choose, starting with its default."""
+    pause: Callable[[F, int, str], int] | None = None
+    """For a kind that raises `Pause`: how long `simulate` waits, given the time and the zone."""
+    takes_answer: bool = False
 
 
 @cache
@@ -72,3 +77,7 @@ def branches(step: dict[str, Any]) -> list[str]:
     """The branches that the step can choose, each once, starting with its default."""
     named = kind(step["kind"]).branches(step) if step["kind"] in KINDS else ()
     return list(dict.fromkeys(named))
+
+
+def takes_answer(step: dict[str, Any]) -> bool:
+    return step["kind"] in KINDS and kind(step["kind"]).takes_answer

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Attempt(Struct, gc=False):
-    """A claimed run, or the next segment of one that waits with `until`."""
+    """A claimed run, or the next segment of one that has waited."""
 
     run_id: str
     job: str
@@ -23,7 +23,13 @@ class Attempt(Struct, gc=False):
     timeout: int
     data: dict[str, str]
     """JSON texts, present only where the run has them: `input`, `parent`, `parents.NAME`,
-    `item` and `failure`. A later segment also has `progress`, and `log` as plain text."""
+    `item`, `failure`, `failures` and `answer`. A later segment also has `progress`, and `log` as
+    plain text."""
+    grace: int = 0
+    """Between asking it to stop and killing it."""
+    root: str | None = None
+    """The first run of its pipeline run."""
+    callback_url: str | None = None
 
 
 class Finished(Struct, gc=False):
@@ -34,6 +40,8 @@ class Finished(Struct, gc=False):
     step: str | None = None
     branch: str | None = None
     log: str = ""
+    retry_after: int | None = 0
+    """A retry waits at least this long. None forbids one."""
 
 
 class Suspended(Struct, gc=False):
@@ -45,6 +53,16 @@ class Suspended(Struct, gc=False):
     repeatable: bool
     """The next segment only polls, so it may be run again if its worker dies."""
     log: str = ""
+    for_answer: bool = False
+    """An answer to its callback ends the wait."""
 
 
 Outcome = Finished | Suspended
+
+
+class Answer(Struct):
+    """To a callback."""
+
+    value: Any
+    rejected: bool
+    by: str

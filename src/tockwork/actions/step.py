@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from tockwork.actions.attempt import Attempt
 
@@ -16,9 +16,24 @@ if TYPE_CHECKING:
 class ActionFailed(Exception):
     """The message becomes the run's error. `output` is kept too, such as an HTTP error's body."""
 
-    def __init__(self, message: str, output: Any = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        output: Any = None,
+        *,
+        retry_after: int | None = 0,
+        status: Literal["failed", "timedOut"] = "failed",
+    ) -> None:
+        """A retry waits at least `retry_after`. None forbids one."""
         super().__init__(message)
-        self.output = output
+        self.output, self.retry_after, self.status = output, retry_after, status
+
+
+class Pause(Exception):
+    """The run waits, holding no worker. Then the same action is called again, with `resumed`."""
+
+    def __init__(self, duration: int, *, for_answer: bool = False) -> None:
+        self.duration, self.for_answer = duration, for_answer
 
 
 class Command(NamedTuple):
@@ -54,8 +69,16 @@ class Step:
     processes: Processes
     poll: int | None = None
     """For the inner action of `until`, a number that differs from one poll to the next."""
+    now: int = 0
+    resumed: bool = False
+    """The action raised `Pause`, and that pause is over."""
     branch: str | None = None
     """Set by an action that chooses one."""
+
+    @property
+    def given(self) -> Any:
+        """What an action with no output of its own passes on."""
+        return self.scope.find("parent" if "parent" in self.attempt.data else "input")
 
     @property
     def seconds_left(self) -> float:

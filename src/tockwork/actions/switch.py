@@ -42,7 +42,7 @@ def branches(fields: Fields) -> list[str]:
 async def run(fields: Fields, step: Step) -> Any:
     chosen = (case["branch"] for case in fields["cases"] if evaluate(case["when"], step.scope))
     step.branch = next(chosen, fields.get("default"))
-    return step.scope.find("parent" if "parent" in step.attempt.data else "input")
+    return step.given
 
 
 KIND = ActionKind("switch", Fields, run, Needs.NOTHING, check, branches=branches)

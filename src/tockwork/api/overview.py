@@ -114,7 +114,7 @@ def _edges(job: Job) -> Iterator[schemas.Edge]:
             yield {
                 "source": parent,
                 "target": job.name,
-                "kind": "afterParent" if edge.within is None else "afterAll",
+                "kind": "afterAll" if edge.is_join else "afterParent",
                 "on": edge.on,
                 "branch": edge.branch,
                 "forEach": edge.for_each,

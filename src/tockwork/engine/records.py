@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from tockwork.engine import stored_names as stored
 from tockwork.engine.stored_names import MAINTENANCE, UNHEALTHY, Lane
-from tockwork.jobs.spec import CatchUp, Origin, Spec
+from tockwork.jobs.spec import CatchUp, Occasion, Origin, Spec
 from tockwork.schedule.timetable import Timetable
 
-FORMAT = 1
+FORMAT = 2
 
 Status = Literal[
     "queued", "running", "succeeded", "failed", "timedOut", "interrupted", "cancelled", "skipped"
@@ -215,7 +215,7 @@ class Run(Record, kw_only=True):
     depth: int = 0
     retry_at: int | None = None
     next_attempt: str | None = None
-    occasions: tuple[Literal["failed", "recovered", "succeeded"], ...] = ()
+    occasions: tuple[Occasion, ...] = ()
     unnoticed: bool = False
     """No child follows it: it is a reminder that was replaced or withdrawn."""
     followed: str | None = None
@@ -375,7 +375,7 @@ class Receipt(Record, kw_only=True):
 class Message(Struct, omit_defaults=True, rename="camel"):
     """What a notice says."""
 
-    occasion: Literal["failed", "recovered", "succeeded", "overdue", "test"]
+    occasion: Literal[Occasion, "test"]
     job: str
     at: int
     zone: str = "UTC"
@@ -383,6 +383,10 @@ class Message(Struct, omit_defaults=True, rename="camel"):
     status: str | None = None
     step: str | None = None
     error: str | None = None
+    log: str | None = None
+    """The end of the run's log."""
+    url: str | None = None
+    """Where to answer the run's callback."""
 
 
 class Notice(Record, kw_only=True):

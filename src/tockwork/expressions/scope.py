@@ -6,8 +6,10 @@ from typing import Any, Self
 
 import msgspec
 
+from tockwork.errors import TooLarge
 from tockwork.expressions.errors import ExpressionError, MissingName
 from tockwork.expressions.values import as_text, type_in_words
+from tockwork.parsing.data import read_data
 from tockwork.parsing.spelling import key_suggestion
 from tockwork.schedule.instants import to_iso
 
@@ -18,6 +20,7 @@ NAMES = {
     "parents": "this run has no parents",
     "item": "this run did not come from forEach",
     "failure": "this run did not come from onFailure",
+    "failures": "this run is not a join with on: completed",
     "steps": "no named step has finished",
     "secrets": "secrets cannot be used here",
     "started": "it exists only inside until",
@@ -59,6 +62,9 @@ class Scope:
                 value, depth = self._secret(as_text(keys[0])), 1
                 if value is None:
                     raise MissingName("that secret is not set")
+            elif name == "parents" and keys and f"parents.{keys[0]}" in self._data:
+                # Another parent's output may be too large to read.
+                value, depth = self._value(f"parents.{keys[0]}"), 1
             else:
                 value = self._value(name)
         except MissingName as reason:
@@ -80,7 +86,9 @@ class Scope:
     def _load(self, name: str) -> Any:
         if name in self._data:
             try:
-                return msgspec.json.decode(self._data[name])
+                return read_data(self._data[name], f"${name}")
+            except TooLarge as error:
+                raise ExpressionError(str(error)) from None
             except (msgspec.DecodeError, RecursionError) as error:
                 raise ExpressionError(f"${name} cannot be read: {error}") from None
         if name == "input":
@@ -140,6 +148,7 @@ def run_facts(
     scheduled_for: int,
     started_at: int | None,
     parent_run: str | None,
+    root: str | None = None,
 ) -> dict[str, Any]:
     """`$run`, with the keys that a run has in the API."""
     return {
@@ -150,4 +159,5 @@ def run_facts(
         "scheduledFor": to_iso(scheduled_for),
         "startedAt": None if started_at is None else to_iso(started_at),
         "parentRun": parent_run,
+        "root": root or run_id,
     }

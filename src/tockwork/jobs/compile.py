@@ -16,6 +16,7 @@ from tockwork.jobs.schedule import Schedule, compile_schedule
 from tockwork.jobs.spec import Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
 from tockwork.jobs.validation import Findings
 from tockwork.parsing.spelling import shown
+from tockwork.schedule.durations import format_duration
 from tockwork.schedule.instants import MINUTE
 
 Backend = Literal["local", "aws"]
@@ -24,6 +25,7 @@ AppliedBy = Literal["serve", "deploy", "apply"]
 AWS_TIMEOUT = 14 * MINUTE
 """Lambda stops at 15 minutes, and the worker needs the rest to record the outcome."""
 _USUAL = Spec(steps=())
+_AWS_STOPPED = AWS_TIMEOUT + _USUAL.grace
 _COMPILED_BYTES = limits.DEFINITION_BYTES + 16 * limits.KB
 """Compiling spells out defaults and gives points their ids."""
 _TOO_LARGE = f"the definition is larger than {limits.DEFINITION_BYTES // limits.KB} KB"
@@ -121,6 +123,9 @@ def _check_together(job: model.Job, schedule: Schedule, backend: Backend, found:
             f"on AWS an attempt can take at most {AWS_TIMEOUT // MINUTE}m; "
             "start longer work elsewhere, and wait for it with 'until'",
         )
+    elif backend == "aws" and (job.timeout or _USUAL.timeout) + (job.grace or 0) > _AWS_STOPPED:
+        message = f"on AWS, timeout and grace together are at most {format_duration(_AWS_STOPPED)}"
+        found.error(("grace",), message)
 
 
 def _spec(
@@ -144,6 +149,7 @@ def _spec(
         if job.catch_up_window is None
         else job.catch_up_window,
         timeout=job.timeout or _USUAL.timeout,
+        grace=_USUAL.grace if job.grace is None else job.grace,
         retry=_retry(job.retry) if job.retry else None,
         on_failure=job.on_failure,
         notify=_notify(job.notify) if job.notify else None,

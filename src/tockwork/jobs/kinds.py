@@ -74,6 +74,8 @@ def compile_steps(definition: Mapping[str, Any], found: Findings) -> tuple[Step,
             if step["name"] in names:
                 found.error((*path, "name"), "an earlier step has this name")
             names.add(step["name"])
+        if "kind" in step:
+            _check_pauses(step, steps, path, found)
         steps.append(step)
     return tuple(steps)
 
@@ -120,6 +122,14 @@ def _validate_kind(
             found.error(path, str(error))
             return None
     return fields
+
+
+def _check_pauses(step: Step, earlier: list[Step], path: Path, found: Findings) -> None:
+    for action in (step, step["until"].get("action", {})) if "until" in step else ():
+        if "kind" in action and actions.kind(action["kind"]).pause:
+            found.error((*path, "until"), f"cannot go with a {action['kind']} action")
+    if actions.takes_answer(step) and any(map(actions.takes_answer, filter(None, earlier))):
+        found.error(path, f"a job can have only one {step['kind']}")
 
 
 def _written_steps(definition: Mapping[str, Any], found: Findings) -> list[tuple[Path, Any]]:

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from tockwork import limits
 from tockwork.jobs.recipients import check_recipient
-from tockwork.jobs.spec import CatchUp, Occasion, Overlap
+from tockwork.jobs.spec import NO_TIMEOUT, CatchUp, Occasion, Overlap
 from tockwork.jobs.validation import Model, Whole, Word, one_or_many
 from tockwork.parsing.fields import AnyCase, Check, Parse
 from tockwork.parsing.spelling import quoted
-from tockwork.schedule.durations import Duration
+from tockwork.schedule.durations import Duration, parse_duration
 from tockwork.schedule.holidays import find_region
 from tockwork.schedule.instants import MINUTE
 from tockwork.schedule.moments import parse_date
@@ -63,7 +63,7 @@ class Notify(Model):
             one_or_many(Occasion),
         ]
         | None
-    ) = Field(None, description="By default failed, recovered and overdue.")
+    ) = Field(None, description="By default failed, recovered, overdue and waiting.")
     after: Annotated[Whole, Field(ge=1, le=1000)] = Field(
         1, description="How many failures in a row it takes."
     )
@@ -89,6 +89,10 @@ class Timing(Model):
     excepted: Except | None = Field(
         None, alias="except", description="Days on which clock points do not fire."
     )
+
+
+def _timeout(written: Any) -> int:
+    return NO_TIMEOUT if str(written).strip().lower() == "none" else parse_duration(written)
 
 
 def _retry_form(written: Any) -> Any:
@@ -119,7 +123,12 @@ class Job(Timing):
     catch_up_window: Duration | None = Field(
         None, description="Older slots never run. By default 24h."
     )
-    timeout: Span | None = Field(None, description="For each attempt. By default 5m.")
+    timeout: Annotated[int, Parse(_timeout, str), Check(_check_positive)] | None = Field(
+        None, description="For each attempt, or none. By default 5m."
+    )
+    grace: Duration | None = Field(
+        None, description="From asking an attempt to stop until it is killed. By default 10s."
+    )
     retry: Annotated[Retry, Parse(_retry_form, Retry | int)] | None = Field(
         None, description="How many more attempts follow a failure."
     )

@@ -1,7 +1,7 @@
 """The kinds of point in a `schedule`, each of which gives a clock point or an edge."""
 
 import hashlib
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -10,9 +10,17 @@ from pydantic import Field, WithJsonSchema
 from tockwork import limits
 from tockwork.errors import ScheduleError
 from tockwork.jobs.model import Instant, JobName, Span
-from tockwork.jobs.spec import Edge
-from tockwork.jobs.validation import ExpressionWithoutSecrets, Model, Word, one_or_many
-from tockwork.parsing.fields import AnyCase
+from tockwork.jobs.spec import Edge, Period
+from tockwork.jobs.validation import (
+    ExpressionWithoutSecrets,
+    Model,
+    Word,
+    bare_expression,
+    check_no_secrets,
+    one_or_many,
+)
+from tockwork.parsing.fields import AnyCase, Check, Parse
+from tockwork.parsing.spelling import suggestion_or_choices
 from tockwork.schedule import points
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import DAY
@@ -119,13 +127,29 @@ class AfterParent(PointModel):
         return Edge(identity, (self.parent,), self.on, self.branch, self.for_each)
 
 
+def _match(written: Any) -> Any:
+    if not isinstance(written, str):
+        return written
+    words = (*get_args(Period), "latest")
+    if written.strip().lower() in words:
+        return written.strip().lower()
+    if "$" not in written:
+        advice = suggestion_or_choices(written, words)
+        raise ValueError(f"must be a period, or an expression such as $parent.orderId{advice}")
+    return bare_expression(written)
+
+
 class AfterAll(PointModel):
-    """Once every one of several jobs has succeeded."""
+    """When runs of several jobs that belong together have all succeeded."""
 
     parents: Annotated[list[JobName], Field(min_length=1), one_or_many(str)]
-    within: Span = Field(
-        default_factory=lambda: DAY, description="How old a success may be. By default 24h."
+    on: Annotated[Literal["succeeded", "completed"], AnyCase()] = "succeeded"
+    match: Annotated[str, Parse(_match, str), Check(check_no_secrets)] | None = Field(
+        None,
+        description="For parents that start separately: hour, day, week, month, latest, "
+        "or an expression such as $parent.orderId.",
     )
+    within: Span | None = Field(None, description="How far apart the parents' runs may end.")
 
     def build(self, zone: ZoneInfo) -> Edge:
         parents = tuple(sorted(set(self.parents)))
@@ -133,7 +157,10 @@ class AfterAll(PointModel):
             raise ScheduleError("parents", "names the same job twice")
         if len(parents) > limits.PARENTS:
             raise ScheduleError("parents", f"a job can have at most {limits.PARENTS} parents")
-        return Edge(_edge_id("afterAll", *parents, self.within), parents, within=self.within)
+        # What format 1 could say keeps its id, and so the parents that have already arrived.
+        extras = [one for one in (self.on, self.match) if one not in ("succeeded", "latest", None)]
+        identity = _edge_id("afterAll", *parents, self.within or DAY, *extras)
+        return Edge(identity, parents, self.on, within=self.within, all=True, match=self.match)
 
 
 KINDS: dict[str, type[PointModel]] = {

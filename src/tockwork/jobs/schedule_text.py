@@ -51,9 +51,11 @@ def _other_causes(spec: Spec) -> Iterator[str]:
 
 
 def _describe_edge(edge: Edge) -> str:
-    if edge.within is not None:
-        parents = ", ".join(edge.parents)
-        return f"After all of {parents} succeed within {format_duration(edge.within)}"
+    if edge.is_join:
+        verb = "finish" if edge.on == "completed" else "succeed"
+        within = f" within {format_duration(edge.within)}" if edge.within else ""
+        match = f", matched by {edge.match}" if edge.match else ""
+        return f"After all of {', '.join(edge.parents)} {verb}{within}{match}"
     branch = f" with branch {edge.branch}" if edge.branch is not None else ""
     each = f", for each of {edge.for_each}" if edge.for_each else ""
     return f"After {edge.parents[0]} {_OUTCOMES[edge.on]}{branch}{each}"

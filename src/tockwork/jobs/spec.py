@@ -8,12 +8,17 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tockwork.schedule.instants import DAY, MINUTE
+from tockwork.schedule.durations import LONGEST
+from tockwork.schedule.instants import DAY, MINUTE, SECOND
 from tockwork.schedule.timetable import Timetable
 
 Overlap = Literal["allow", "skip", "queue", "replace"]
 CatchUp = Literal["latest", "all", "none"]
-Occasion = Literal["failed", "recovered", "succeeded", "overdue"]
+Occasion = Literal["failed", "recovered", "succeeded", "overdue", "output", "waiting"]
+Period = Literal["hour", "day", "week", "month"]
+
+NO_TIMEOUT = LONGEST
+"""`timeout: none`."""
 
 
 class Value(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -21,7 +26,7 @@ class Value(Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 
 class Edge(Value, frozen=True):
-    """An `afterParent` point, or an `afterAll` point when it has `within`."""
+    """An `afterParent` or an `afterAll` point."""
 
     id: str
     """Its normalised content, unique within the job."""
@@ -32,6 +37,14 @@ class Edge(Value, frozen=True):
     within: int | None = None
     since: int = 0
     """When it was first saved, set by the engine."""
+    all: bool = False
+    """It is an `afterAll` point. Format 1 marked those only by giving each a `within`."""
+    match: str | None = None
+    """A period, `latest` or an expression. None joins the runs that have a common ancestor."""
+
+    @property
+    def is_join(self) -> bool:
+        return self.all or self.within is not None
 
 
 class Retry(Value, frozen=True):
@@ -41,7 +54,7 @@ class Retry(Value, frozen=True):
 
 class Notify(Value, frozen=True):
     to: tuple[str, ...]
-    on: tuple[Occasion, ...] = ("failed", "recovered", "overdue")
+    on: tuple[Occasion, ...] = ("failed", "recovered", "overdue", "waiting")
     after: int = 1
 
 
@@ -61,6 +74,8 @@ class Spec(Value, frozen=True):
     timetable: Timetable = Timetable()
     edges: tuple[Edge, ...] = ()
     trigger: Trigger | None = None
+    at_start: bool = False
+    """`@reboot`: it runs whenever the local server starts."""
     enabled: bool = True
     min_delay: int | None = None
     overlap: Overlap = "allow"
@@ -68,6 +83,8 @@ class Spec(Value, frozen=True):
     catch_up: CatchUp = "latest"
     catch_up_window: int = DAY
     timeout: int = 5 * MINUTE
+    grace: int = 10 * SECOND
+    """Between asking an attempt to stop and killing it."""
     retry: Retry | None = None
     on_failure: str | None = None
     notify: Notify | None = None

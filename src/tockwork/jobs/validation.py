@@ -54,7 +54,7 @@ Word = Annotated[str, Parse(_as_text, str | int)]
 """Text that YAML may have read as a number, such as a tag of 2027."""
 
 
-def _bare(written: Any) -> Any:
+def bare_expression(written: Any) -> Any:
     """Without its braces, so that both spellings are the same point or trigger."""
     if isinstance(written, bool):
         return str(written).lower()
@@ -67,14 +67,14 @@ def _bare(written: Any) -> Any:
     return text[2:-2].strip() if text.startswith("{{") else text
 
 
-def _check_no_secrets(source: str) -> None:
+def check_no_secrets(source: str) -> None:
     if "secrets" in parse(source).names:
         raise ValueError("$secrets is not available here, only in actions")
 
 
-Expression = Annotated[str, Parse(_bare, str | bool)]
+Expression = Annotated[str, Parse(bare_expression, str | bool)]
 """One expression, with or without its braces, as in `when`, `failWhen` and `forEach`."""
-ExpressionWithoutSecrets = Annotated[Expression, Check(_check_no_secrets)]
+ExpressionWithoutSecrets = Annotated[Expression, Check(check_no_secrets)]
 """The engine evaluates these, and it has no access to secrets."""
 
 

@@ -60,6 +60,7 @@ def payload(url: str, letter: Letter) -> dict[str, Any]:
         "status": message.status,
         "step": message.step,
         "error": message.error,
+        "callbackUrl": message.url,
         "stack": letter.stack,
         "command": letter.command,
         "text": letter.text,

@@ -14,6 +14,8 @@ _OCCASIONS = {
     "recovered": "recovered",
     "succeeded": "succeeded",
     "overdue": "is overdue",
+    "output": "printed something",
+    "waiting": "is waiting for an answer",
     "test": "sent a test notice",
 }
 _FAILURES = {"timedOut": "timed out", "interrupted": "was interrupted"}
@@ -63,6 +65,8 @@ class Letter:
             "",
             f"To see the {'run' if message.run else 'job'}: {self.command}",
         ]
+        if message.url:
+            lines += [f"To answer: {message.url}"]
         return "\n".join(map(_one_line, lines))
 
     @property

@@ -10,7 +10,11 @@ import msgspec
 
 from tockwork.errors import NotFound, TockworkError, TooLarge
 from tockwork.limits import DATA_BYTES, MB
+from tockwork.parsing.data import Parents, read_data
 from tockwork.schedule.instants import to_datetime
+
+JOINED = ("parents.", "failures")
+"""How the names begin of the data that only a join has."""
 
 
 class Context:
@@ -25,6 +29,7 @@ class Context:
         input_json: str | None,
         parent_json: str | Callable[[], str] | None,
         secret: Callable[[str], str | None],
+        joined: Mapping[str, str],
     ) -> None:
         self.job = job
         self.run_id = run_id
@@ -33,6 +38,7 @@ class Context:
         self._input = input_json
         self._parent = parent_json
         self._secret = secret
+        self._joined = joined
 
     @property
     def scheduled_for(self) -> datetime:
@@ -48,7 +54,18 @@ class Context:
     def parent(self) -> Any:
         """The parent's output; None without a parent."""
         text = self._parent() if callable(self._parent) else self._parent
-        return msgspec.json.decode(text or "null")
+        return read_data(text or "null", "ctx.parent")
+
+    @cached_property
+    def parents(self) -> Mapping[str, Any]:
+        """A join's parents' outputs by job. A parent that is gathered has a list."""
+        return Parents(self._joined)
+
+    @cached_property
+    def failures(self) -> list[dict[str, Any]]:
+        """For a join with `on: completed`, the runs that did not succeed."""
+        failures: list[dict[str, Any]] = read_data(self._joined.get("failures", "[]"), "failures")
+        return failures
 
     def secret(self, name: str) -> str:
         """The secret's value, which is masked in this run's log, output and error."""

@@ -7,6 +7,7 @@ from typing import Literal
 
 from tockwork.actions.attempt import Attempt, Finished, Outcome
 from tockwork.engine.ports import Secrets
+from tockwork.worker.process.commands import Commands
 from tockwork.worker.process.handles import ForkServerProcess
 from tockwork.worker.process.pool import Pool
 from tockwork.worker.segment import Segment, Services, Stop
@@ -62,7 +63,9 @@ class Executor:
         guard_commands: bool = True,
     ) -> None:
         self._pool = Pool(ForkServerProcess(), on_begin)
-        self._services = Services(secrets, save_log, now, self._pool, guard_commands)
+        self._services = Services(
+            secrets, save_log, now, self._pool, Commands(guarded=guard_commands)
+        )
         self._running: dict[str, _Running] = {}
         self._all_ended: asyncio.Event | None = None
 
@@ -124,4 +127,5 @@ class Executor:
             for running in self._running.values():
                 running.stop("interrupted")
             await self._all_ended.wait()
+        await self._services.commands.close()
         await self._pool.close()

@@ -13,16 +13,19 @@ import msgspec
 
 from tockwork import actions
 from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended
-from tockwork.actions.step import ActionFailed, Command, Step
+from tockwork.actions.step import ActionFailed, Command, Pause, Step
 from tockwork.engine.ports import Secrets
 from tockwork.errors import TockworkError
-from tockwork.expressions import ExpressionError, Scope, evaluate, run_facts
+from tockwork.expressions import ExpressionError, Scope, run_facts
 from tockwork.limits import ERROR_CHARACTERS, INLINE_BYTES
+from tockwork.parsing.data import is_placeholder
 from tockwork.schedule.durations import format_duration
-from tockwork.worker.context import encode_output
+from tockwork.worker import evaluation
+from tockwork.worker.context import JOINED, encode_output
 from tockwork.worker.log import Log
 from tockwork.worker.masking import Masker, aside_if_long
-from tockwork.worker.process import supervisor, wire
+from tockwork.worker.process import wire
+from tockwork.worker.process.commands import Commands
 from tockwork.worker.process.pool import Pool
 from tockwork.worker.until import FAILED_POLLS, Progress, Wait
 
@@ -37,7 +40,7 @@ class Services:
     save_log: Callable[[str, str], None]
     now: Callable[[], int]
     pool: Pool
-    guard_commands: bool
+    commands: Commands
 
 
 class Segment:
@@ -51,6 +54,8 @@ class Segment:
         self._progress = Progress()
         self._secrets: dict[str, str | None] = {}
         self._hidden: set[str] = set()
+        if attempt.callback_url:
+            self._hidden.add(attempt.callback_url.rpartition("=")[2])
 
     async def run(self) -> Outcome:
         """Raises nothing but a cancellation."""
@@ -59,9 +64,17 @@ class Segment:
                 self._resume()
             wait = self._progress.wait
             return await (self._steps() if wait is None else self._poll(wait))
+        except Pause as pause:
+            self._progress.paused = True
+            suspended = self._suspend(pause.duration)
+            suspended.for_answer = pause.for_answer
+            return suspended
+        except ActionFailed as failure:
+            finished = self._failure(failure.status, str(failure), failure.output)
+            finished.retry_after = failure.retry_after
+            return finished
         except Exception as error:
-            output = error.output if isinstance(error, ActionFailed) else None
-            return self._failure("failed", self._explain(error), output)
+            return self._failure("failed", self._explain(error))
 
     def stopped(self, why: Stop) -> Outcome:
         """The outcome of a segment that was cut short."""
@@ -97,18 +110,19 @@ class Segment:
     async def _act(self, fields: dict[str, Any], scope: Scope, poll: int | None = None) -> Any:
         index = self._progress.index
         step = Step(self.attempt, scope, index, self.deadline, self._print, self.secret, self, poll)
+        step.now, step.resumed = self._services.now(), self._progress.paused
         kind = actions.kind(fields["kind"])
-        # The pool calls `begin` itself, once it has a process for the action.
-        if kind.needs is not actions.Needs.PYTHON_PROCESS:
+        # An action that needs a process begins only once it has one.
+        if kind.needs in (actions.Needs.NOTHING, actions.Needs.CONNECTION):
             self.begin()
-        output = await kind.run(fields, step)
+        output = await evaluation.run_action(kind, fields, step)
         if step.branch is not None:
             self._progress.branch = step.branch
         return output
 
     def _complete_step(self, output: Any) -> Finished | None:
         progress, steps = self._progress, self.attempt.steps
-        progress.wait = None
+        progress.wait, progress.paused = None, False
         if progress.index == len(steps) - 1:
             return Finished("succeeded", encode_output(output).decode(), branch=progress.branch)
         if name := steps[progress.index].get("name"):
@@ -127,7 +141,10 @@ class Segment:
             scheduled_for=attempt.scheduled_for,
             started_at=attempt.started_at,
             parent_run=attempt.parent_run,
+            root=attempt.root,
         )
+        if attempt.callback_url:
+            run["callbackUrl"] = attempt.callback_url
         scope = Scope(attempt.data, run=run, zone=attempt.zone, secret=self.secret)
         return scope.bind("steps", self._progress.outputs) if self._progress.outputs else scope
 
@@ -156,9 +173,9 @@ class Segment:
             return self._poll_failed(wait, self._explain(error))
         wait.failed_polls = 0
         scope.bind("result", result)
-        if "failWhen" in until and evaluate(until["failWhen"], scope):
+        if "failWhen" in until and await evaluation.evaluate_condition(until["failWhen"], scope):
             raise ActionFailed(f"failWhen came true: {until['failWhen']}", result)
-        if evaluate(until["when"], scope):
+        if await evaluation.evaluate_condition(until["when"], scope):
             # Later steps get a segment of their own, which unlike this one is never run twice.
             return self._complete_step(result) or self._suspend(0)
         return self._poll_again(wait, f"still waiting for {until['when']}", result)
@@ -221,7 +238,7 @@ class Segment:
 
     async def masked(self, outcome: Finished) -> Finished:
         """Called once the timeout no longer applies, so that slow masking cannot fail a run."""
-        if outcome.output is not None:
+        if outcome.output is not None and not is_placeholder(outcome.output):
             mask = partial(_masked_json, self._masker(), outcome.output)
             try:
                 outcome.output = await aside_if_long(len(outcome.output), mask)
@@ -267,13 +284,7 @@ class Segment:
     # Processes, for actions
 
     async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
-        services = self._services
-        run = (
-            services.pool.fork_server.run_command
-            if services.guard_commands
-            else supervisor.run_here
-        )
-        return await run(command, stdout, stderr)
+        return await self._services.commands.run(command, stdout, stderr, self.begin)
 
     def parent(self) -> str:
         return self.attempt.data["parent"]
@@ -292,6 +303,7 @@ class Segment:
             attempt.data.get("input"),
             None if on_request else attempt.data.get("parent"),
             on_request,
+            {name: text for name, text in attempt.data.items() if name.startswith(JOINED)},
         )
         done = await self._services.pool.call(attempt.folder, packet, self)
         if done.error is not None:

@@ -32,3 +32,5 @@ class Progress(Struct, omit_defaults=True, rename="camel"):
     secrets: list[str] = []
     """Names only. Later segments go on masking their values."""
     wait: Wait | None = None
+    paused: bool = False
+    """The step at `index` raised `Pause`."""

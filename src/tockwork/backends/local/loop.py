@@ -3,24 +3,24 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from tockwork import actions
+from tockwork.api.schemas import Signal
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.store import SqliteStore
+from tockwork.backends.local.ticker import Ticker
 from tockwork.backends.local.worker import CLAIMED_AHEAD, LocalWorker
 from tockwork.engine import payloads
 from tockwork.engine.changes import Hint
-from tockwork.engine.commands import expiry, tick
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of, is_run_key, job_of
 from tockwork.engine.ports import Secrets
 from tockwork.engine.records import Job, job_key
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
-from tockwork.worker import tasks
 from tockwork.worker.executor import Executor
 from tockwork.worker.fair_queue import FairQueue
 
@@ -28,15 +28,8 @@ LOOK_AHEAD = 45 * SECOND
 
 _GATHER_SECONDS = 0.02
 """While claimed runs keep the processes busy, outcomes gather this long for one commit."""
-_TICK_SECONDS = 15.0
-_TICKS_PER_HEARTBEAT = 4
-_TICK_PATIENCE_SECONDS = 5.0
-"""A tick gives way to due runs for this long. After that it takes a step in every turn."""
 _LONGEST_SLEEP_SECONDS = 1.0
 """Timers stand still while a laptop sleeps, so the wall clock is looked at this often."""
-_CLOCK_JUMP_SECONDS = 2.0
-_PAGE = 40
-_QUIET_BEFORE_A_HINT = 20
 _WARM_AHEAD = 2 * SECOND
 
 
@@ -51,9 +44,8 @@ class Loop:
         *,
         note: Callable[[str], None] = lambda message: None,
     ) -> None:
-        self._engine, self._store, self._queue, self._note = engine, store, queue, note
+        self._engine, self._queue, self._note = engine, queue, note
         self._turned = 0.0
-        self._ticks = 0
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
         save_log = partial(payloads.save_live_log, engine.blobs)
@@ -66,15 +58,19 @@ class Loop:
         self._woken = self._closed = False
         self._storage_failing = False
         self._warmed_for = 0
-        self._clock_offset = self._read_clock_offset()
-        self._ticked = time.monotonic()
-        self._tick: Iterator[None] | None = self._tick_steps(afresh=True)
+        self.ticker = Ticker(engine, store, queue)
         queue.on_earlier = self._wake_from_anywhere
         self._wake()
 
     @property
     def running(self) -> int:
         return sum(map(is_run_key, self._driver.in_flight))
+
+    def signals(self) -> list[Signal]:
+        """What `status` says of the loop. Any thread may ask."""
+        if not self._storage_failing:
+            return []
+        return [Signal(name="storage", well=False, message="The state folder cannot be written.")]
 
     async def drain(self) -> None:
         """Starts nothing more, and waits until what has started is stored."""
@@ -122,7 +118,7 @@ class Loop:
         try:
             self._drive()
             if not self._worker.draining:
-                self._keep_time()
+                self.ticker.step()
         except Unavailable as error:
             if not self._storage_failing:
                 self._note(f"{error}. No run starts until that is fixed; none is lost.")
@@ -146,53 +142,12 @@ class Loop:
             if isinstance(error, Unavailable):
                 raise error
 
-    def _keep_time(self) -> None:
-        offset, moment = self._read_clock_offset(), time.monotonic()
-        jumped = abs(offset - self._clock_offset) > _CLOCK_JUMP_SECONDS
-        self._clock_offset = offset
-        if jumped or (self._tick is None and moment - self._ticked >= _TICK_SECONDS):
-            self._ticked, self._tick = moment, self._tick_steps(afresh=jumped)
-        if self._tick and self._tick_may_go_on():
-            steps, self._tick = self._tick, None
-            if next(steps, False) is None:
-                self._tick = steps
-
-    def _tick_may_go_on(self) -> bool:
-        first = self._queue.first()
-        quiet = first is None or first.at > self._engine.now() + _QUIET_BEFORE_A_HINT
-        return quiet or time.monotonic() - self._ticked > _TICK_PATIENCE_SECONDS
-
-    def _tick_steps(self, *, afresh: bool) -> Iterator[None]:
-        """A tick and the removal of what has expired, in steps short enough to delay no run."""
-        engine = self._engine
-        window = tick.begin(engine, afresh=afresh)
-        for page in tick.pages(engine, window, _PAGE):
-            with self._store.batch():
-                tick.plan(engine, window, page)
-            yield
-        tick.finish(engine, window)
-        if self._ticks % _TICKS_PER_HEARTBEAT == 0:
-            threading.Thread(target=self._call_heartbeat, daemon=True).start()
-        self._ticks += 1
-        while time.monotonic() - self._ticked < _TICK_SECONDS:
-            if not (expired := self._store.expired(engine.now(), _PAGE)):
-                return
-            expiry.delete(engine, expired)
-            yield
-
-    def _call_heartbeat(self) -> None:
-        with suppress(Unavailable):
-            tasks.call_heartbeat(self._engine)
-
-    def _read_clock_offset(self) -> float:
-        return self._engine.now() / SECOND - time.monotonic()
-
     def _sleep(self) -> None:
         if self._worker.draining and not self.running:
             self._idle.set()
         first, wait = self._queue.first(), _LONGEST_SLEEP_SECONDS
         if not self._storage_failing:
-            ticking = self._tick and not self._worker.draining and self._tick_may_go_on()
+            ticking = not self._worker.draining and self.ticker.has_work
             if ticking or self._queue.cancellations:
                 return self._wake()
             if first and self._worker.reserve(len(self._driver.in_flight), 0) > 0:

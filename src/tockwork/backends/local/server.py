@@ -27,7 +27,7 @@ from tockwork.backends.local.observer import Observer
 from tockwork.backends.local.reloading import Reloader
 from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
-from tockwork.engine.commands import recovery
+from tockwork.engine.commands import control, recovery
 from tockwork.engine.core import Engine
 from tockwork.engine.records import Item, Run
 from tockwork.errors import TockworkError
@@ -65,6 +65,7 @@ def serve(
         reloader = stack.enter_context(closing(Reloader(engine, paths, folder.path, observer)))
         if paths:
             reloader.apply()
+        control.run_at_start(engine)
         backend = Backend(
             engine=engine,
             secrets=secrets,
@@ -81,6 +82,7 @@ def serve(
             for number in (signal.SIGINT, signal.SIGTERM):
                 events.add_signal_handler(number, signals.put_nowait, None)
             loop = Loop(engine, store, queue, secrets, journal, note=observer.note)
+            backend.signals = loop.signals
             backend.reload_code = partial(events.call_soon_threadsafe, loop.executor.reload_code)
             try:
                 if paths:

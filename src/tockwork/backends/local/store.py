@@ -220,6 +220,9 @@ def _open(path: Path | None) -> sqlite3.Connection:
     )
     if not found:
         db.executescript(_SCHEMA)
+    elif found < FORMAT:
+        # Its rows open as they are. From now on it may hold some that older versions cannot read.
+        db.execute(f"PRAGMA user_version = {FORMAT}")
     return db
 
 

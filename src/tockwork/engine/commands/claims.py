@@ -28,7 +28,7 @@ from tockwork.errors import NotFound
 from tockwork.schedule.instants import NEVER, SECOND
 
 LEASE_MARGIN = 45 * SECOND
-"""Beyond its timeout, for a run to be stopped and settled before it is given up for dead."""
+"""Beyond its timeout and grace, for a run to be settled before it is given up for dead."""
 
 _STOPPED_AT_ONCE = 50
 
@@ -71,7 +71,7 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
             return None
 
         change, attempt = _decide(engine, run, job, token, now)
-        if attempt and deadline is not None and now + attempt.timeout > deadline:
+        if attempt and deadline is not None and now + attempt.timeout + attempt.grace > deadline:
             raise NoTime
         if guard:
             change.puts.append(guard)
@@ -170,7 +170,7 @@ def _start(
             change.puts.append(semaphore)
     run.status = "running"
     run.claim = token
-    run.due_at = now + spec.timeout + LEASE_MARGIN
+    run.due_at = now + spec.timeout + spec.grace + LEASE_MARGIN
     return change, Attempt(
         run_id=run.id,
         job=run.job,
@@ -185,4 +185,5 @@ def _start(
         steps=tuple(msgspec.json.decode(data.pop("steps"))) if "steps" in data else spec.steps,
         timeout=spec.timeout,
         data=data,
+        grace=spec.grace,
     )

@@ -11,7 +11,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id
-from tockwork.engine.queries import run_views
+from tockwork.engine.queries import job_views, run_views
 from tockwork.engine.records import UNFINISHED, Job, Receipt, Run, SlotRange, receipt_key, run_key
 from tockwork.engine.rules import children, slots, transitions
 from tockwork.errors import Conflict, NotFound, TockworkError, TooLarge
@@ -175,3 +175,12 @@ def _reminder(engine: Engine, job: Job, key: str) -> tuple[Receipt, Run | None]:
 def _withdrawal(engine: Engine, run: Run, reason: str, now: int) -> Change:
     run.reason, run.unnoticed = reason, True
     return settle.ending(engine, run, "cancelled", now)
+
+
+def run_at_start(engine: Engine) -> None:
+    """Queues the `@reboot` jobs."""
+    for job in job_views.all_jobs(engine):
+        if job.spec.at_start and job.active:
+            now = engine.now()
+            run = transitions.new_run(job, run_id(job.name, now, engine.token()), "start", now)
+            _add(engine, job, run, now)

@@ -13,12 +13,13 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import events, slot_ranges, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered
+from tockwork.engine.queries import run_views
 from tockwork.engine.records import FAILURES, Job, Join, Payload, Run, job_key, run_key
 from tockwork.engine.rules import children, health, joins, retention, transitions
 from tockwork.errors import TockworkError, Unavailable
 from tockwork.expressions import ExpressionError, evaluate
 from tockwork.jobs.spec import Edge
-from tockwork.schedule.instants import MINUTE
+from tockwork.schedule.instants import DAY, MINUTE
 
 _PAGE_ITEMS = 50
 _PAGE_PIECES = 500
@@ -96,7 +97,8 @@ class _FollowUp:
 
     def _add_own(self, job: Job) -> None:
         run = self.run
-        for message in children.message_about(run, job):
+        if run.occasions and job.spec.notify:
+            message = children.message_about(run, job, run_views.log(self.engine, run))
             self.change.puts += health.notices(job, message, run.id, self.now)
         name = job.spec.on_failure
         if name and run.status in FAILURES and (handler := self.engine.read(Job, job_key(name))):
@@ -106,7 +108,7 @@ class _FollowUp:
     def _add_children(self, job: Job, edge: Edge, place: str, done: str) -> Iterator[str]:
         run = self.run
         inherited = children.inheritance(run)
-        if edge.within is not None:
+        if edge.is_join:
             self._add_arrival(job, edge)
         elif edge.for_each is None:
             self._add(children.child_of(run, job, edge.id), job, inherited)
@@ -142,12 +144,12 @@ class _FollowUp:
 
     def _add_arrival(self, job: Job, edge: Edge) -> None:
         run = self.run
-        assert edge.within is not None and run.finished_at is not None
+        assert run.finished_at is not None
         blank = Join(job=job.name, point=digest(job.incarnation, edge.id, edge.since))
         join = self.engine.read(Join, blank.key) or blank
         met = joins.arrive(join, edge, run)
         # The join names this run, whose output it may need until `within` has passed.
-        needed_until = run.finished_at + edge.within + retention.MIN_RETENTION
+        needed_until = run.finished_at + (edge.within or DAY) + retention.MIN_RETENTION
         run.expires_at = max(run.expires_at or 0, needed_until)
         join.expires_at = max(join.expires_at or 0, needed_until)
         self.change.puts.append(join)

@@ -54,7 +54,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             change = ending(engine, run, "cancelled", now)
         else:
             run.error, run.step, run.branch = outcome.error, outcome.step, outcome.branch
-            change = ending(engine, run, outcome.status, now)
+            change = ending(engine, run, outcome.status, now, outcome.retry_after)
         if engine.commit(change):
             if isinstance(spent := claim.run.data.get("progress"), Stored):
                 engine.blobs.delete(spent.blob)
@@ -95,7 +95,9 @@ def ask_to_stop(run: Run, reason: str, now: int) -> Run:
     return run
 
 
-def ending(engine: Engine, run: Run, status: Status, now: int) -> Change:
+def ending(
+    engine: Engine, run: Run, status: Status, now: int, retry_after: int | None = 0
+) -> Change:
     """The job is read afresh: a child that was added while the run went on must fire."""
     job: Any
     health: Any
@@ -107,7 +109,7 @@ def ending(engine: Engine, run: Run, status: Status, now: int) -> Change:
         related = related._replace(health=health)
     if "progress" in run.data:
         run.data = {name: one for name, one in run.data.items() if name not in _BETWEEN_SEGMENTS}
-    return transitions.end(run, status, related, now)
+    return transitions.end(run, status, related, now, retry_after)
 
 
 def read_related(engine: Engine, run: Run, job: Job | None) -> Related:

@@ -75,10 +75,18 @@ def inheritance(parent: Run, others: Mapping[str, Run] | None = None) -> dict[st
     return data
 
 
-def message_about(run: Run, job: Job) -> list[Message]:
-    assert run.finished_at is not None
-    zone = job.spec.timetable.zone
-    return [
-        Message(occasion, run.job, run.finished_at, zone, run.id, run.status, run.step, run.error)
-        for occasion in run.occasions
-    ]
+def message_about(run: Run, job: Job, log: str) -> Message:
+    assert run.finished_at is not None and job.spec.notify is not None
+    (occasion,), zone = run.occasions, job.spec.timetable.zone
+    message = Message(occasion, run.job, run.finished_at, zone, run.id, run.status, run.step)
+    message.error = run.error
+    if "output" in job.spec.notify.on:
+        message.log = _tail(log, limits.NOTICE_OUTPUT_BYTES)
+    elif occasion == "failed":
+        message.log = _tail(log, limits.NOTICE_LOG_BYTES)
+    return message
+
+
+def _tail(log: str, size: int) -> str | None:
+    content = log.encode()
+    return (log if len(content) <= size else "…" + content[-size:].decode(errors="ignore")) or None

@@ -51,6 +51,8 @@ def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now:
     if notify and occasion in notify.on:
         assert occasion is not None
         run.occasions = (occasion,)
+    elif notify and "output" in notify.on and "log" in run.data:
+        run.occasions = ("output",)
 
 
 def expect_from(health: Health, job: Job, since: int) -> None:

@@ -84,8 +84,11 @@ def skipped(run: Run, reason: str, retention: int, now: int) -> Run:
     return run
 
 
-def end(run: Run, status: Status, related: Related, now: int) -> Change:
-    """Ends the run, which stays due if anything has to follow."""
+def end(
+    run: Run, status: Status, related: Related, now: int, retry_after: int | None = 0
+) -> Change:
+    """Ends the run, which stays due if anything has to follow. A retry waits at least
+    `retry_after`, and None forbids one."""
     job, semaphore, entry, health = related
     spec = job.spec if job else _DELETED_JOB
     run.status = status
@@ -112,7 +115,7 @@ def end(run: Run, status: Status, related: Related, now: int) -> Change:
     follows = run.slot_range is not None or (made_room and uses_wait_queue)
     if job and status != "skipped" and not run.unnoticed:
         failed = status in FAILURES
-        if failed and _plan_retry(run, spec, now):
+        if failed and retry_after is not None and _plan_retry(run, spec, now, retry_after):
             follows = True
         else:
             wellbeing.note_outcome(change, run, job, health, now)
@@ -131,11 +134,11 @@ def _stamp_finished(run: Run, retention: int, now: int) -> None:
         run.error = run.error[: limits.ERROR_CHARACTERS - 1] + "…"
 
 
-def _plan_retry(run: Run, spec: Spec, now: int) -> bool:
+def _plan_retry(run: Run, spec: Spec, now: int, least_delay: int) -> bool:
     retry = spec.retry
     # A run that failed before it began, on a bad `forEach` or `when`, would only fail again.
     if not retry or run.attempt > retry.count or run.started_at is None or run.stop_reason:
         return False
-    run.retry_at = now + retry.delays[min(run.attempt, len(retry.delays)) - 1]
+    run.retry_at = now + max(retry.delays[min(run.attempt, len(retry.delays)) - 1], least_delay)
     run.next_attempt = run_id(run.job, run.retry_at, digest(run.id))
     return True

@@ -94,6 +94,7 @@ class Child:
             call.input,
             self._ask_for_parent if call.parent_on_request else call.parent,
             self._ask_for_secret,
+            call.joined,
         )
         try:
             os.chdir(self._folder)

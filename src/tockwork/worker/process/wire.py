@@ -51,6 +51,7 @@ class Call(Packet):
     input: str | None
     parent: str | None
     parent_on_request: bool = False
+    joined: dict[str, str] = {}
 
 
 class Secret(Packet):
