@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Sequence
 
-from tockwork.api import hooks
 from tockwork.api.backend import Backend
 from tockwork.api.errors import error_response, response_for
 from tockwork.api.messages import HOOKS, Request, Response
+from tockwork.api.public import PUBLIC
 from tockwork.api.routing import Route
 from tockwork.errors import TockworkError
 
@@ -44,7 +44,7 @@ class Api:
 
 def _routes_for(path: str) -> Sequence[Route]:
     if path.startswith(HOOKS):
-        return (hooks.ROUTE,)
+        return PUBLIC
     # Imported late, so that a cold start for a webhook does not load the other handlers.
     from tockwork.api.routes import ROUTES
 

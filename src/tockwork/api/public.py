@@ -1,0 +1,5 @@
+"""The routes under `/hooks/`, which anyone can reach. Each checks its caller itself."""
+
+from tockwork.api import hooks
+
+PUBLIC = (hooks.ROUTE,)
