@@ -6,6 +6,9 @@ from tockwork.actions.step import Command
 from tockwork.worker.process import supervisor
 from tockwork.worker.process.handles import ForkServerProcess
 
+DESCRIPTORS_PER_COMMAND = 2
+"""What a running command holds open in this process: a pipe for each of its output streams."""
+
 
 class Commands:
     """If `guarded`, its commands end with this process, however that ends."""
