@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 SECTIONS = {
     "Write jobs (no server needed)": {
         "init": Entry("files:init", "Write a starter project."),
-        "import": Entry("files:import_", "Turn a crontab or EventBridge schedules into jobs."),
+        "import": Entry("importing:import_", "Turn a crontab or EventBridge schedules into jobs."),
         "validate": Entry("files:validate", "Check job files."),
         "next": Entry("preview:next_", "Show a schedule in words, and its next runs."),
         "simulate": Entry("simulate:simulate", "Show what would run, executing nothing."),

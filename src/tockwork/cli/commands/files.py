@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from tockwork import limits
 from tockwork.cli import projects
-from tockwork.cli.options import chosen_stack, file_options, json_option, paths_argument, read_text
+from tockwork.cli.options import chosen_stack, file_options, json_option, paths_argument
 from tockwork.cli.terminal import (
     Toned,
     counted,
@@ -60,29 +59,6 @@ def init(folder: Path, as_json: bool) -> None:
         say(Toned("+ ", "good"), str(path))
     enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
     say("\nStart it with: ", strong(f"{enter}tockwork serve ."))
-
-
-@click.command("import")
-@click.argument("file", type=click.Path(readable=False, allow_dash=True))
-@click.option("--system", is_flag=True, help="The crontab has a user column, as /etc/crontab does.")
-@json_option
-def import_(file: str, system: bool, as_json: bool) -> None:
-    """Print a crontab, or a JSON array of EventBridge Scheduler schedules, as a job file.
-
-    FILE may be - for standard input. What cannot be carried over is named on standard error.
-
-    \b
-      crontab -l | tockwork import - > jobs.yaml
-    """
-    from tockwork import importers
-    from tockwork.jobs.document import Document
-
-    imported = importers.convert(read_text(file, limits.JOB_FILE_BYTES), system=system)
-    if as_json:
-        print_json(Document(imported.yaml).data)
-    else:
-        print_document(imported.yaml)
-    warn(imported.warnings)
 
 
 @click.command()
