@@ -5,6 +5,7 @@ from typing import Any
 
 from tockwork import limits
 from tockwork.expressions.errors import ExpressionError
+from tockwork.expressions.hurry import HURRIED_VALUE, Hurry, require_time_for
 
 CPU_SECONDS = 2.0
 VALUE_SIZE = 2 * limits.DATA_BYTES
@@ -16,14 +17,18 @@ NUMBER_BITS = 4096
 class Budget:
     """Sizes count about one for each character of a value's JSON."""
 
-    __slots__ = ("_cpu_deadline", "_earliest_deadline", "_left", "_result_left")
+    __slots__ = ("_cpu_deadline", "_earliest_deadline", "_left", "_result_left", "hurry")
 
-    def __init__(self) -> None:
+    def __init__(self, hurry: Hurry | None = None) -> None:
+        self.hurry = hurry
         self._left = TOTAL_SIZE
         self._result_left = VALUE_SIZE
         self._earliest_deadline = self._cpu_deadline = 0.0
 
     def check_time(self) -> None:
+        if self.hurry:
+            self.hurry.check_time()
+            return
         # Processor time decides, so that a busy machine fails no run. It is slower to read.
         if time.monotonic() < self._earliest_deadline:
             return
@@ -36,7 +41,7 @@ class Budget:
     def spend(self, value: Any) -> None:
         """Charges a new value to the budget. A part counts each time that it appears, so that
         turning the value into text later cannot take much more."""
-        size = 0
+        size, most = 0, HURRIED_VALUE if self.hurry else VALUE_SIZE
         waiting = [value]
         while waiting:
             part = waiting.pop()
@@ -53,7 +58,7 @@ class Budget:
             elif part is not None:
                 # Jinja's stand-in for a missing name raises its error when it is used.
                 bool(part)
-            if size > VALUE_SIZE:
+            if size > most:
                 break
         require_room(size)
         self._left -= size
@@ -63,10 +68,16 @@ class Budget:
 
     def spend_on_result(self, size: int) -> None:
         self._result_left -= size
-        require_room(VALUE_SIZE - self._result_left)
+        _refuse_over_limit(VALUE_SIZE - self._result_left)
 
 
 def require_room(size: float) -> None:
     """Called with the size of a value before it is made, where that can far exceed its parts."""
+    if size > HURRIED_VALUE:
+        _refuse_over_limit(size)
+        require_time_for(size)
+
+
+def _refuse_over_limit(size: float) -> None:
     if size > VALUE_SIZE:
         raise ExpressionError(f"it makes a value of over {VALUE_SIZE // limits.MB} MB")

@@ -6,6 +6,7 @@ the few steps that can make a far larger value than they were given are checked 
 
 import math
 import re
+import time
 from collections.abc import Callable, Iterator, Set
 from contextvars import ContextVar
 from functools import wraps
@@ -21,12 +22,14 @@ from jinja2.visitor import NodeTransformer
 from tockwork.expressions import filters, times
 from tockwork.expressions.budget import NUMBER_BITS, Budget, require_room
 from tockwork.expressions.errors import ExpressionError, MissingName
+from tockwork.expressions.hurry import Hurry, TooSlow, require_time_for
 from tockwork.expressions.scope import NAMES, Scope, lacks, member
 from tockwork.expressions.values import type_in_words
 from tockwork.parsing.spelling import key_suggestion
 
 RANGE_ITEMS = 100_000
 DEPTH = 60
+KNOWN_SLOW_SECONDS = 1.0
 
 _running: ContextVar[tuple[Scope, Budget]] = ContextVar("running")
 
@@ -55,10 +58,15 @@ class _Missing(StrictUndefined, ChainableUndefined):
 
 def _find(keys: list[Any], name: str) -> Any:
     _require_present(*keys)
+    scope, budget = _running.get()
     try:
-        return _running.get()[0].find(name, keys)
+        value = scope.find(name, keys)
     except MissingName as error:
-        return _Missing(str(error))
+        value = _Missing(str(error))
+    if budget.hurry and isinstance(value, str | list | dict):
+        require_time_for(len(value if isinstance(value, str) else msgspec.json.encode(value)))
+    budget.check_time()
+    return value
 
 
 def _require_present(*values: Any) -> None:
@@ -307,6 +315,7 @@ class Program:
     """A compiled expression. In `source`, each of `names` is spelled `_name`."""
 
     def __init__(self, source: str, names: Set[str]) -> None:
+        self._slow_until = 0.0
         try:
             parser = Parser(_jinja, source, state="variable")
             tree = parser.parse_expression()
@@ -322,6 +331,24 @@ class Program:
             raise _explained(error) from None
 
     def run(self, scope: Scope, budget: Budget) -> Any:
+        if budget.hurry:
+            return self._run_hurried(scope, budget, budget.hurry)
+        return self._run(scope, budget)
+
+    def _run_hurried(self, scope: Scope, budget: Budget, hurry: Hurry) -> Any:
+        # In a burst of runs, even the milliseconds that it takes to find out would add up.
+        if time.monotonic() < self._slow_until:
+            raise TooSlow
+        earlier = hurry.overruns
+        hurry.start_clock()
+        try:
+            return self._run(scope, budget)
+        finally:
+            hurry.stop_clock()
+            if hurry.overruns - earlier > 1:
+                self._slow_until = time.monotonic() + KNOWN_SLOW_SECONDS
+
+    def _run(self, scope: Scope, budget: Budget) -> Any:
         token = _running.set((scope, budget))
         try:
             budget.check_time()

@@ -1,13 +1,14 @@
 """The names that an expression can use, and the way from a name to a value inside it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, Self
 
 import msgspec
 
 from tockwork.errors import TooLarge
 from tockwork.expressions.errors import ExpressionError, MissingName
+from tockwork.expressions.hurry import HURRIED_DATA, require_time_for
 from tockwork.expressions.values import as_text, type_in_words
 from tockwork.parsing.data import read_data
 from tockwork.parsing.spelling import key_suggestion
@@ -34,7 +35,7 @@ _PLAIN_KEY = re.compile(r"[^\W\d][\w-]*")
 class Scope:
     """A run's data. Each JSON text is parsed only when an expression first needs it."""
 
-    __slots__ = ("_data", "_secret", "_values", "zone")
+    __slots__ = ("_data", "_values", "remembered", "secret", "zone")
 
     def __init__(
         self,
@@ -46,20 +47,38 @@ class Scope:
     ) -> None:
         self._data = data
         self._values: dict[str, Any] = {"run": run}
-        self._secret = secret
+        self.secret = secret
         self.zone = zone
+        self.remembered: dict[tuple[Any, bytes], Any] = {}
+        """Results that a hurried block gets when it is repeated."""
+
+    @property
+    def job(self) -> str:
+        return str(self._values["run"].get("job", ""))
+
+    def part(self, names: Set[str]) -> "Scope":
+        """A copy with only these names, for another process, which brings its own `secret`."""
+        data = {key: text for key, text in self._data.items() if key.partition(".")[0] in names}
+        part = Scope(data, run={}, zone=self.zone, secret=str if self.secret else None)
+        part._values = {
+            name: value
+            for name, value in self._values.items()
+            if name in names and name not in data
+        }
+        return part
 
     def bind(self, name: str, value: Any) -> Self:
         """Gives this scope `$name`."""
         self._values[name] = value
+        self.remembered.clear()
         return self
 
     def find(self, name: str, keys: Sequence[Any] = ()) -> Any:
         """The value of `$name.key.key`. Raises MissingName."""
         depth = 0
         try:
-            if name == "secrets" and self._secret and keys:
-                value, depth = self._secret(as_text(keys[0])), 1
+            if name == "secrets" and self.secret and keys:
+                value, depth = self.secret(as_text(keys[0])), 1
                 if value is None:
                     raise MissingName("that secret is not set")
             elif name == "parents" and keys and f"parents.{keys[0]}" in self._data:
@@ -85,6 +104,7 @@ class Scope:
 
     def _load(self, name: str) -> Any:
         if name in self._data:
+            require_time_for(len(self._data[name]), HURRIED_DATA)
             try:
                 return read_data(self._data[name], f"${name}")
             except TooLarge as error:
@@ -93,6 +113,8 @@ class Scope:
                 raise ExpressionError(f"${name} cannot be read: {error}") from None
         if name == "input":
             return None
+        if name == "parents":
+            require_time_for(sum(map(len, self._data.values())), HURRIED_DATA)
         if name == "parents" and (
             parents := {
                 key.removeprefix("parents."): self._load(key)

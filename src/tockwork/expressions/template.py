@@ -1,15 +1,18 @@
 """Fills in expressions. A value is never searched for expressions of its own."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
+from tockwork.expressions import hurry
 from tockwork.expressions.budget import Budget
 from tockwork.expressions.errors import ExpressionError, MissingName
 from tockwork.expressions.scope import Scope
 from tockwork.expressions.syntax import Expression, parse, split
 from tockwork.expressions.values import as_text
+
+T = TypeVar("T")
 
 
 class Piece(NamedTuple):
@@ -44,12 +47,14 @@ def check_expression(text: str) -> None:
 
 def evaluate(text: str, scope: Scope) -> Any:
     """The value of one expression, written with or without its braces."""
-    return _compute(_whole(text), scope, Budget())
+    return _fill(_evaluate, text, scope)
 
 
 def render(value: Any, scope: Scope) -> Any:
     """A JSON value with its expressions filled in. A string that is one keeps its type."""
-    return _render(value, scope, Budget())
+    if isinstance(value, str) and "{{" not in value:
+        return value
+    return _fill(_render, value, scope)
 
 
 def render_text(value: Any, scope: Scope) -> str:
@@ -57,7 +62,53 @@ def render_text(value: Any, scope: Scope) -> str:
 
 
 def pieces(text: str, scope: Scope) -> list[Piece]:
-    return _pieces(text, scope, Budget())
+    texts = _fill(_texts, text, scope)
+    return [
+        Piece(filled, None if isinstance(part, str) else part)
+        for filled, part in zip(texts, split(text), strict=True)
+    ]
+
+
+def _fill(function: Callable[[Any, Scope, Budget], T], template: Any, scope: Scope) -> T:
+    key = _key(function, template) if scope.remembered else None
+    if key in scope.remembered:
+        if isinstance(known := scope.remembered[key], ExpressionError):
+            raise known
+        return cast(T, known)
+    if (block := hurry.current.get()) is None:
+        return function(template, scope, Budget())
+    block.active = True
+    try:
+        result = function(template, scope, Budget(block))
+    except hurry.TooSlow as slow:
+        slow.function, slow.template, slow.scope = function, template, scope
+        raise
+    finally:
+        block.active = False
+    if key:
+        # The block has been repeated, and if it is again, its time should go to what is left.
+        scope.remembered[key] = result
+    return result
+
+
+def _key(function: Callable[..., Any], template: Any) -> tuple[Any, bytes]:
+    return function, msgspec.json.encode(template)
+
+
+def remember(slow: hurry.TooSlow, result: Any) -> None:
+    slow.scope.remembered[_key(slow.function, slow.template)] = result
+
+
+def names_in(function: Callable[..., Any], template: Any) -> set[str]:
+    """The `$` names that an evaluation can read."""
+    if function is _evaluate:
+        return set(_whole(template).names)
+    parts = (part for _, text in templates_in(template) for part in split(text))
+    return {name for part in parts if isinstance(part, Expression) for name in part.names}
+
+
+def _evaluate(text: str, scope: Scope, budget: Budget) -> Any:
+    return _compute(_whole(text), scope, budget)
 
 
 def _whole(text: str) -> Expression:
@@ -77,7 +128,7 @@ def _render(value: Any, scope: Scope, budget: Budget) -> Any:
         match split(value):
             case (Expression() as expression,):
                 return _compute(expression, scope, budget)
-        return "".join(piece.text for piece in _pieces(value, scope, budget))
+        return "".join(_texts(value, scope, budget))
     if isinstance(value, dict):
         return {
             as_text(_render(key, scope, budget)): _render(item, scope, budget)
@@ -88,11 +139,9 @@ def _render(value: Any, scope: Scope, budget: Budget) -> Any:
     return value
 
 
-def _pieces(text: str, scope: Scope, budget: Budget) -> list[Piece]:
+def _texts(text: str, scope: Scope, budget: Budget) -> list[str]:
     return [
-        Piece(part)
-        if isinstance(part, str)
-        else Piece(as_text(_compute(part, scope, budget)), part)
+        part if isinstance(part, str) else as_text(_compute(part, scope, budget))
         for part in split(text)
     ]
 

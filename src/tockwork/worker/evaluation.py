@@ -1,15 +1,46 @@
-"""Where a run's expressions are evaluated."""
+"""Where a run's expressions are evaluated: on the event loop if they are quick, or else aside."""
 
+import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from tockwork.actions import ActionKind
 from tockwork.actions.step import Step
-from tockwork.expressions import Scope, evaluate
+from tockwork.expressions import Scope, TooSlow, aside, evaluate, hurried
+
+_SECRET_SECONDS = 120
+"""A helper waits no longer for a secret, in case the event loop has stopped for good."""
 
 
 async def run_action(kind: ActionKind[Any], fields: dict[str, Any], step: Step) -> Any:
-    return await kind.run(fields, step)
+    """An action fills in all its fields before it does anything, so it can be started over."""
+    while True:
+        try:
+            with hurried():
+                return await kind.run(fields, step)
+        except TooSlow as slow:
+            await _evaluate_aside(slow)
 
 
 async def evaluate_condition(expression: str, scope: Scope) -> bool:
-    return bool(evaluate(expression, scope))
+    while True:
+        try:
+            with hurried():
+                return bool(evaluate(expression, scope))
+        except TooSlow as slow:
+            await _evaluate_aside(slow)
+
+
+async def _evaluate_aside(slow: TooSlow) -> None:
+    loop = asyncio.get_running_loop()
+    read: Callable[[str], str | None] = slow.scope.secret
+
+    async def read_on_the_loop(name: str) -> str | None:
+        return read(name)
+
+    def secret(name: str) -> str | None:
+        return asyncio.run_coroutine_threadsafe(read_on_the_loop(name), loop).result(
+            _SECRET_SECONDS
+        )
+
+    await asyncio.wrap_future(aside.submit(slow, secret=secret))

@@ -1,6 +1,7 @@
 """Turning events from outside into runs: one each, however often an event is seen."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
@@ -10,6 +11,7 @@ from tockwork.engine.records import Job, Receipt, Run, Stored
 from tockwork.engine.rules import transitions
 from tockwork.errors import TockworkError, Unavailable
 from tockwork.expressions import ExpressionError, MissingName, Scope, evaluate, run_facts
+from tockwork.expressions.aside import patiently
 from tockwork.schedule.instants import DAY
 from tockwork.triggers.watching import Event
 
@@ -20,7 +22,8 @@ _PAGE = 30
 
 
 def receive(engine: Engine, job: Job, event: Event) -> str:
-    """Stores a pushed event, and gives its run's id. Input that cannot be stored is refused."""
+    """Stores a pushed event, and gives its run's id. Input that cannot be stored is refused.
+    In a hurried block it may raise TooSlow, and has then stored nothing."""
     now = engine.now()
     text = payloads.encode(event.input, "the input")
     run = _run_for(engine, job, run_id(job.name, now, engine.token()), text, now)
@@ -52,7 +55,7 @@ def passes(job: Job, text: str, new_id: str, now: int) -> bool:
         return True
     scope = scope_of(transitions.new_run(job, new_id, trigger.kind, now), job, {"input": text})
     try:
-        return bool(evaluate(trigger.when, scope))
+        return bool(patiently(partial(evaluate, trigger.when, scope)))
     except MissingName:
         return False
 
@@ -61,12 +64,12 @@ def _run_for(engine: Engine, job: Job, new_id: str, text: str | None, now: int) 
     assert job.spec.trigger is not None
     run = transitions.new_run(job, new_id, job.spec.trigger.kind, now)
     if text is not None:
-        run.data["input"] = payloads.keep(engine.blobs, f"{new_id}/input", text)
         try:
             if not passes(job, text, new_id, now):
                 transitions.skipped(run, "filtered", job.spec.retention, now)
         except ExpressionError as error:
             run.error = f"when: {error}"
+        run.data["input"] = payloads.keep(engine.blobs, f"{new_id}/input", text)
     return run
 
 
