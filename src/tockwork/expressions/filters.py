@@ -11,17 +11,24 @@ import math
 import re
 import shlex
 from collections.abc import Callable
+from decimal import Decimal
 from functools import wraps
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
 from jinja2 import Environment, pass_environment
 from jinja2.filters import make_attrgetter
 
 from tockwork.expressions.budget import require_room
 from tockwork.expressions.errors import ExpressionError
-from tockwork.expressions.values import as_text, query_string, type_in_words
+from tockwork.expressions.values import (
+    as_text,
+    from_json,
+    query_string,
+    refuse_unreadable,
+    to_json,
+    type_in_words,
+)
 
 _JINJA_FILTERS: dict[str, Any] = Environment().filters
 _JINJA_TESTS: dict[str, Any] = Environment().tests
@@ -126,7 +133,10 @@ def _number(convert: Callable[[Any], float]) -> Callable[..., Any]:
 
 
 def _whole(value: Any) -> int:
-    return int(float(value) if isinstance(value, str) and "." in value else value)
+    if not isinstance(value, str) or "." not in value:
+        return int(value)
+    # The float refuses what is no number or is vast, but would lose digits.
+    return int(float(value)) and int(Decimal(value))
 
 
 def _round(value: float, precision: int = 0, method: str = "common") -> float:
@@ -141,12 +151,13 @@ def _round(value: float, precision: int = 0, method: str = "common") -> float:
 
 def _tojson(value: Any, indent: int | None = None) -> str:
     if not indent:
-        return msgspec.json.encode(value).decode()
+        return to_json(value).decode()
     require_room(indent)
     chunks = []
     size = 0
     # Indentation grows with depth as well as size, so the text is measured as it is made.
-    for chunk in json.JSONEncoder(indent=int(indent), ensure_ascii=False).iterencode(value):
+    encoder = json.JSONEncoder(indent=int(indent), ensure_ascii=False, default=refuse_unreadable)
+    for chunk in encoder.iterencode(value):
         size += len(chunk)
         require_room(size)
         chunks.append(chunk)
@@ -187,7 +198,7 @@ _ON_TEXT: dict[str, Callable[..., Any]] = {
     "e": html.escape,
     "escape": html.escape,
     "format": format_text,
-    "fromjson": lambda text: msgspec.json.decode(text),
+    "fromjson": lambda text: from_json(text),
     "lower": str.lower,
     "replace": _replace,
     "shellquote": shlex.quote,

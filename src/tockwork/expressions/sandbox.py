@@ -24,7 +24,7 @@ from tockwork.expressions.budget import NUMBER_BITS, Budget, require_room
 from tockwork.expressions.errors import ExpressionError, MissingName
 from tockwork.expressions.hurry import Hurry, TooSlow, require_time_for
 from tockwork.expressions.scope import NAMES, Scope, lacks, member
-from tockwork.expressions.values import type_in_words
+from tockwork.expressions.values import to_json, type_in_words
 from tockwork.parsing.spelling import key_suggestion
 
 RANGE_ITEMS = 100_000
@@ -64,7 +64,8 @@ def _find(keys: list[Any], name: str) -> Any:
     except MissingName as error:
         value = _Missing(str(error))
     if budget.hurry and isinstance(value, str | list | dict):
-        require_time_for(len(value if isinstance(value, str) else msgspec.json.encode(value)))
+        text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=repr)
+        require_time_for(len(text))
     budget.check_time()
     return value
 
@@ -355,7 +356,7 @@ class Program:
             value = self._compute()
             _require_present(value)
             # Pairs become lists and keys become text, as they will be when the value is stored.
-            return msgspec.json.decode(msgspec.json.encode(value))
+            return msgspec.json.decode(to_json(value))
         except _MISTAKES as error:
             raise _explained(error) from None
         finally:

@@ -7,10 +7,10 @@ from typing import Any, Self
 import msgspec
 
 from tockwork.errors import TooLarge
-from tockwork.expressions.errors import ExpressionError, MissingName
+from tockwork.expressions.errors import MissingName
 from tockwork.expressions.hurry import HURRIED_DATA, require_time_for
-from tockwork.expressions.values import as_text, type_in_words
-from tockwork.parsing.data import read_data
+from tockwork.expressions.values import Unreadable, as_text, type_in_words
+from tockwork.parsing.data import is_placeholder, read_data
 from tockwork.parsing.spelling import key_suggestion
 from tockwork.schedule.instants import to_iso
 
@@ -68,8 +68,10 @@ class Scope:
         return part
 
     def bind(self, name: str, value: Any) -> Self:
-        """Gives this scope `$name`."""
-        self._values[name] = value
+        """Gives this scope `$name`. An action's output may be a placeholder, as `msgspec.Raw`."""
+        if name == "steps":
+            value = {step: _output(one, f"steps.{step}") for step, one in value.items()}
+        self._values[name] = _output(value, name)
         self.remembered.clear()
         return self
 
@@ -82,7 +84,7 @@ class Scope:
                 if value is None:
                     raise MissingName("that secret is not set")
             elif name == "parents" and keys and f"parents.{keys[0]}" in self._data:
-                # Another parent's output may be too large to read.
+                # The other parents' outputs need not be parsed.
                 value, depth = self._value(f"parents.{keys[0]}"), 1
             else:
                 value = self._value(name)
@@ -97,20 +99,20 @@ class Scope:
             depth += 1
         return value
 
+    def passed_on(self, name: str) -> Any:
+        """`$name` as an action's output. To pass a placeholder on is not to read it."""
+        text = self._data.get(name, "")
+        return msgspec.Raw(text) if is_placeholder(text) else self.find(name)
+
     def _value(self, name: str) -> Any:
         if name not in self._values:
             self._values[name] = self._load(name)
-        return self._values[name]
+        return _readable(self._values[name])
 
     def _load(self, name: str) -> Any:
         if name in self._data:
             require_time_for(len(self._data[name]), HURRIED_DATA)
-            try:
-                return read_data(self._data[name], f"${name}")
-            except TooLarge as error:
-                raise ExpressionError(str(error)) from None
-            except (msgspec.DecodeError, RecursionError) as error:
-                raise ExpressionError(f"${name} cannot be read: {error}") from None
+            return _read(self._data[name], name)
         if name == "input":
             return None
         if name == "parents":
@@ -126,13 +128,30 @@ class Scope:
         raise MissingName(NAMES[name])
 
 
+def _read(text: str, name: str) -> Any:
+    try:
+        return read_data(text, f"${name}")
+    except TooLarge as error:
+        return Unreadable(str(error))
+    except (msgspec.DecodeError, RecursionError) as error:
+        return Unreadable(f"${name} cannot be read: {error}")
+
+
+def _output(value: Any, name: str) -> Any:
+    return _read(bytes(value).decode(), name) if isinstance(value, msgspec.Raw) else value
+
+
+def _readable(value: Any) -> Any:
+    return value.fail() if type(value) is Unreadable else value
+
+
 def member(value: Any, key: Any) -> Any:
     """A key of an object or an item of a list, and never an attribute. Raises LookupError."""
     if isinstance(value, dict):
         if type(key) is int:
             key = str(key)
         if isinstance(key, str):
-            return value[key]
+            return _readable(value[key])
     elif type(key) is int and isinstance(value, list | tuple | str):
         return value[key]
     raise LookupError

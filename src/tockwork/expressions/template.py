@@ -10,7 +10,7 @@ from tockwork.expressions.budget import Budget
 from tockwork.expressions.errors import ExpressionError, MissingName
 from tockwork.expressions.scope import Scope
 from tockwork.expressions.syntax import Expression, parse, split
-from tockwork.expressions.values import as_text
+from tockwork.expressions.values import as_text, to_json
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ def _texts(text: str, scope: Scope, budget: Budget) -> list[str]:
 def _compute(expression: Expression, scope: Scope, budget: Budget) -> Any:
     try:
         value = expression.compute(scope, budget)
-        budget.spend_on_result(len(msgspec.json.encode(value)))
+        budget.spend_on_result(len(to_json(value)))
     except MissingName as error:
         if str(error).startswith("$"):
             raise

@@ -1,26 +1,75 @@
 """JSON values as text, and as words in messages."""
 
-from typing import Any
+import math
+from decimal import Decimal
+from typing import Any, NoReturn
 from urllib.parse import quote, urlencode
 
 import msgspec
 
 from tockwork.expressions.budget import require_room
+from tockwork.expressions.errors import ExpressionError
 from tockwork.parsing.decoding import decode
+
+_FLOAT_DIGITS = 17
+
+
+class Unreadable:
+    """Stands among the steps' or the parents' outputs for one that was too large to keep, so that
+    only an expression that uses this one fails."""
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def fail(self, *_: object) -> NoReturn:
+        raise ExpressionError(self._message)
+
+    __bool__ = __eq__ = __hash__ = fail
+
+
+def refuse_unreadable(value: object) -> NoReturn:
+    """For an encoder to call with what is not JSON."""
+    bool(value)
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+to_json = msgspec.json.Encoder(enc_hook=refuse_unreadable).encode
 
 
 def as_text(value: Any) -> str:
     """Text is itself, and anything else is its JSON."""
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return value if isinstance(value, str) else to_json(value).decode()
 
 
-def json_or_text(sent: bytes | str) -> Any:
-    """What a program or a server sent: parsed if it is JSON."""
+def _number_or_text(written: str) -> float | str:
+    number = float(written)
+    if len(written) <= _FLOAT_DIGITS and 1e-300 < abs(number) < 1e300:
+        return number
+    digits = written.lower().partition("e")[0].replace(".", "").strip("-0")
+    if not digits:
+        return number
+    if not number or not math.isfinite(number):
+        return written
+    # Some programs print a float with more digits than it needs. Nothing is lost with those.
+    if len(digits) <= _FLOAT_DIGITS or Decimal(f"{number:.{len(digits) - 1}e}") == Decimal(written):
+        return number
+    return written
+
+
+from_json = msgspec.json.Decoder(float_hook=_number_or_text).decode
+"""Parses JSON from outside. A number that no float can hold becomes text, and keeps its digits."""
+
+
+def json_or_text(sent: bytes | str, *, declared: bool = False) -> Any:
+    """What a program or a server sent: parsed if it is JSON. A bare `3.10` or `1234e56` may be a
+    version or an id, so unless it is `declared` to be JSON it must print back the same."""
     text = sent if isinstance(sent, str) else decode(sent, errors="replace")
     try:
-        return msgspec.json.decode(text)
+        value = from_json(text)
     except (msgspec.DecodeError, RecursionError):
         return text
+    altered = type(value) in (int, float) and as_text(value) != text.strip()
+    return text if altered and not declared else value
 
 
 def query_string(query: dict[str, Any]) -> str:
