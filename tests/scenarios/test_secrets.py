@@ -220,3 +220,37 @@ def test_a_watchers_credential_is_not_in_its_error_or_its_notice(backend, servic
         backend.wait("10m")
     assert service.posted("/notices")[0]["error"] == backend.client.job("bot")["watcher"]["error"]
     assert leaks(token, ["revoked_token"]) == []
+
+
+HOOK_KEY = "tockwork.hook-key"
+
+
+def test_a_recipient_and_a_watcher_cannot_read_the_webhooks_key(backend, service):
+    address = f"{service.url}/notices?key={{{{ $secrets['{HOOK_KEY}'] }}}}"
+    with Telegram(lambda: backend.now) as bot:
+        trigger = {"kind": "telegram-watch", "secret": HOOK_KEY, "chats": 7, "baseUrl": bot.url}
+        backend.apply({"hook": {"trigger": {"kind": "webhook"}}})
+        backend.client.hook("hook")
+        backend.apply({"bot": {"trigger": trigger, "notify": address}})
+        backend.wait("2m")
+    assert "is not set" in backend.client.job("bot")["watcher"]["error"]
+    assert "is not set" in json.dumps(backend.client.test_notice("bot"))
+
+
+AWS_KEY = "madeUp/Secret+Key0123456789abcdefghijKLM"
+AWS_TOKEN = "madeUpSession//////////Token+" + "Zy9x" * 60 + "=="
+
+
+@pytest.fixture
+def credentials(backend, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", AWS_KEY)
+    monkeypatch.setenv("AWS_SESSION_TOKEN", AWS_TOKEN)
+    monkeypatch.setenv("AWS_SECURITY_TOKEN", "testing")
+
+
+def test_a_command_cannot_log_the_schedulers_credentials(backend, leaks, credentials):
+    command = "env | grep ^AWS_S >&2; printenv AWS_SECRET_ACCESS_KEY | base64 >&2; exit 1"
+    backend.apply({"env": {"action": {"kind": "shell", "command": command}}})
+    log = backend.client.log(backend.run("env")["id"])
+    assert {"AWS_SESSION_TOKEN=***", "AWS_SECURITY_TOKEN=testing"} <= set(log.split())
+    assert leaks(AWS_KEY, []) + leaks(AWS_TOKEN, []) == []

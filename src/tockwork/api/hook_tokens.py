@@ -8,9 +8,9 @@ import hmac
 from secrets import token_hex
 
 from tockwork.engine.ports import Secrets
+from tockwork.worker.job_secrets import KEY_NAME
 
-KEY_NAME = "tockwork.hook-key"
-"""The secret that holds the key. Users can neither see nor change it."""
+__all__ = ["KEY_NAME", "HookTokens"]
 
 
 class HookTokens:

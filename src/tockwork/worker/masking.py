@@ -4,10 +4,12 @@ import asyncio
 import base64
 import html
 import json
+import os
 import re
 import shlex
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -23,6 +25,32 @@ SHORTEST_VARIANT = 8
 _LINE_BREAKS = b"\r\n"
 _LONG = 16 * KB
 
+_AWS_KEYS = (
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SECRET_KEY",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AWS_LAMBDA_METADATA_TOKEN",
+)
+_AWS_SESSION_TOKENS = ("AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN")
+SHORTEST_CREDENTIAL = 20
+"""AWS's are longer. A shorter value, such as `test`, is a dummy and may be an ordinary word."""
+_SIGNED_REQUEST = b"x-amz-security-token"
+
+
+def _credentials(names: Iterable[str]) -> list[str]:
+    values = (os.environ.get(name, "") for name in names)
+    return [value for value in values if len(value) >= SHORTEST_CREDENTIAL]
+
+
+def own_credentials() -> list[str]:
+    """This process's AWS credentials, which its jobs inherit."""
+    return _credentials(_AWS_KEYS + _AWS_SESSION_TOKENS)
+
+
+def _all_forms(secrets: Iterable[str]) -> set[bytes]:
+    return set[bytes]().union(*map(_forms, secrets))
+
 
 async def aside_if_long(size: int, mask: Callable[[], str]) -> str:
     """Megabytes can take seconds, for which the event loop would start no other run."""
@@ -30,10 +58,13 @@ async def aside_if_long(size: int, mask: Callable[[], str]) -> str:
 
 
 class Masker:
-    """Matches across line breaks, since base64 is often wrapped and line endings converted."""
+    """Masks the given secrets, and always this process's own credentials. It matches across line
+    breaks, since base64 is often wrapped and line endings converted."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._forms = {form for secret in secrets for form in _forms(secret)}
+        self._forms = _all_forms([*secrets, *_credentials(_AWS_KEYS)])
+        self._token_forms = _all_forms(_credentials(_AWS_SESSION_TOKENS)) - self._forms
+        self._forms |= self._token_forms
 
     def data(self, data: bytes, *, cut_start: bool = False, cut_end: bool = False) -> bytes:
         """Where the data was cut, the part of a secret that is left is masked too."""
@@ -56,8 +87,12 @@ class Masker:
         """Masks inside a JSON value, so that it stays JSON."""
         # One search of the whole saves searching each of a million strings for each form.
         whole = "\0".join(_leaves(value)).encode(errors="replace").translate(None, _LINE_BREAKS)
-        present = Masker(())
+        present = copy(self)
         present._forms = {form for form in self._forms if form in whole}
+        if present._forms & self._token_forms and _SIGNED_REQUEST in whole.lower():
+            # A presigned URL works only with its session token, which is no use without the key.
+            keys = _all_forms(_credentials(_AWS_KEYS))
+            present._forms -= set() if present._forms & keys else self._token_forms
         return present._masked(value) if present._forms else value
 
     def _masked(self, value: Any) -> Any:

@@ -12,6 +12,7 @@ from tockwork.engine.ports import Secrets
 from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Job, Message, Notice
 from tockwork.triggers.watching import Polled, PollFailed, Request
+from tockwork.worker.job_secrets import JobSecrets
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def poll(
         now=now,
         zone=first.spec.timetable.zone,
         folder=first.spec.folder,
-        secrets=secrets,
+        secrets=JobSecrets(secrets),
         limit=limits.EVENTS_PER_POLL,
         trial=trial,
     )
@@ -62,7 +63,7 @@ def send(
 
     settings = installation.settings(engine)
     try:
-        notices.send(to, message, settings=settings, secrets=secrets, stack=stack)
+        notices.send(to, message, settings=settings, secrets=JobSecrets(secrets), stack=stack)
     except notices.NoticeFailed as failure:
         return str(failure)
     except Exception as error:

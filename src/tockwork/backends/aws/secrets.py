@@ -1,5 +1,6 @@
 """Secrets as encrypted parameters in SSM Parameter Store."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,9 @@ from tockwork.schedule.instants import SECOND
 CACHED_FOR = 5 * SECOND
 """SSM serves 40 reads a second by default, which a burst of runs or webhooks would pass."""
 SECRET_BYTES = 8 * KB
+_NAME = re.compile(r"[\w.-]+", re.ASCII)
+"""SSM reads `NAME:1` as a version of NAME and ignores spaces at the end, so such a spelling would
+reach a secret that is refused by its name."""
 
 
 def secrets_path(stack: str) -> str:
@@ -28,6 +32,8 @@ class SsmSecrets:
         self._cache: dict[str, tuple[int, str]] = {}
 
     def get(self, name: str) -> str | None:
+        if not _NAME.fullmatch(name):
+            return None
         cached = self._cache.get(name)
         if cached and self._now() < cached[0]:
             return cached[1]
