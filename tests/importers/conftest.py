@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -15,8 +16,8 @@ NOW = from_iso("2029-01-01T00:00Z")
 class Moved:
     """An import's result, loaded as a job file."""
 
-    def __init__(self, content, folder, system):
-        self.yaml, self.warnings = convert(content, system=system)
+    def __init__(self, content, folder, **options):
+        self.yaml, self.warnings = convert(content, **options)
         file = folder / "jobs.yaml"
         file.write_text(self.yaml, encoding="utf-8")
         project = load_project([file], now=NOW)
@@ -70,4 +71,18 @@ class Moved:
 @pytest.fixture(scope="session")
 def move(tmp_path_factory):
     folder = tmp_path_factory.mktemp("imported")
-    return lambda content, system=False: Moved(content, folder, system)
+    return lambda content, **options: Moved(content, folder, **options)
+
+
+@pytest.fixture(autouse=True)
+def machine_in():
+    """Gives a function that moves this process to a zone. Tests start in UTC."""
+    with pytest.MonkeyPatch.context() as patch:
+
+        def move_to(zone):
+            patch.setenv("TZ", zone)
+            time.tzset()
+
+        move_to("UTC")
+        yield move_to
+    time.tzset()

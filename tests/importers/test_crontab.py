@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tockwork import TockworkError
-from tockwork.schedule.instants import MINUTE
+from tockwork.jobs.spec import NO_TIMEOUT
 
 CRONTAB = """\
 # The bakery's jobs
@@ -32,17 +32,91 @@ def test_a_crontab(move):
     preheat, order, at_boot = moved.specs.values()
     assert list(moved.specs) == ["preheat", "manage-order", "manage-order-2"]
     assert (preheat.timetable.zone, order.timetable.zone) == ("UTC", "Europe/Vienna")
-    assert (preheat.notify.to, preheat.notify.on) == (("night@example.org",), ("failed",))
+    assert (preheat.notify.to, preheat.notify.on) == (("night@example.org",), ("output",))
     assert order.notify is None
     assert order.description == "Friday's flour order"
-    assert at_boot.timetable.points == ()
-    assert {(s.catch_up, s.timeout) for s in moved.specs.values()} == {("none", 14 * MINUTE)}
+    assert (at_boot.at_start, at_boot.timetable.points) == (True, ())
+    assert {(s.catch_up, s.timeout) for s in (preheat, order)} == {("none", NO_TIMEOUT)}
     assert moved.times(6)[3:] == ["2029-01-04T04:15", "2029-01-05T04:15", "2029-01-05T11:00"]
     assert "# 0 5 * * * /srv/bakery/old-mixer" in moved.yaml
     assert moved.warned("line 3", "MAILTO=night@example.org, baker", "'baker'")
     assert moved.warned("line 15", "@reboot /srv/bakery/manage order")
-    assert moved.warned("every job", "timeout: 14m")
-    assert moved.warned("preheat: ", "time zone")
+    assert moved.warned("line 3", "settings.mail")
+
+
+@pytest.mark.parametrize(
+    "setting", ["Europe/Oslo", ":Europe/Oslo", "/usr/share/zoneinfo/Europe/Oslo"]
+)
+def test_the_hours_are_those_of_this_machine(move, machine_in, setting):
+    machine_in(setting)
+    moved = move("0 9 * * * a")
+    assert moved.yaml.startswith("timezone: Europe/Oslo\n")
+    assert moved.times(1) == ["2029-01-01T08:00"]
+    assert moved.warned("Europe/Oslo", "--timezone")
+
+
+def test_a_given_zone_beats_the_machines_but_not_cron_tz(move, machine_in):
+    machine_in("Europe/Oslo")
+    moved = move("0 9 * * * a\nCRON_TZ=UTC\n0 9 * * * b", timezone="asia/tokyo")
+    assert [spec.timetable.zone for spec in moved.specs.values()] == ["Asia/Tokyo", "UTC"]
+    assert not moved.warned("--timezone")
+    with pytest.raises(TockworkError, match="Asia/Tokyo"):
+        move("@daily a", timezone="Asia/Tokio")
+
+
+def test_a_machine_zone_without_a_name_is_not_guessed(move, machine_in):
+    machine_in("ODD-3:17")
+    with pytest.raises(TockworkError, match="--timezone"):
+        move("@daily a")
+    assert move("CRON_TZ=UTC\n@daily a").times(1) == ["2029-01-02T00:00"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("flock -n /var/lock/job.lock backup.sh", "backup"),
+        ("/usr/bin/flock -w 30 /tmp/mutex /opt/backup.sh", "backup"),
+        ("flock -n /run/x -c 'cd /srv && php cli.php recount'", "cli-recount"),
+        ("nice -n 19 ionice -c 3 timeout -s KILL 1.5h backup", "backup"),
+        ("env -u DISPLAY A='b c' LANG=C backup", "backup"),
+        ("cd '/srv/my app'; . ./env; 2>/dev/null ./backup >log", "backup"),
+        ("cd $(dirname /a/b) && sleep $((RANDOM \\% 60)) && backup", "backup"),
+        ("sudo -u postgres pg_dump shop", "pg_dump-shop"),
+        ("su - app -c 'bundle exec rake db:trim'", "rake-db-trim"),
+        ("/bin/bash -l -c 'chronic backup'", "backup"),
+        ("bash /opt/backup.sh", "backup"),
+        ("$(which python3) -u -m shop.backup", "shop.backup"),
+        ("java -Xmx1g -jar /opt/backup.jar", "backup"),
+        ("test -x /a && perl -e 'sleep 9' && certbot renew", "certbot-renew"),
+        ("command -v backup >/dev/null && backup", "backup"),
+        ("if [ -x /a ]; then backup; fi", "backup"),
+        ("(date; backup) >> log 2>&1", "backup"),
+        ("docker exec -u www app php cron.php", "cron"),
+        ("/opt/clean.lock.sh", "clean.lock"),
+        ("echo hello", "echo"),
+        ("backup 'unclosed", "backup"),
+    ],
+)
+def test_a_job_is_named_after_the_program_that_does_the_work(move, command, name):
+    assert list(move(f"@daily {command}").jobs) == [name]
+
+
+@pytest.mark.parametrize("system", [False, True])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *("0 0 12 * * *", "0 0 12 * * ?", "0 0 12 ? * MON-FRI", "0 30 9 * * 1,3"),
+        *("0 12 * * * 2030", "*/5 * * * * * *", "0 0 9 * * fri#2", "0 0 9 1 * */2"),
+    ],
+)
+def test_six_fields_are_refused(move, fields, system):
+    with pytest.raises(TockworkError, match=r"sixth field.*seconds"):
+        move(f"{fields} /usr/bin/backup", system=system)
+
+
+@pytest.mark.parametrize("command", ["7z a x", "monitor now", "sun", "2fa-sync all"])
+def test_a_command_is_not_taken_for_a_sixth_field(move, command):
+    assert move(f"0 0 * * * {command}").spec.steps[0]["command"] == command
 
 
 def test_how_it_was_saved_makes_no_difference(move):
@@ -86,17 +160,21 @@ def test_what_cannot_be_imported_is_quoted_and_kept_as_a_comment(move, line):
         ("@daily root x", "--system"),
         ("@daily tar cf $(date +%F).tar .", "ends at the first %"),
         (r"@daily echo a\\b", "other crons"),
-        ("@daily serve >/dev/null 2>&1 &", "background"),
-        ("@daily start & echo $! > pid", "background"),
+        ("@reboot x", "each time that `tockwork serve` starts"),
+        ("@daily flock -n lock x", "count as failed"),
+        ("@daily [ -e flag ] && x", "count as failed"),
+        ("@daily x \u2013all", "en dash"),
     ],
 )
 def test_differences_are_told(move, crontab, says):
     assert move(crontab).warned("line 1", crontab.split("\n")[0], says)
 
 
-def test_a_plain_entry_gets_only_the_warning_about_time(move):
-    [warning] = move("CRON_TZ=UTC\n0 9 * * 1-5 a && b 'x&y' 2>&1 &>> log").warnings
-    assert "timeout" in warning
+def test_a_plain_entry_gets_a_warning_only_for_its_local_mail(move):
+    entry = "CRON_TZ=UTC\n0 9 * * 1-5 a && b 'x&y' 2>&1 &>> log &"
+    assert move(f"MAILTO=\n{entry}").warnings == []
+    [warning] = move(entry).warnings
+    assert "local mailbox" in warning
 
 
 def test_an_unknown_zone_disables_its_jobs_until_the_next_zone(move):
@@ -106,7 +184,8 @@ def test_an_unknown_zone_disables_its_jobs_until_the_next_zone(move):
 
 
 def test_cronie_options(move):
-    moved = move("RANDOM_DELAY=20\n-0 1 * * * -n quiet")
+    moved = move("MAILTO=a@example.org\nRANDOM_DELAY=20\n-0 1 * * * -n quiet")
+    assert moved.spec.notify.on == ("failed",)
     assert moved.jobs["quiet"]["jitter"] == "20m"
     assert moved.jobs["quiet"]["action"]["command"] == "quiet"
 

@@ -313,6 +313,8 @@ def test_what_only_aws_refuses():
     assert spec_of({"timeout": "14m"}, backend="aws").timeout == 14 * MINUTE
     for keys, words in [
         ({"timeout": "841s"}, "until"),
+        ({"timeout": "none"}, "a worker without lambda's time limit"),
+        ({"timeout": "None"}, "at most 14m"),
         ({"trigger": FOLDER | {"path": "in"}}, "s3"),
     ]:
         spec_of(keys, backend="local")
@@ -331,12 +333,20 @@ def test_what_only_aws_refuses():
             "did you mean 'fetch'?",
         ),
         ({"overlap": "allow", "concurrency": 2}, "concurrency", "no effect"),
+        ({"notify": "ops@example.com"}, "notify", "settings.mail"),
     ],
 )
 def test_warnings(keys, field, words):
     [warning] = compiled(keys)[1]
     assert (warning.job, warning.field) == ("job", field)
     assert words in warning.message
+
+
+def test_reboot_is_warned_of_on_aws_and_cannot_go_with_a_trigger():
+    assert compiled({"schedule": "@reboot"})[1] == []
+    [warning] = compiled({"schedule": "@reboot"}, backend="aws")[1]
+    assert "never fires on AWS" in warning.message
+    assert refusal(compiled, {"schedule": "@reboot", "trigger": WEBHOOK})[0].field == "schedule"
 
 
 @pytest.mark.parametrize("depth", [limits.NESTING, 100_000])

@@ -18,7 +18,7 @@ def read(definition):
 
 
 @pytest.mark.parametrize("schedule", [None, [], "@daily", DAILY, CHILD, [DAILY, CHILD, "@daily"]])
-@pytest.mark.parametrize("text", [TEXT, "", "# paused for now"])
+@pytest.mark.parametrize("text", [TEXT, "@reboot # warm up\n", "", "# paused for now"])
 def test_text_reads_back_exactly_as_written(schedule, text):
     assert read(write_text({"schedule": schedule}, text, settings={})) == text
 
@@ -43,13 +43,16 @@ def test_points_read_back_as_comments():
     text = read({"schedule": [DAILY, CHILD, each]})
     assert "09:00" in text
     assert "# After fetch fails\n" in text
-    assert parse_text(text) == (None, None, [])
+    assert parse_text(text) == (None, None, [], False)
 
 
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
         ({}, "On demand"),
+        ({"schedule": "@Reboot"}, "When the server starts"),
+        ({"schedule": {"kind": "cron", "expression": "@reboot"}}, "When the server starts"),
+        ({"schedule": ["@reboot", DAILY]}, "At 09:00 every day (UTC); When the server starts"),
         ({"schedule": JOIN}, "After all of a, b succeed"),
         (
             {"schedule": CHILD | {"on": "completed", "branch": "x"}},
@@ -79,3 +82,10 @@ def test_a_preview_has_the_jitter_of_the_saved_job():
 def test_a_bad_preview_names_its_field():
     [problem] = refusal(preview, {"schedule": [{"kind": "daily"}]}, settings={}, now=NOW)
     assert str(problem) == "schedule[0].time: is required"
+
+
+def test_reboot_has_a_preview_without_times_and_other_text_replaces_it():
+    seen = preview({"schedule": "@reboot"}, settings={}, now=NOW)
+    assert (seen.description, seen.times) == ("When the server starts", [])
+    assert "# When the server starts\n" in read({"schedule": ["@reboot", DAILY]})
+    assert not spec_of(write_text({"schedule": "@reboot"}, "@daily", settings={})).at_start

@@ -4,6 +4,7 @@ import boto3
 import pytest
 from moto.core import DEFAULT_ACCOUNT_ID
 from moto.ses import ses_backends
+from moto.sns import sns_backends
 
 from tests.backends.aws.account import mock_account
 from tockwork.net import aws_clients
@@ -61,6 +62,16 @@ def test_a_topic_in_any_region_gets_a_subject_that_sns_accepts(send):
     assert notice["Subject"].endswith("xxx failed")
     assert len(notice["Subject"]) < 100
     assert "Error: ValueError: no rows" in notice["Message"]
+
+
+def test_a_topic_gets_as_much_of_the_log_as_sns_accepts(send):
+    topic = boto3.client("sns", REGION).create_topic(Name="alerts")["TopicArn"]
+
+    send(topic, log="€" * 100_000 + " total")
+
+    [sent] = sns_backends[DEFAULT_ACCOUNT_ID][REGION].topics[topic].sent_notifications
+    assert 255 * 1024 < len(sent[1].encode()) <= 256 * 1024
+    assert sent[1].endswith("€ total")
 
 
 def test_a_fifo_topic_drops_a_repeat(send):

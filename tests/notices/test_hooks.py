@@ -28,6 +28,7 @@ def test_a_url_gets_the_facts_and_the_words(server, send):
         "status": "failed",
         "step": "load",
         "error": "ValueError: no rows",
+        "log": None,
         "callbackUrl": None,
         "stack": "prod",
         "command": "tockwork logs rollup.42 --stack prod",
@@ -53,6 +54,9 @@ def test_a_repeat_has_the_same_key_and_another_notice_does_not(server, send):
         ("failed", "interrupted", "[Tockwork] sync was interrupted"),
         ("recovered", "succeeded", "[Tockwork] sync recovered"),
         ("succeeded", "succeeded", "[Tockwork] sync succeeded"),
+        ("output", "succeeded", "[Tockwork] sync printed something"),
+        ("output", "failed", "[Tockwork] sync failed"),
+        ("waiting", "running", "[Tockwork] sync is waiting for an answer"),
         ("overdue", None, "[Tockwork] sync is overdue"),
         ("test", None, "[Tockwork] sync sent a test notice"),
     ],
@@ -80,6 +84,35 @@ def test_slack_gets_text_that_can_neither_mention_nor_link():
     assert "Error: &lt;!channel&gt; &lt;http://x|y&gt; &amp; *b*" in payload["text"]
     assert payload["mrkdwn"] is False
     assert "job" not in payload
+
+
+SLACK = "https://hooks.slack.com/services/T0/B0/x"
+
+
+def test_a_report_keeps_its_lines_and_spacing_but_no_control_characters(server, send):
+    log = "  a\t\x1b[1;31mb\x1b(B\x1b[m  c\r\n\n\x1b]0;title\a1\xa0kg\u202e\x07\r2 kg\n"
+    send(server.url, occasion="output", status="succeeded", log=log)
+
+    posted = json.loads(server.requests[0].body)
+    assert posted["log"] == "  a\tb  c\n\n1\xa0kg\n2 kg"
+    assert posted["text"].endswith(f"It printed:\n\n{posted['log']}")
+
+
+@pytest.mark.parametrize("url", [SLACK, "https://chat.example.com/hook"])
+def test_a_chat_message_has_the_end_of_a_long_log_and_the_whole_callback_url(url):
+    callback = "https://jobs.example.com/callbacks/a_b-c.d"
+    message = Message("waiting", "a", 0, log="<&> row\n" * 8000 + "total", url=callback)
+
+    text = hook.payload(url, Letter(message, None))["text"]
+
+    assert 3990 < len(text) <= 4000
+    assert f"\nTo answer: {callback}\n" in text
+    assert "It printed:\n\n…" in text and text.endswith(" row\ntotal")
+
+
+def test_slack_does_not_fetch_a_callback_url():
+    payload = hook.payload(SLACK, Letter(Message("waiting", "a", 0, url="https://x/y"), None))
+    assert (payload["unfurl_links"], payload["unfurl_media"]) == (False, False)
 
 
 def test_a_slack_workflow_gets_named_fields():

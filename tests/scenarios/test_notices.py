@@ -9,6 +9,9 @@ import pytest
 from aiosmtpd.controller import Controller
 from moto.ses import ses_backends
 
+from tockwork.errors import InvalidJobs
+from tockwork.importers import convert
+from tockwork.jobs.export import from_yaml
 from tockwork.schedule.instants import HOUR, from_iso
 
 
@@ -77,6 +80,66 @@ def test_a_mail_names_the_job_time_step_and_error_and_how_to_see_the_run(backend
     command = f"tockwork logs {run['id']}" + (" --stack test" if backend.kind == "aws" else "")
     for fact in ("2027-03-01 10:00:00", "Step: load", "no rows", command):
         assert fact in letter.get_content()
+
+
+def shell(command):
+    return {"kind": "shell", "command": command}
+
+
+def test_an_imported_crontab_mails_what_was_printed_and_nothing_else(backend, mailbox):
+    crontab = (
+        f"MAILTO=ops@example.com\nHOME={backend.folder}\n"
+        "1 8 * * * printf 'Äpfel    3\\n\\n  Total  3\\n'\n"
+        "2 8 * * * true\n3 8 * * * false\n"
+        "4 8 * * * echo disk is full >&2\n"
+        "5 8 * * * echo no rows; exit 3\n"
+    )
+    jobs = from_yaml(convert(crontab, timezone="UTC").yaml)["jobs"]
+    if backend.kind == "aws":
+        with pytest.raises(InvalidJobs, match="needs a worker without Lambda's time limit"):
+            backend.apply(jobs, settings=mailbox.settings)
+        jobs = {name: job | {"timeout": "14m"} for name, job in jobs.items()}
+    backend.apply(jobs, settings=mailbox.settings)
+    backend.wait("6m")
+    assert [
+        (one["Subject"].partition("] ")[2], one.get_content().splitlines()[-1])
+        for one in mailbox.letters
+    ] == [
+        ("printf printed something", "  Total  3"),
+        ("echo printed something", "disk is full"),
+        ("echo-2 failed", "no rows"),
+    ]
+    assert "\r\nÄpfel    3\r\n\r\n  Total" in mailbox.letters[0].get_content()
+
+
+def test_a_failure_notice_has_the_logs_tail_and_a_success_has_none(backend, service):
+    notify = {"to": f"{service.url}/notices", "on": ["failed", "succeeded"]}
+    backend.apply({"sync": {"notify": notify, "action": shell("seq 5000; exit {{ $input }}")}})
+    backend.run("sync", 1)
+    backend.run("sync", 0)
+    failed, succeeded = service.posted("/notices")
+    assert failed["log"].startswith("…") and failed["log"].endswith("\n4999\n5000")
+    assert (len(failed["log"]) < 2100, succeeded["log"]) == (True, None)
+
+
+@pytest.mark.parametrize("through", ["cat", "grep --color=always -e key"], ids=range(2))
+def test_a_secret_in_the_output_stays_masked(backend, service, through):
+    backend.client.set_secret("key", "open-sesame-42")
+    action = shell(f'echo "key $KEY" | {through}') | {"env": {"KEY": "{{ $secrets.key }}"}}
+    notify = {"to": f"{service.url}/notices", "on": "output"}
+    backend.apply({"sync": {"notify": notify, "action": action}})
+    backend.run("sync")
+    (posted,) = service.posted("/notices")
+    assert posted["log"] == "key ***" and "sesame" not in json.dumps(posted)
+
+
+@pytest.mark.parametrize("backend", ["local"], indirect=True)
+def test_a_run_without_a_time_limit_goes_on_and_nobody_is_told(backend, service):
+    backend.apply("sync: {timeout: none, notify: '{{ $vars.api }}/notices', action: *held}")
+    backend.run("sync")
+    backend.wait("3h")
+    backend.release()
+    assert (backend.history("sync"), told(service)) == (["08:00 succeeded"], [])
 
 
 def test_notices_go_through_ses_and_sns(backend, account):

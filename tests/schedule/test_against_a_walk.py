@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tockwork import ScheduleError
+from tockwork import ScheduleError, next_times
 from tockwork.schedule import points
 from tockwork.schedule.instants import DAY, MINUTE, from_datetime
 from tockwork.schedule.timetable import count_slots, last_slot, make_timetable, slots_after
@@ -157,3 +157,22 @@ def test_interval(every, start, window):
         if n >= start and (n - start) % every == 0 and wall.date() not in removed
     ]
     assert_slots(table, after, through, expected)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 30), st.booleans()), min_size=1, max_size=3),
+    st.integers(2027, 2056),
+)
+def test_days_counted_from_the_months_end(terms, year):
+    start = datetime(year, 1, 1, 9, tzinfo=UTC)
+    days = [start + timedelta(n) for n in range(366)]
+    expected = set()
+    for number in range(1, 13):
+        month = [day for day in days if (day.year, day.month) == (year, number)]
+        working = [day for day in month if day.isoweekday() <= 5]
+        for offset, nearest in terms:
+            for day in month[::-1][offset : offset + 1]:
+                expected.add(min((abs(w - day), w) for w in working)[1] if nearest else day)
+    field = ",".join(f"L-{offset}{'W' * nearest}" for offset, nearest in terms)
+    found = next_times(f"0 9 {field} * *", after=start - ONE_MINUTE, count=len(expected) + 1)
+    assert [time for time in found if time.year == year] == sorted(expected)

@@ -123,6 +123,8 @@ def test_the_calendar_ends_without_an_error():
         ("0 */0 * * *", "hour", "1 or more"),
         ("0 1-2-3 * * *", "hour", "not a value"),
         ("0 0 32W * *", "day", "outside 1-31"),
+        ("0 0 L-31 * *", "day", "outside 0-30"),
+        ("0 0 L-29 2 *", "day", "never comes"),
         ("0 0 ? * 1", "day", "write *"),
         ("0 0 31 4,6 *", "day", "never comes"),
         ("0 0 30W 2 *", "day", "never comes"),

@@ -31,6 +31,12 @@ NOON = from_iso("2029-06-01T12:00Z")
         ("0 3 * 6-8 Mon", "at 03:00 on Monday in June to August"),
         ("0 3 2,11,23 * *", "at 03:00 on the 2nd, 11th and 23rd of the month"),
         ("0 3 L 2 *", "at 03:00 on the last day of February"),
+        ("0 3 L-2 * *", "at 03:00 on the day 2 days before the last day of the month"),
+        (
+            "0 3 l-1w * *",
+            "at 03:00 on the weekday nearest the day before the last day of the month",
+        ),
+        ("0 3 L-0 * *", "at 03:00 on the last day of the month"),
         ("0 3 15W * *", "at 03:00 on the weekday nearest the 15th of the month"),
         ("0 3 * * Fri#2", "at 03:00 on the second Friday of the month"),
         ("0 3 * * 0L", "at 03:00 on the last Sunday of the month"),

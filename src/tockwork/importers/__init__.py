@@ -13,8 +13,9 @@ class Imported(NamedTuple):
     """Each way in which the jobs differ from their source."""
 
 
-def convert(content: str, *, system: bool = False) -> Imported:
-    """Reads a crontab, or EventBridge Scheduler's JSON. A `system` crontab has a user column.
+def convert(content: str, *, system: bool = False, timezone: str | None = None) -> Imported:
+    """Reads a crontab, or EventBridge's JSON. A `system` crontab has a user column. `timezone` is
+    that of the machine where the crontab ran, by default this one.
 
     Raises TockworkError when there are entries and none can be imported.
     """
@@ -27,6 +28,8 @@ def convert(content: str, *, system: bool = False) -> Imported:
     output = Output()
     if eventbridge.is_export(content):
         eventbridge.read(content, output)
+        if timezone is not None:
+            output.warnings.append("--timezone is ignored: EventBridge's schedules have their own")
     else:
-        crontab.read(content, output, system=system)
+        crontab.read(content, output, system=system, timezone=timezone)
     return Imported(output.finish(), output.warnings)

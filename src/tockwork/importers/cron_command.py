@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from itertools import pairwise
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from tockwork.actions import shell
@@ -11,13 +9,6 @@ from tockwork.actions.shell_script import is_shell
 from tockwork.expressions.syntax import escaped
 
 _CRON_ENVIRONMENT = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin"}
-
-_SETS_THE_SCENE = {"cd", ".", "source", "export", "test", "[", "[[", "sleep", "umask", "command"}
-_RUNS_ANOTHER = re.compile(
-    r"env|exec|nice|ionice|nohup|time|timeout|flock|chronic|sudo|run-one"
-    r"|(ba|da|z)?sh|node|perl|ruby|(php|python)[0-9.]*"
-)
-_NOT_A_PROGRAM = re.compile(r"-.*|\w+=.*|[0-9]+[smhd]?|.*[./]lock\b.*|[0-9&]?[<>].*")
 _BRACE_EXPANSION = re.compile(r"\{\{[^\s'\"]{0,200}(,|\.\.)")
 
 
@@ -54,22 +45,6 @@ def shell_action(command: Command, variables: Mapping[str, str]) -> dict[str, An
         "cwd": escaped(environment.get("HOME", "~")),
         "env": {name: escaped(value) for name, value in environment.items()},
     }
-
-
-def program_name(script: str) -> str:
-    """The program that does the work: `report` in `cd /srv && nice python report.py`."""
-    for part in re.split(r"&&|\|\||[;|]", script):
-        words = re.findall(r"[^\s'\"(){}]+", re.sub(r"[<>]\s+", ">", part))
-        for word, following in pairwise([*words, ""]):
-            path = PurePosixPath(word)
-            if word in _SETS_THE_SCENE or word.startswith("#"):
-                break
-            if not (_NOT_A_PROGRAM.fullmatch(word) or _RUNS_ANOTHER.fullmatch(path.name)):
-                if path.name == "run-parts":
-                    return next((w for w in words if "/cron." in w), word).rpartition("/")[2]
-                is_subcommand = re.fullmatch("[a-z][a-z:_-]*", following)
-                return f"{path.stem}-{following}" if is_subcommand else path.stem
-    return ""
 
 
 def _with_input(command: Command) -> str:

@@ -1,33 +1,41 @@
 """Reads a crontab. A variable holds for the entries below it, as in cron."""
 
 import re
+import unicodedata
 from typing import Any
 
 from tockwork.errors import ScheduleError
-from tockwork.importers.cron_command import Command, program_name, shell_action, split_command
+from tockwork.importers.cron_command import Command, shell_action, split_command
+from tockwork.importers.machine_zone import machine_zone
 from tockwork.importers.output import NoEquivalent, Output, Source
+from tockwork.importers.program_name import program_name
 from tockwork.jobs.recipients import is_email
+from tockwork.parsing.decoding import without_bom
 from tockwork.parsing.spelling import listed, quoted
-from tockwork.schedule.cron import FIELDS, parse_cron
+from tockwork.schedule.cron import FIELDS, WEEKDAYS, is_at_start, parse_cron
 from tockwork.schedule.zones import find_zone
-
-TIMEOUT = "14m"
-"""The longest that AWS allows, so that the file suits both back ends."""
 
 _VARIABLE = re.compile(r"""(['"]?)([\w.-]+)\1\s*=(.*)""")
 # cronie takes a leading hyphen to mean "do not log this entry".
 _ENTRY = re.compile(r"-?(@\S+|[0-9*~]\S*(?:\s+\S+){4})\s+(\S.*)")
 _USER_COLUMN = re.compile(r"(\w[\w.-]*)(?::\S+)?\s+(\S.*)")
-_MAIL_OPTIONS = re.compile(r"^(-[nq]\s+)+")
+_OPTIONS = re.compile(r"^(-[nq]\s+)+")
+_NUMERIC_FIELD = re.compile(r"[0-9*?][0-9*?,/#L-]*")
+_DAY_NAME = "|".join(f"{name}|{name[:3]}" for name in WEEKDAYS.names)
+_NAMED_WEEKDAYS = re.compile(rf"(?i)([0-7][,-])*({_DAY_NAME})L?([,/#-]({_DAY_NAME}|[0-9]))*")
+_GUARD = re.compile(r"^(test|\[\[?)\s[^;|]*&&[^|]*$|\bflock\s+(-\w*n|--nonblock|--nb)")
+_TYPOGRAPHY = re.compile(r"[\xa0\u200b\u2018\u2019\u201c\u201d]|\s[\u2013\u2014]\w")
 _COLUMN_HEADS = re.compile(r"(?i)\bdom\b|\*\s+\*")
 _USUAL_USERS = {"root", "www-data", "nobody"}
 _DESCRIPTION_LINES = 3
 
 
-def read(content: str, output: Output, *, system: bool) -> None:
+def read(content: str, output: Output, *, system: bool, timezone: str | None) -> None:
+    if timezone is not None:
+        output.timezone = find_zone(timezone).key
     reader = _Reader(output, system)
     for number, line in enumerate(re.split(r"\r\n?|\n", content), 1):
-        reader.take(number, line.lstrip())
+        reader.take(number, without_bom(line).lstrip())
     reader.keep_comments()
 
 
@@ -38,6 +46,7 @@ class _Reader:
         self.variables: dict[str, str] = {}
         self.keys: dict[str, Any] = {}
         """Job keys that variables have set. None stands for unset."""
+        self.recipients: list[str] = []
         self.comments: list[str] = []
 
     def take(self, number: int, line: str) -> None:
@@ -105,28 +114,23 @@ class _Reader:
 
     def _set_recipients(self, source: Source, value: str) -> None:
         names = value.replace(",", " ").split()
-        addresses = list(filter(is_email, names))
-        self.keys["notify"] = {"to": addresses, "on": ["failed"]} if addresses else None
-        if addresses:
-            self.output.warn(
-                source,
-                "cron mailed any output; `notify` mails failures, once `settings.mail` names a "
-                "sender, and output stays with the run",
-            )
-        if local := [quoted(name) for name in names if name not in addresses]:
+        self.recipients = list(filter(is_email, names))
+        if self.recipients:
+            self.output.warn(source, "no mail can be sent until `settings.mail` names a sender")
+        if local := [quoted(name) for name in names if name not in self.recipients]:
             self.output.warn(
                 source, f"no mail goes to {listed(local)}: `notify` needs a full address"
             )
 
     def _add(self, source: Source, schedule: str, rest: str, description: str | None) -> None:
-        warnings = []
-        on_demand = schedule.lower() == "@reboot"
-        if on_demand:
-            warnings.append("nothing runs at start-up, so this job runs only by `tockwork run`")
+        at_start = is_at_start(schedule)
+        if at_start:
+            warnings = ["it will run each time that `tockwork serve` starts, not only after a boot"]
         else:
+            _check_field_count(schedule, rest)
             parse_cron(schedule)
-            if _wraps(schedule):
-                warnings.append("the range wraps round here, which most crons do not do")
+            wraps = _wraps(schedule)
+            warnings = ["the range wraps round here, which most crons do not do"] if wraps else []
 
         if self.system:
             if not (columns := _USER_COLUMN.fullmatch(rest)):
@@ -137,32 +141,50 @@ class _Reader:
             )
         elif rest.split()[0] in _USUAL_USERS:
             warnings.append("the command starts with a user's name; is --system missing?")
-        rest = _MAIL_OPTIONS.sub("", rest)
-        command = split_command(rest)
+        written = _OPTIONS.sub("", rest)
+        # With -n, cron mails only when the command fails.
+        occasion = "failed" if "-n" in rest.removesuffix(written) else "output"
+        command = split_command(written)
 
         job = {
             "description": description,
-            "schedule": [] if on_demand else schedule,
+            "schedule": schedule,
             **self.keys,
-            "catchUp": "none",
-            "timeout": TIMEOUT,
+            "catchUp": None if at_start else "none",
+            "timeout": "none",
+            "notify": {"to": self.recipients, "on": [occasion]} if self.recipients else None,
             "action": shell_action(command, self.variables),
         }
         job = {key: value for key, value in job.items() if value is not None}
         name = self.output.add(program_name(command.script), job)
-        for warning in warnings + _surprises(rest, command):
+        for warning in warnings + _surprises(written, command):
             self.output.warn(source, warning)
-        self.output.warn_once(
-            name,
-            f"cron had no time limit, but `timeout: {TIMEOUT}` stops a run after that long; "
-            "it may be raised, except on AWS",
-        )
-        if not on_demand and "timezone" not in job:
+        if "MAILTO" not in self.variables:
             self.output.warn_once(
                 name,
-                "cron used its machine's time zone, but Tockwork's default is UTC; "
-                "set `timezone` at the top of the file if they differ",
+                "without MAILTO, cron mailed any output to a local mailbox; now it stays with the "
+                "run, unless you add `notify` with `on: [output]`",
             )
+        if not at_start and "timezone" not in job and self.output.timezone is None:
+            self._use_machine_zone()
+
+    def _use_machine_zone(self) -> None:
+        self.output.timezone = zone = machine_zone()
+        self.output.warnings.append(
+            f"the hours are read in {zone}, this machine's time zone; "
+            "use --timezone if cron ran in another"
+        )
+
+
+def _check_field_count(schedule: str, rest: str) -> None:
+    """Cron would take a sixth field for the start of the command."""
+    word, *more = rest.split()
+    is_weekday = more and _NAMED_WEEKDAYS.fullmatch(word)
+    if not schedule.startswith("@") and (is_weekday or _NUMERIC_FIELD.fullmatch(word)):
+        raise NoEquivalent(
+            f"{quoted(word)} is a sixth field, but a crontab has five (minute hour day month "
+            "weekday); remove the seconds or the year"
+        )
 
 
 def _unquoted(value: str) -> str:
@@ -178,12 +200,6 @@ def _wraps(schedule: str) -> bool:
     )
 
 
-def _leaves_a_process(script: str) -> bool:
-    unquoted = re.sub(r"""\\.|'[^']*'|"[^"]*"|\s#.*""", "_", script)
-    _, *after = re.split(r"(?<![&<>|])&(?![&>])", unquoted)
-    return bool(after) and not re.search(r"\bwait\b", after[-1])
-
-
 def _surprises(written: str, command: Command) -> list[str]:
     found = []
     if command.input and re.search(r"\+['\"]?$", command.script):
@@ -193,6 +209,9 @@ def _surprises(written: str, command: Command) -> list[str]:
         )
     if "\\\\" in written:
         found.append(r"\\ in a command becomes \, as in Debian's cron; other crons keep both")
-    if _leaves_a_process(command.script):
-        found.append("cron let a background process live on, but it ends with the run; drop the &")
+    if _GUARD.search(command.script):
+        found.append("a run that its test or lock stops will count as failed, which cron ignored")
+    if odd := _TYPOGRAPHY.search(command.script):
+        name = unicodedata.name(odd[0].strip(" \t")[0]).lower()
+        found.append(f"the command holds a {name}, which the shell takes for part of a word")
     return found

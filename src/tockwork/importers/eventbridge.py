@@ -1,15 +1,17 @@
-"""Reads what `aws scheduler get-schedule` prints: one schedule, or an array of them."""
+"""Reads EventBridge Scheduler's schedules and EventBridge's rules, as the AWS CLI prints them."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
 
 import msgspec
 
 from tockwork.errors import ScheduleError, TockworkError
+from tockwork.importers import eventbridge_rules as rules
 from tockwork.importers.eventbridge_export import RetryPolicy, Schedule, unread_keys
 from tockwork.importers.eventbridge_targets import action_for
 from tockwork.importers.eventbridge_times import timings_for
@@ -32,22 +34,44 @@ def read(content: str, output: Output) -> None:
     lines = _expression_lines(content)
     names = Counter(str(entry.get("Name")) for entry in entries)
     for entry in entries:
-        expression = entry.get("ScheduleExpression", "")
+        expression = entry.get("ScheduleExpression") or ""
         line = next(lines, None) if "ScheduleExpression" in entry else None
         source = Source(line, f"{entry.get('Name', '')} {expression}".strip())
-        try:
-            if not expression:
-                raise NoEquivalent(
-                    "it has no ScheduleExpression; export each with `aws scheduler get-schedule`"
-                )
-            schedule = msgspec.convert(entry, Schedule, strict=False)
-            warnings = [f"{key} has no equivalent" for key in unread_keys(entry)]
-            _add(schedule, output, warnings, with_group=names[schedule.name] > 1)
-        except (NoEquivalent, ScheduleError, msgspec.ValidationError, RecursionError) as reason:
-            output.refuse(source, reason, json.dumps(entry))
-        else:
-            for warning in warnings:
-                output.warn(source, warning)
+        with _refusing(source, entry, output):
+            if rules.is_rule(entry):
+                _read_rule(entry, source, output)
+            else:
+                _read_schedule(entry, source, output, with_group=names[str(entry.get("Name"))] > 1)
+
+
+@contextmanager
+def _refusing(source: Source, entry: dict[str, Any], output: Output) -> Iterator[None]:
+    try:
+        yield
+    except (NoEquivalent, ScheduleError, msgspec.ValidationError, RecursionError) as reason:
+        output.refuse(source, reason, json.dumps(entry))
+
+
+def _read_rule(rule: dict[str, Any], source: Source, output: Output) -> None:
+    targets = rules.targets_of(rule)
+    for target in targets:
+        with _refusing(source, rule | {"Targets": [target]}, output):
+            schedule = rules.as_schedule(rule, target, alone=len(targets) == 1)
+            _read_schedule(schedule, source, output, with_group=False)
+
+
+def _read_schedule(
+    entry: dict[str, Any], source: Source, output: Output, *, with_group: bool
+) -> None:
+    if not entry.get("ScheduleExpression"):
+        raise NoEquivalent(
+            "it has no ScheduleExpression; export each with `aws scheduler get-schedule`"
+        )
+    schedule = msgspec.convert(entry, Schedule, strict=False)
+    warnings = [f"{key} has no equivalent" for key in unread_keys(entry)]
+    _add(schedule, output, warnings, with_group=with_group)
+    for warning in warnings:
+        output.warn(source, warning)
 
 
 def _entries(content: str) -> list[dict[str, Any]]:
@@ -56,10 +80,28 @@ def _entries(content: str) -> list[dict[str, Any]]:
     except (ValueError, RecursionError) as error:
         hint = "; join several schedules with `jq -s .`" if "Extra data" in str(error) else ""
         raise TockworkError(f"the file is not valid JSON: {error}{hint}") from None
-    entries = data.get("Schedules", [data]) if isinstance(data, dict) else data
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise TockworkError("expected a JSON array of EventBridge Scheduler schedules")
-    return entries
+    return [entry for item in _objects(data) for entry in _unpacked(item)]
+
+
+def _objects(data: Any) -> list[dict[str, Any]]:
+    items = data if isinstance(data, list) else [data]
+    if not all(isinstance(item, dict) for item in items):
+        raise TockworkError("expected a JSON array of EventBridge schedules or rules")
+    return items
+
+
+def _unpacked(item: dict[str, Any]) -> list[dict[str, Any]]:
+    """The entries of a listing, or the item itself. A rule's targets may stand beside it."""
+    targets = item.get("Targets")
+    if "Rules" in item:
+        by_name = targets if isinstance(targets, dict) else {}
+        found = _objects(item["Rules"])
+        if len(found) == 1 and isinstance(targets, list):
+            by_name = {str(found[0].get("Name")): targets}
+        return [{"Targets": by_name.get(str(rule.get("Name"))), **rule} for rule in found]
+    if isinstance(item.get("Rule"), dict):
+        return [{"Targets": targets, **item["Rule"]}]
+    return _objects(item.get("Schedules", item))
 
 
 def _expression_lines(content: str) -> Iterator[int]:
@@ -95,7 +137,7 @@ def _add(schedule: Schedule, output: Output, warnings: list[str], *, with_group:
         if "role" in action:
             output.warn_once(
                 name,
-                "`role` is the one that EventBridge Scheduler assumed; let it trust Tockwork's "
+                "`role` is the one that EventBridge assumed; let it trust Tockwork's "
                 "worker and allow the worker sts:AssumeRole, or remove the key",
             )
         if retries < policy.maximum_retry_attempts:

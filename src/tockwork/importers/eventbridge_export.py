@@ -30,6 +30,7 @@ class Target(_Exported):
     input: str | None = None
     retry_policy: RetryPolicy = field(default_factory=RetryPolicy)
     dead_letter_config: dict[str, Any] | None = None
+    batch_parameters: dict[str, Any] | None = None
     ecs_parameters: dict[str, Any] | None = None
     event_bridge_parameters: dict[str, str] | None = None
     kinesis_parameters: dict[str, str] | None = None

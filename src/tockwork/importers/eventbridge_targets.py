@@ -47,7 +47,9 @@ class _Arn(NamedTuple):
 def action_for(schedule: Schedule, warnings: list[str]) -> dict[str, Any]:
     target = schedule.target
     arn = _Arn.parse(target.arn)
-    text = _default_input(schedule) if target.input is None else target.input
+    text = target.input
+    if text is None:
+        text = json.dumps(default_event(schedule.arn, target.arn))
     if schedule.arn:
         text = text.replace(_SCHEDULE_ARN, schedule.arn)
     for unknown in set(re.findall(r"<aws\.scheduler\.[\w-]+>", text)).difference(_CONTEXT):
@@ -83,7 +85,8 @@ def action_for(schedule: Schedule, warnings: list[str]) -> dict[str, Any]:
 
 def _templated_call(schedule: Schedule, arn: _Arn, text: str) -> tuple[str, str, Parameters]:
     target = schedule.target
-    given = {} if target.input is None or arn.service not in ("ecs", "codebuild") else _json(text)
+    takes_overrides = arn.service in ("ecs", "codebuild", "batch")
+    given = _json(text) if takes_overrides and target.input is not None else {}
     match arn.service:
         case "sqs":
             domain = "amazonaws.com.cn" if arn.partition == "aws-cn" else "amazonaws.com"
@@ -107,6 +110,9 @@ def _templated_call(schedule: Schedule, arn: _Arn, text: str) -> tuple[str, str,
             return "ecs", "RunTask", _ecs_task(target.arn, target.ecs_parameters, given)
         case "codebuild" if isinstance(given, dict):
             return "codebuild", "StartBuild", {"projectName": arn.name, **given}
+        case "batch" if target.batch_parameters and isinstance(given, dict):
+            job = {"jobQueue": target.arn, **target.batch_parameters, **given}
+            return "batch", "SubmitJob", job
         case "codepipeline":
             return "codepipeline", "StartPipelineExecution", {"name": arn.resource}
         case "sagemaker":
@@ -166,10 +172,10 @@ def _in_sdk_case(value: Any, shape: Any) -> Any:
     return value
 
 
-def _default_input(schedule: Schedule) -> str:
+def default_event(schedule_arn: str, target_arn: str) -> dict[str, Any]:
     """The event that EventBridge sends for a target without an Input."""
-    arn = _Arn.parse(schedule.arn or schedule.target.arn)
-    event = {
+    arn = _Arn.parse(schedule_arn or target_arn)
+    return {
         "version": "0",
         "id": "<aws.scheduler.execution-id>",
         "detail-type": "Scheduled Event",
@@ -177,10 +183,9 @@ def _default_input(schedule: Schedule) -> str:
         "account": arn.account,
         "time": "<aws.scheduler.scheduled-time>",
         "region": arn.region,
-        "resources": [schedule.arn] if schedule.arn else [],
+        "resources": [schedule_arn] if schedule_arn else [],
         "detail": "{}",
     }
-    return json.dumps(event)
 
 
 def _json(text: str) -> Any:

@@ -28,6 +28,8 @@ class Source(NamedTuple):
 class Output:
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.timezone: str | None = None
+        """For the top of the file."""
         self._blocks: list[str] = []
         self._gap = ""
         self._names: set[str] = set()
@@ -83,7 +85,8 @@ class Output:
             self.warnings.append(
                 f"{'every job' if everyone else listed(jobs[:_NAMED] + more)}: {message}"
             )
-        head = to_yaml({"vars": self._vars}) if self._vars else ""
+        keys = {"timezone": self.timezone, "vars": self._vars}
+        head = "".join(to_yaml({key: value}) for key, value in keys.items() if value)
         return f"{head}jobs:\n{''.join(self._blocks)}"
 
     def _write(self, text: str) -> None:

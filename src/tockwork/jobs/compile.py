@@ -12,6 +12,7 @@ from tockwork import limits
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs import model
 from tockwork.jobs.kinds import Step, compile_steps, compile_trigger
+from tockwork.jobs.recipients import is_email
 from tockwork.jobs.schedule import Schedule, compile_schedule
 from tockwork.jobs.spec import Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
 from tockwork.jobs.validation import Findings
@@ -56,10 +57,13 @@ def compile_job(
     trigger = None
     if "trigger" in written:
         trigger = compile_trigger(name, written["trigger"], backend, found)
-        if schedule.edges or schedule.timetable.points:
+        if schedule.edges or schedule.timetable.points or schedule.at_start:
             found.error(("schedule",), "a job with a trigger is always a root, with no schedule")
     if job:
-        _check_together(job, schedule, backend, found)
+        _check_together(job, schedule, found)
+        _check_sender(job, settings, found)
+        if backend == "aws":
+            _check_for_aws(job, schedule, found)
     found.raise_errors()
     assert job is not None
 
@@ -108,7 +112,7 @@ def _overlap(job: model.Job) -> Overlap:
     return job.overlap or ("allow" if job.concurrency is None else "queue")
 
 
-def _check_together(job: model.Job, schedule: Schedule, backend: Backend, found: Findings) -> None:
+def _check_together(job: model.Job, schedule: Schedule, found: Findings) -> None:
     if job.min_delay:
         if (overlap := _overlap(job)) in ("queue", "replace"):
             cause = f"'overlap: {overlap}'" if job.overlap else "'concurrency', which means a queue"
@@ -117,13 +121,24 @@ def _check_together(job: model.Job, schedule: Schedule, backend: Backend, found:
             found.error(("minDelay",), "cannot go with 'forEach': it would skip all items but one")
     if job.overlap == "allow" and job.concurrency is not None:
         found.warn(("concurrency",), "has no effect with 'overlap: allow', which sets no limit")
-    if backend == "aws" and job.timeout and job.timeout > AWS_TIMEOUT:
+
+
+def _check_sender(job: model.Job, settings: Mapping[str, Any], found: Findings) -> None:
+    if job.notify and not settings.get("mail") and any(map(is_email, job.notify.to)):
+        found.warn(("notify",), "no e-mail can be sent until `settings.mail` names a sender")
+
+
+def _check_for_aws(job: model.Job, schedule: Schedule, found: Findings) -> None:
+    if schedule.at_start:
+        found.warn(("schedule",), "@reboot never fires on AWS, where no server starts")
+    if job.timeout and job.timeout > AWS_TIMEOUT:
         found.error(
             ("timeout",),
-            f"on AWS an attempt can take at most {AWS_TIMEOUT // MINUTE}m; "
-            "start longer work elsewhere, and wait for it with 'until'",
+            "this job needs a worker without Lambda's time limit, and on AWS every worker is a "
+            f"Lambda function; set a timeout of at most {format_duration(AWS_TIMEOUT)}, "
+            "or start the work elsewhere and wait for it with 'until'",
         )
-    elif backend == "aws" and (job.timeout or _USUAL.timeout) + (job.grace or 0) > _AWS_STOPPED:
+    elif (job.timeout or _USUAL.timeout) + (job.grace or 0) > _AWS_STOPPED:
         message = f"on AWS, timeout and grace together are at most {format_duration(_AWS_STOPPED)}"
         found.error(("grace",), message)
 
@@ -140,6 +155,7 @@ def _spec(
         timetable=schedule.timetable,
         edges=schedule.edges,
         trigger=trigger,
+        at_start=schedule.at_start,
         enabled=job.enabled,
         min_delay=job.min_delay or None,
         overlap=_overlap(job),

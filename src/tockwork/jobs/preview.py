@@ -37,9 +37,13 @@ def preview(
     as_json(job, written)
     found = Findings(job or None)
     timing = found.validate(Timing, written)
-    timetable, edges = compile_schedule(written, timing, found, settings=settings, now=after)
+    timetable, edges, at_start = compile_schedule(
+        written, timing, found, settings=settings, now=after
+    )
     found.raise_errors()
 
     times = coming_starts(timetable, after, count)
-    description = describe_schedule(Spec(steps=(), timetable=timetable, edges=edges))
+    description = describe_schedule(
+        Spec(steps=(), timetable=timetable, edges=edges, at_start=at_start)
+    )
     return Preview(description, timetable.zone, times, found.warnings)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from tockwork.jobs.model import Timing, keys_of
 from tockwork.jobs.paths import Path, entries_of
 from tockwork.jobs.spec import Edge
 from tockwork.jobs.validation import Findings
+from tockwork.schedule.cron import is_at_start
 from tockwork.schedule.moments import parse_instant
 from tockwork.schedule.text import ScheduleText, parse_text
 from tockwork.schedule.timetable import Point, Timetable, make_timetable
@@ -24,6 +25,7 @@ from tockwork.schedule.zones import find_zone
 class Schedule(NamedTuple):
     timetable: Timetable
     edges: tuple[Edge, ...]
+    at_start: bool
 
 
 def compile_schedule(
@@ -41,7 +43,7 @@ def compile_schedule(
         entries = []
 
     zone = _default_zone(definition.get("timezone"), settings, found)
-    text_zone, clock_points = _read_texts(entries, settings, found)
+    text_zone, clock_points, at_start = _read_texts(entries, settings, found)
     zone = find_zone(text_zone) if text_zone else zone
     edges: list[Edge] = []
     for path, entry in entries:
@@ -49,13 +51,15 @@ def compile_schedule(
             point = _read_point(entry, path, zone, now, found)
             if isinstance(point, Edge):
                 edges.append(point)
+            elif point == "start":
+                at_start = True
             elif point is not None:
                 clock_points.append(point)
 
     if edges and len({parent for edge in edges for parent in edge.parents}) > limits.PARENTS:
         found.error(("schedule",), f"a job can have at most {limits.PARENTS} parents")
     timetable = _timetable(clock_points, timing, zone, now, found) if timing else Timetable()
-    return Schedule(timetable, _numbered(edges) if edges else ())
+    return Schedule(timetable, _numbered(edges) if edges else (), at_start)
 
 
 def _default_zone(written: Any, settings: Mapping[str, Any], found: Findings) -> ZoneInfo:
@@ -83,8 +87,10 @@ def _outcome(read: Callable[..., Any], text: str, **options: str) -> Any:
 
 def _read_texts(
     entries: list[tuple[Path, Any]], settings: Mapping[str, Any], found: Findings
-) -> tuple[str | None, list[Point]]:
+) -> tuple[str | None, list[Point], bool]:
+    """The zone, the clock points, and whether any text is `@reboot`."""
     zone: str | None = None
+    at_start = False
     clock_points: list[Point] = []
     for path, entry in entries:
         if not isinstance(entry, str):
@@ -97,23 +103,26 @@ def _read_texts(
             continue
         for warning in text.warnings:
             found.warn(path, warning)
+        at_start = at_start or text.at_start
         if text.point is not None:
             clock_points.append(text.point)
         if text.zone is not None:
             if zone is not None and zone != text.zone:
                 found.error(path, f"a job has one zone, and an earlier text says {zone}")
             zone = zone or text.zone
-    return zone, clock_points
+    return zone, clock_points, at_start
 
 
 def _read_point(
     entry: Any, path: Path, zone: ZoneInfo, now: int, found: Findings
-) -> Point | Edge | None:
+) -> Point | Edge | Literal["start"] | None:
     if not (kind := found.kind(entry, points.KINDS, path)):
         return None
     fields = {key: value for key, value in entry.items() if key != "kind"}
     if not (model := found.validate(points.KINDS[kind], fields, path)):
         return None
+    if isinstance(model, points.Cron) and is_at_start(model.expression):
+        return "start"
     try:
         point = model.build(zone)
     except ScheduleError as error:

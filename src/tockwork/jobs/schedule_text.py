@@ -44,6 +44,8 @@ def _is_edge(entry: Any) -> bool:
 
 
 def _other_causes(spec: Spec) -> Iterator[str]:
+    if spec.at_start:
+        yield "When the server starts"
     yield from map(_describe_edge, spec.edges)
     if trigger := spec.trigger:
         polling = f", polled every {format_duration(trigger.every)}" if trigger.source else ""

@@ -13,6 +13,8 @@ from tockwork.schedule.instants import to_iso
 
 _SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
 _TIMEOUT_SECONDS = 15
+_CHAT_CHARACTERS = 4000
+"""Slack splits a longer message. Other chat services read `text` too, with like limits."""
 _ERROR_CODE = re.compile(rb"[a-z]+(_[a-z]+){1,6}")
 """Matches a code such as Slack's `channel_is_archived`. Other bodies might quote the secret URL."""
 
@@ -45,8 +47,7 @@ def payload(url: str, letter: Letter) -> dict[str, Any]:
     # Slack's workflow hooks share these hosts, and take named fields as any other URL does.
     if parts.hostname in _SLACK_HOSTS and parts.path.startswith("/services/"):
         return {
-            # <...> makes links and mentions even where markup is off.
-            "text": html.escape(letter.text, quote=False),
+            "text": _for_slack(letter.text_within(_CHAT_CHARACTERS, _size_in_slack)),
             "mrkdwn": False,
             "unfurl_links": False,
             "unfurl_media": False,
@@ -60,8 +61,18 @@ def payload(url: str, letter: Letter) -> dict[str, Any]:
         "status": message.status,
         "step": message.step,
         "error": message.error,
+        "log": letter.log,
         "callbackUrl": message.url,
         "stack": letter.stack,
         "command": letter.command,
-        "text": letter.text,
+        "text": letter.text_within(_CHAT_CHARACTERS),
     }
+
+
+def _for_slack(text: str) -> str:
+    """<...> makes links and mentions even where markup is off."""
+    return html.escape(text, quote=False)
+
+
+def _size_in_slack(text: str) -> int:
+    return len(_for_slack(text))

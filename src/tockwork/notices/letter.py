@@ -1,7 +1,10 @@
 """A notice in words, the same for every way of sending it."""
 
 import hashlib
+import re
 import shlex
+from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
@@ -18,12 +21,19 @@ _OCCASIONS = {
     "waiting": "is waiting for an answer",
     "test": "sent a test notice",
 }
-_FAILURES = {"timedOut": "timed out", "interrupted": "was interrupted"}
+_FAILURES = {"failed": "failed", "timedOut": "timed out", "interrupted": "was interrupted"}
 _REMARKS = {
     "recovered": "It works again, after failing.",
     "overdue": "No run has succeeded within its expectSuccessEvery.",
     "test": "Nothing is wrong. Its real notices will arrive in the same way.",
 }
+_TERMINAL_CODE = re.compile(
+    r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\)|[ -/]+[0-~]|[0-?])"
+)
+_LINE_BREAK = re.compile(r"\r*\n|[\r\v\f\x85\u2028\u2029]")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Includes the marks that reorder text on screen."""
+_CUT = "…"
 
 
 class NoticeFailed(Exception):
@@ -53,7 +63,32 @@ class Letter:
         return shlex.join(["tockwork", *words, *(["--stack", self.stack] if self.stack else [])])
 
     @property
+    def log(self) -> str | None:
+        """What the run printed, with its lines and spacing but nothing that steers a terminal."""
+        text = _LINE_BREAK.sub("\n", _TERMINAL_CODE.sub("", self.message.log or ""))
+        return _CONTROL.sub("", text).rstrip() or None
+
+    @property
     def text(self) -> str:
+        log = self.log
+        return self._with_log(log) if log else self._facts
+
+    def text_within(self, limit: int, size: Callable[[str], int] = len) -> str:
+        """The text, with as much of the log's end as a channel has room for."""
+        log, whole = self.log, self.text
+        if not log or size(whole) <= limit:
+            return whole
+        start = bisect_left(
+            range(len(log)), True, key=lambda at: size(self._with_log(_CUT + log[at:])) <= limit
+        )
+        return self._with_log(_CUT + log[start:]) if log[start:] else self._facts
+
+    def _with_log(self, log: str) -> str:
+        # The log is untrusted, so it comes last, where it cannot pass for the notice's own words.
+        return f"{self._facts}\n\nIt printed:\n\n{log}"
+
+    @property
+    def _facts(self) -> str:
         message = self.message
         time = f"{local_time(message.at, message.zone):%Y-%m-%d %H:%M:%S} ({message.zone})"
         facts = {"Time": time, "Run": message.run, "Step": message.step, "Error": message.error}
@@ -72,7 +107,8 @@ class Letter:
     @property
     def _headline(self) -> str:
         message = self.message
-        failure = _FAILURES.get(message.status or "") if message.occasion == "failed" else None
+        may_have_failed = message.occasion in ("failed", "output")
+        failure = _FAILURES.get(message.status or "") if may_have_failed else None
         return f"{message.job} {failure or _OCCASIONS[message.occasion]}"
 
 

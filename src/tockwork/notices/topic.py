@@ -4,10 +4,12 @@ from tockwork.net import aws_clients
 from tockwork.notices.letter import Letter, NoticeFailed
 
 _SUBJECT_CHARACTERS = 99
+_MESSAGE_BYTES = 256 * 1024
 
 
 def send(arn: str, letter: Letter) -> None:
-    request = {"TopicArn": arn, "Subject": _subject(letter.subject), "Message": letter.text}
+    text = letter.text_within(_MESSAGE_BYTES, lambda text: len(text.encode()))
+    request = {"TopicArn": arn, "Subject": _subject(letter.subject), "Message": text}
     if arn.endswith(".fifo"):
         request |= {"MessageGroupId": "tockwork", "MessageDeduplicationId": letter.id}
     try:

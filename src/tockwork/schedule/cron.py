@@ -20,6 +20,8 @@ NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+AT_START = "@reboot"
+_LONGEST_OFFSET = 30
 
 
 class Field(NamedTuple):
@@ -138,6 +140,10 @@ def parse_cron(expression: str) -> Cron:
     return Cron(text, minutes.values, hours.values, dates, not (minutes.starred or hours.starred))
 
 
+def is_at_start(expression: str) -> bool:
+    return expression.strip().lower() == AT_START
+
+
 def runs(values: Iterable[int]) -> list[list[int]]:
     """Groups consecutive numbers: 1, 2, 3, 7 gives [1, 2, 3] and [7]."""
     groups: list[list[int]] = []
@@ -155,9 +161,8 @@ def _split(expression: str) -> list[str]:
     fields = expression.split()
     if len(fields) == 1 and fields[0].startswith("@"):
         if fields[0].lower() not in NICKNAMES:
-            raise ScheduleError(
-                "expression", f"{quoted(fields[0])} is not one of {', '.join(NICKNAMES)}"
-            )
+            known = ", ".join([*NICKNAMES, AT_START])
+            raise ScheduleError("expression", f"{quoted(fields[0])} is not one of {known}")
         return NICKNAMES[fields[0].lower()].split()
     if len(fields) != len(FIELDS):
         raise ScheduleError(
@@ -193,8 +198,13 @@ def _read(field: Field, text: str) -> _Terms:
 def _moving_term(field: Field, term: str) -> str | None:
     """The normal form of a term whose date depends on the month, such as `L` or `Fri#2`."""
     if field is DAYS:
-        if term.upper() in ("L", "LW"):
-            return term.upper()
+        if match := re.fullmatch("L(?:-([0-9]+))?(W?)", term.upper()):
+            offset = int(match[1] or 0)
+            if offset > _LONGEST_OFFSET:
+                raise ScheduleError(
+                    field.name, f"the offset in {quoted(term)} is outside 0-{_LONGEST_OFFSET}"
+                )
+            return f"L-{offset}{match[2]}" if offset else f"L{match[2]}"
         if match := re.fullmatch("([0-9]+)[Ww]", term):
             return f"{field.number(match[1])}W"
     if field is WEEKDAYS:

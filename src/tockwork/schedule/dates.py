@@ -22,7 +22,7 @@ class DateRule(NamedTuple):
     months: tuple[int, ...]
     days: tuple[int, ...]
     moving_days: tuple[str, ...]
-    """`L`, `LW` and `15W`."""
+    """`L`, `L-2`, `LW`, `L-2W` and `15W`."""
     weekdays: tuple[int, ...]
     moving_weekdays: tuple[str, ...]
     """`5#2` and `L5`."""
@@ -57,10 +57,11 @@ def _dates_in_month(rule: DateRule, year: int, month: int) -> tuple[int, ...]:
 
     by_day = {min(day, length) if rule.clamp else day for day in rule.days}
     for term in rule.moving_days:
-        term = f"{length}W" if term == "LW" else term
+        written = term.removesuffix("W")
+        day = length + int(written[1:] or 0) if written.startswith("L") else int(written)
         # croniter would read 31W in a short month as its last weekday.
-        if term == "L" or int(term[:-1]) <= length:
-            by_day.add(_moving_day(term, "*", first))
+        if day in days:
+            by_day.add(_moving_day(f"{day}W", "*", first) if term.endswith("W") else day)
 
     by_weekday = {day for day in days if (first.weekday() + day) % 7 in rule.weekdays}
     by_weekday.update(_moving_day("*", term, first) for term in rule.moving_weekdays)

@@ -7,7 +7,7 @@ from tockwork.errors import ScheduleError
 from tockwork.parsing.decoding import without_bom
 from tockwork.parsing.spelling import listed, quoted
 from tockwork.schedule import points
-from tockwork.schedule.cron import FIELDS
+from tockwork.schedule.cron import AT_START, FIELDS, is_at_start
 from tockwork.schedule.timetable import Timetable, make_timetable
 from tockwork.schedule.words import describe_bounds, describe_point
 from tockwork.schedule.zones import find_zone
@@ -24,8 +24,15 @@ class ScheduleText(NamedTuple):
     zone: str | None
     point: points.Point | None
     warnings: list[str]
+    at_start: bool = False
+    """Its cron line is `@reboot`."""
 
     def timetable(self, default_zone: str) -> Timetable:
+        if self.at_start:
+            raise ScheduleError(
+                "expression",
+                f"{AT_START} runs when the server starts, so it has no times as @hourly has",
+            )
         clock_points = [self.point] if self.point else []
         return make_timetable(clock_points, zone=self.zone or default_zone, job="")
 
@@ -61,7 +68,8 @@ def parse_text(
             if unknown_zone == "refuse":
                 raise
             warnings.append(f"the TZ= line is ignored: {error.message}")
-    if cron_lines:
+    at_start = bool(cron_lines) and is_at_start(cron_lines[0][1])
+    if cron_lines and not at_start:
         point = points.cron(cron_lines[0][1])
         warnings += _oversized_steps(cron_lines[0][1])
     if later := cron_lines[1:]:
@@ -69,7 +77,7 @@ def parse_text(
         if later[_LINES_NAMED:]:
             names.append(f"{len(later) - _LINES_NAMED} more")
         warnings.append(f"only the first cron line counts; ignoring {listed(names)}")
-    return ScheduleText(zone, point, warnings)
+    return ScheduleText(zone, point, warnings, at_start)
 
 
 def comments_for(timetable: Timetable) -> str:

@@ -149,10 +149,20 @@ def _days(rule: DateRule) -> str:
         phrases = [f"the {first}, {second} and so on to the {last}"]
     else:
         phrases = [f"the {_spans(rule.days, _ordinal)}"] if rule.days else []
-    for term in rule.moving_days:
-        named = {"L": "the last day", "LW": "the last weekday"}.get(term)
-        phrases.append(named or f"the weekday nearest the {_ordinal(int(term[:-1]))}")
-    return listed(phrases)
+    return listed([*phrases, *map(_moving_day, rule.moving_days)])
+
+
+def _moving_day(term: str) -> str:
+    if named := {"L": "the last day", "LW": "the last weekday"}.get(term):
+        return named
+    written = term.removesuffix("W")
+    if written == "L-1":
+        day = "the day before the last day"
+    elif written.startswith("L-"):
+        day = f"the day {written[2:]} days before the last day"
+    else:
+        day = f"the {_ordinal(int(written))}"
+    return f"the weekday nearest {day}" if term.endswith("W") else day
 
 
 def _weekdays(rule: DateRule) -> str:

@@ -68,6 +68,7 @@ const TRIGGERS = {
   parent: "Parent job",
   failure: "Failure of a job",
   backfill: "Backfill",
+  start: "Server start",
 };
 
 export const triggerInWords = (trigger) => TRIGGERS[trigger] ?? capitalised(trigger);

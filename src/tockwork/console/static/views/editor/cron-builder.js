@@ -3,7 +3,7 @@
 import { classes, html, useState } from "../../lib/ui.js";
 import { capitalised } from "../../lib/words.js";
 import { Field } from "../../parts/controls.js";
-import { FIELDS, labelOf, termOf, termsOf, valuesOf, withTerm } from "./cron.js";
+import { FIELDS, isAtStart, labelOf, termOf, termsOf, valuesOf, withTerm } from "./cron.js";
 
 const PRESETS = [
   ["Every 5 minutes", "*/5 * * * *"],
@@ -58,7 +58,7 @@ export function CronBuilder({ expression, error, onChange }) {
         onClick=${followCaret}
       />
       <div class="toggles" role="group" aria-label="Common schedules">${PRESETS.map(preset)}</div>
-      <div class="cron-builder">
+      <div class="cron-builder" hidden=${isAtStart(expression)}>
         <div class="cron-tabs" role="tablist" aria-label="Cron fields" onKeyDown=${moveWithArrows}>
           ${FIELDS.map(tab)}
         </div>

@@ -29,6 +29,9 @@ const ALIASES = {
   "@annually": "0 0 1 Jan *",
 };
 
+/** `@reboot` has no fields. */
+export const isAtStart = (expression) => expression.trim().toLowerCase() === "@reboot";
+
 export function termsOf(expression) {
   const text = expression.trim();
   return (ALIASES[text.toLowerCase()] ?? text).split(/\s+/).filter(Boolean);
