@@ -10,7 +10,7 @@ from tockwork.limits import KB
 SLICE = 0.002
 """Seconds of processor time. A hurried block gets two slices, so that one pause that is not an
 expression's fault, such as a garbage collection, does not count."""
-HURRIED_VALUE = 64 * KB
+HURRIED_VALUE = 32 * KB
 """One step cannot be interrupted, but on a value of this size it takes only milliseconds."""
 HURRIED_DATA = 256 * KB
 """The JSON text that can be parsed in that time."""
@@ -31,11 +31,11 @@ class TooSlow(BaseException):
 class Hurry:
     """The time that the evaluations of one block share."""
 
-    __slots__ = ("_cpu_deadline", "_earliest_deadline", "_left", "_token", "active", "overruns")
+    __slots__ = ("_cpu_deadline", "_earliest_deadline", "_left", "_overruns", "_token", "active")
 
     def __init__(self) -> None:
         self._left = SLICE
-        self.overruns = 0
+        self._overruns = 0
         self.active = False
         """An evaluation is under way."""
 
@@ -56,8 +56,8 @@ class Hurry:
     def check_time(self) -> None:
         if time.monotonic() < self._earliest_deadline or time.thread_time() < self._cpu_deadline:
             return
-        self.overruns += 1
-        if self.overruns > 1:
+        self._overruns += 1
+        if self._overruns > 1:
             raise TooSlow
         self._left = SLICE
         self.start_clock()

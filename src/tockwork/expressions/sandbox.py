@@ -22,7 +22,7 @@ from jinja2.visitor import NodeTransformer
 from tockwork.expressions import filters, times
 from tockwork.expressions.budget import NUMBER_BITS, Budget, require_room
 from tockwork.expressions.errors import ExpressionError, MissingName
-from tockwork.expressions.hurry import Hurry, TooSlow, require_time_for
+from tockwork.expressions.hurry import SLICE, Hurry, TooSlow, require_time_for
 from tockwork.expressions.scope import NAMES, Scope, lacks, member
 from tockwork.expressions.values import to_json, type_in_words
 from tockwork.parsing.spelling import key_suggestion
@@ -93,6 +93,7 @@ def _range(bounds: list[int]) -> Any:
     numbers = range(*bounds)
     if numbers[RANGE_ITEMS:]:
         raise ExpressionError(f"a range has at most {RANGE_ITEMS:,} numbers")
+    require_room(2 * len(numbers))
     return _paid(list(numbers))
 
 
@@ -338,16 +339,17 @@ class Program:
 
     def _run_hurried(self, scope: Scope, budget: Budget, hurry: Hurry) -> Any:
         # In a burst of runs, even the milliseconds that it takes to find out would add up.
-        if time.monotonic() < self._slow_until:
+        if (began := time.monotonic()) < self._slow_until:
             raise TooSlow
-        earlier = hurry.overruns
         hurry.start_clock()
         try:
             return self._run(scope, budget)
+        except TooSlow:
+            if (now := time.monotonic()) - began > SLICE:
+                self._slow_until = now + KNOWN_SLOW_SECONDS
+            raise
         finally:
             hurry.stop_clock()
-            if hurry.overruns - earlier > 1:
-                self._slow_until = time.monotonic() + KNOWN_SLOW_SECONDS
 
     def _run(self, scope: Scope, budget: Budget) -> Any:
         token = _running.set((scope, budget))
