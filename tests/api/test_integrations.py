@@ -81,7 +81,7 @@ def test_a_verified_caller_hears_what_is_wrong_with_its_body(api):
 
 @pytest.mark.parametrize("path", ["/hooks/../v1/jobs", "/hooks/..%2Fv1%2Fjobs", "/hooks//v1/jobs"])
 def test_the_public_prefix_leads_to_no_other_route(api, path):
-    assert api.raw("GET", path).status in (404, 405)
+    assert api.raw("GET", path).status in (401, 404)
 
 
 def test_secrets_are_write_only_and_the_hook_key_is_hidden(api):

@@ -4,10 +4,11 @@ import base64
 import hashlib
 import hmac
 import json
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from tests.triggers.test_webhook import BODY, OTHER, SECRET, SIGNERS
+from tests.triggers.test_webhook import BODY, FORM, OTHER, SECRET, SIGNERS
 from tockwork.errors import InvalidJobs
 from tockwork.limits import MB
 
@@ -22,7 +23,25 @@ def basic(secret, body, at):
     return {"Authorization": f"Basic {credentials}", "Idempotency-Key": "k1"}
 
 
-PROOFS = SIGNERS | {"github": github, "basic": basic}
+def svix(secret, body, at):
+    signed = SIGNERS["standard"](secret, body, at)
+    return {name.replace("Webhook", "svix"): value for name, value in signed.items()}
+
+
+def gitlab(secret, body, at):
+    return {"X-Gitlab-Token": secret, "Idempotency-Key": "k1"}
+
+
+def shopify(secret, body, at):
+    signature = base64.b64encode(hmac.digest(secret.encode(), body, "sha256")).decode()
+    return {"X-Shopify-Hmac-Sha256": signature, "X-Shopify-Webhook-Id": "w1"}
+
+
+PROOFS = SIGNERS | {one.__name__: one for one in (github, basic, svix, gitlab, shopify)}
+
+
+def target_of(url):
+    return urlsplit(url)._replace(scheme="", netloc="").geturl()
 
 
 @pytest.fixture
@@ -83,7 +102,7 @@ def test_a_token_is_good_for_one_job_until_it_is_rotated_or_the_job_recreated(ba
 
 @pytest.mark.parametrize("mode", PROOFS)
 def test_a_call_needs_the_secret_and_its_repeat_is_the_same_run(backend, hook, mode):
-    url = hook({"verify": mode, "secret": "KEY"})
+    url = hook({"verify": mode.replace("svix", "standard"), "secret": "KEY"})
 
     def call(secret):
         return backend.post(url, BODY, PROOFS[mode](secret, BODY, backend.now))
@@ -93,7 +112,81 @@ def test_a_call_needs_the_secret_and_its_repeat_is_the_same_run(backend, hook, m
     assert (call(OTHER)[0], backend.runs()) == (401, [])
     first = call(SECRET)
     backend.wait("1h")
-    assert call(SECRET) == first == (202, {"run": backend.only_run("hook")["id"]})
+    again, run = call(SECRET), backend.only_run("hook")
+    assert again == first == (200 if mode == "slack" else 202, {"run": run["id"]})
+    assert not [name for name in run["input"]["headers"] if "hmac" in name or "token" in name]
+
+
+@pytest.mark.parametrize("sender", ["svix", "shopify", "stripe", "slack"])
+def test_a_senders_repeat_is_known_at_a_token_url_too(backend, hook, sender):
+    url = hook()
+    for _ in range(2):
+        backend.post(url, BODY, PROOFS[sender](OTHER, BODY, backend.now))
+    assert len(backend.runs()) == 1
+
+
+def test_gitlab_may_send_the_jobs_own_token(backend, hook):
+    url, token = hook().split("?token=")
+    assert backend.post(url, {}, {"X-Gitlab-Token": "wrong"})[0] == 401
+    assert backend.post(url, {}, {"X-Gitlab-Token": token})[0] == 202
+
+
+@pytest.mark.parametrize("fields", [{}, {"verify": "github", "secret": "KEY"}])
+def test_githubs_form_is_read_as_its_json(backend, hook, fields):
+    backend.client.set_secret("KEY", SECRET)
+    url = hook(fields | {"when": "$input.body.ref == 'refs/heads/main'"})
+    push = {"ref": "refs/heads/main", "message": "a+b & é = 100%"}
+    body = urlencode({"payload": json.dumps(push)}).encode()
+    backend.post(url, body, github(SECRET, body, 0) | FORM)
+    run = backend.only_run("hook")
+    assert (run["status"], run["input"]["body"]) == ("succeeded", push)
+
+
+def test_a_call_that_quotes_its_own_address_does_not_store_the_token(backend, hook):
+    url = hook()
+    backend.post(url, {"hook": {"config": {"url": url}}}, {"X-GitHub-Event": "ping"})
+    assert backend.only_run("hook")["input"]["body"]["hook"]["config"]["url"].endswith("token=***")
+    assert url.partition("token=")[2].encode() not in backend.stored()
+
+
+@pytest.mark.parametrize("fields", [{}, {"verify": "slack", "secret": "KEY"}])
+def test_a_slack_button_gets_an_empty_200_and_leaves_no_credential(backend, hook, fields):
+    backend.client.set_secret("KEY", SECRET)
+    click = {"type": "block_actions", "actions": [{"value": "go"}]}
+    credentials = {"token": "legacy-proof", "bot_access_token": "xwfp-proof"}
+    body = urlencode({"payload": json.dumps(click | credentials)}).encode()
+    signed = SIGNERS["slack"](SECRET, body, backend.now)
+    assert backend.post(hook(fields), body, signed | FORM) == (200, "")
+    assert backend.only_run("hook")["input"]["body"] == click
+    assert b"-proof" not in backend.stored()
+
+
+def test_a_sender_that_needs_200_can_have_it(backend, hook):
+    assert backend.post(hook({"status": 200}), {}) == (200, {"run": backend.only_run("hook")["id"]})
+
+
+def test_a_check_of_the_address_needs_the_token_and_starts_no_run(backend, hook):
+    target = target_of(hook())
+    grid = {"aeg-event-type": "SubscriptionValidation"}, b'[{"data": {"validationCode": "c"}}]'
+    for method, query, headers, body, answer in [
+        ("HEAD", "", {}, b"", b""),
+        ("GET", "", {}, b"", b"This webhook works. A POST starts a run.\n"),
+        ("GET", "&hub.mode=subscribe&hub.challenge=12", {}, b"", b"12"),
+        ("OPTIONS", "", {"webhook-request-origin": "events.example"}, b"", b""),
+        ("POST", "&validationToken=a+b%3A", {}, b"", b"a b:"),
+        ("POST", "", *grid, b'{"validationResponse":"c"}'),
+    ]:
+        status, _, content = backend.send(method, target + query, headers, body)
+        assert (status, content) == (200, answer)
+        assert backend.send(method, f"{target}0{query}", headers, body)[0] == 401
+    assert backend.send("GET", f"{target}&text=hello", {}, b"")[0] == 405
+    assert backend.runs() == []
+
+
+def test_put_a_trailing_slash_and_a_repeated_parameter(backend, hook):
+    target = target_of(hook()).replace("?", "/?") + "&tag=a&tag=b"
+    assert backend.send("PUT", target, {}, b"hello")[0] == 202
+    assert backend.only_run("hook")["input"]["query"] == {"tag": ["a", "b"]}
 
 
 def test_an_idempotency_key_is_remembered_past_a_short_retention_and_an_edit(backend, hook):

@@ -48,7 +48,7 @@ def test_a_signature_survives_api_gateway_and_a_second_delivery_is_the_same_run(
         assert deliver(mode, OTHER) == (401, None)
         first = deliver(mode)
         (run,) = stack.wait_for_runs(mode)
-        assert deliver(mode) == first == (202, run["id"])
+        assert deliver(mode) == first == (200 if mode == "slack" else 202, run["id"])
         assert run["output"]["body"]["name"] == "Zoë é"
         assert len(stack.api("GET", f"/v1/runs?job={mode}")["items"]) == 1
 

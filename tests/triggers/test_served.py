@@ -43,7 +43,8 @@ def test_a_signed_delivery_sent_twenty_times_at_once_is_one_run(client, mode):
     with ThreadPoolExecutor(20) as pool:
         answers = list(pool.map(post, [SECRET] * 20))
     [run] = client.runs(mode)
-    assert {(answer.status, answer.json()["run"]) for answer in answers} == {(202, run["id"])}
+    status = 200 if mode == "slack" else 202
+    assert {(answer.status, answer.json()["run"]) for answer in answers} == {(status, run["id"])}
     assert client.wait(run["id"], timeout=60)["output"]["body"]["name"] == "Zoë é"
 
 

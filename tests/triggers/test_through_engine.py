@@ -9,6 +9,7 @@ from tockwork.engine.commands import catalog, events, watching
 from tockwork.engine.queries import job_views
 from tockwork.schedule.instants import MINUTE
 from tockwork.triggers import webhook
+from tockwork.triggers.calls import Call
 from tockwork.worker import tasks
 
 
@@ -173,8 +174,8 @@ def test_a_delivery_that_is_repeated_or_raced_is_one_run(backend):
     start(backend, hook={"trigger": {"kind": "webhook"}})
 
     def deliver(key):
-        call = {"body": b"{}", "headers": {"Idempotency-Key": key}, "query": {"token": "right"}}
-        event = webhook.receive({}, **call, secret="right", now=backend.now)
+        call = Call("POST", b"{}", {"idempotency-key": key}, {"token": "right"}, backend.now)
+        event = webhook.receive({}, call, "right").event
         answers.append(events.receive(backend.engine, backend.engine.job("hook"), event))
 
     answers = []

@@ -1,5 +1,7 @@
 import base64
+import gzip
 import json
+import zlib
 
 import pytest
 import standardwebhooks
@@ -12,8 +14,10 @@ from tests.triggers.watcher import START, compiled, refusal
 from tockwork import limits
 from tockwork.api.hook_tokens import HookTokens
 from tockwork.schedule.instants import MINUTE, SECOND, to_datetime
+from tockwork.triggers.calls import Call, Challenge, Delivery, Refusal
+from tockwork.triggers.signatures import SCHEMES
 from tockwork.triggers.watching import Event
-from tockwork.triggers.webhook import Challenge, Refusal, receive
+from tockwork.triggers.webhook import receive
 
 SECRET = "whsec_" + base64.b64encode(b"twenty-five bytes of key.").decode()
 OTHER = "whsec_" + base64.b64encode(b"some other key altogether").decode()
@@ -48,8 +52,9 @@ each_signed_mode = pytest.mark.parametrize("mode", SIGNERS)
 
 
 def call(mode, headers, body=BODY, *, secret=SECRET, query=None):
-    fields = {"verify": mode}
-    return receive(fields, body=body, headers=headers, query=query or {}, secret=secret, now=START)
+    headers = {name.lower(): value for name, value in headers.items()}
+    received = receive({"verify": mode}, Call("POST", body, headers, query or {}, START), secret)
+    return received.event if isinstance(received, Delivery) else received
 
 
 def posted(body, content_type=None, **headers):
@@ -157,7 +162,7 @@ def test_a_token_comes_in_the_address_or_as_a_bearer():
     assert call("token", {}).status == 401
 
 
-@pytest.mark.parametrize("mode", ["token", "standard", "github", "stripe", "slack", "basic"])
+@pytest.mark.parametrize("mode", SCHEMES)
 @pytest.mark.parametrize("secret", [None, ""])
 def test_every_call_is_refused_until_the_secret_is_set(mode, secret):
     answer = call(mode, {"Authorization": "Basic Og=="}, secret=secret, query={"token": ""})
@@ -203,6 +208,18 @@ def test_repeats_are_known_by_their_idempotency_key():
         (b'{"a": 1}', None, {"a": 1}),
         (b'{"a": 1}', "text/plain", '{"a": 1}'),
         (b"caf\xe9", "text/plain; charset=iso-8859-1", "café"),
+        (b"\x80", "text/plain; charset=latin1", "€"),
+        ("é".encode(), "text/plain; charset=utf8mb4", "é"),
+        ('{"a": "é"}'.encode("utf-16"), "application/json; charset=utf-16", {"a": "é"}),
+        (b'\n {"a": 1}', None, {"a": 1}),
+        (b"a=%E9", "application/x-www-form-urlencoded; charset=latin1", {"a": "é"}),
+        ("a=é".encode(), "application/x-www-form-urlencoded", {"a": "é"}),
+        (b"payload=%7B%7D", "application/x-www-form-urlencoded", {"payload": "{}"}),
+        (
+            b"name=Zo%EB&charset=windows-1252&ipn_track_id=1",
+            "application/x-www-form-urlencoded",
+            {"name": "Zoë", "charset": "windows-1252", "ipn_track_id": "1"},
+        ),
     ],
 )
 def test_bodies(body, content_type, parsed):
@@ -217,12 +234,40 @@ def test_bodies(body, content_type, parsed):
         pytest.param(b"[" * 100_000, "application/json", id="deep"),
         pytest.param(b"a=1&" * 1001, "application/x-www-form-urlencoded", id="wide"),
         (b"--other\r\n\r\nx\r\n--other--", "multipart/form-data; boundary=b"),
-        (b"\xff\xd8\xff", "image/jpeg"),
-        (b"x", "text/plain; charset=unheard-of"),
+        (b'"caf\xe9"', "application/json"),
     ],
 )
 def test_a_body_that_cannot_be_read_is_a_bad_request(body, content_type):
     assert posted(body, content_type).status == 400
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        (b"\xff\xd8\xff", "image/jpeg"),
+        (b"\xff\xd8\xff", "application/x-www-form-urlencoded"),
+        (b"caf\xe9", "text/plain; charset=unheard-of"),
+        (b"name=Zo%EB", "application/x-www-form-urlencoded"),
+    ],
+)
+def test_a_body_that_is_not_text_is_kept_whole_and_marked(body, content_type):
+    given = posted(body, content_type).input
+    assert (base64.b64decode(given["body"]), given["encoding"]) == (body, "base64")
+
+
+def test_a_field_that_is_not_text_is_kept_as_a_file():
+    field = posted(*urllib3.encode_multipart_formdata([("a", b"\xe9")])).input["body"]["a"]
+    assert (field["name"], field["content"]) == (None, "6Q==")
+
+
+@pytest.mark.parametrize(("name", "pack"), [("gzip", gzip.compress), ("Deflate", zlib.compress)])
+def test_a_compressed_body_must_be_whole_and_within_the_limit(name, pack):
+    def sent(body):
+        return posted(body, "application/json", **{"Content-Encoding": name})
+
+    assert sent(pack(b"[1]")).input["body"] == [1]
+    assert sent(pack(b"[1]")[:-2]).status == sent(b"[1]").status == 400
+    assert sent(pack(b" " * (limits.DATA_BYTES + 1))).status == 413
 
 
 def test_a_form_with_a_file():

@@ -30,12 +30,16 @@ class Api:
 
     def _route(self, request: Request) -> Response:
         segments = request.path.split("/")
-        allowed = []
+        # Senders add a slash to a webhook's address, and many would not follow a redirect.
+        if request.path.startswith(HOOKS) and not segments[-1]:
+            segments.pop()
+        allowed: list[str] = []
         for route in _routes_for(request.path):
             if (parameters := route.match(segments)) is not None:
-                if route.method == request.method:
+                taken = (route.method, *route.other_methods)
+                if request.method in taken:
                     return route.call(self.backend, parameters, request)
-                allowed.append(route.method)
+                allowed += taken
         if allowed:
             methods = ", ".join(allowed)
             return error_response(405, f"this address takes {methods}", {"allow": methods})

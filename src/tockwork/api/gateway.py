@@ -21,6 +21,8 @@ def handle(answer: Callable[[Request], Response], event: Mapping[str, Any]) -> d
         response = error_response(
             413, "the answer is more than Lambda can return; ask for fewer items"
         )
+    if event["requestContext"]["http"]["method"] == "HEAD":
+        response = response._replace(body=b"")
     encoded = len(response.body) > _PLAIN_BYTES
     return {
         "statusCode": response.status,
@@ -35,7 +37,10 @@ def _path_is_the_routed_one(event: Mapping[str, Any]) -> bool:
     gateway decodes it and cuts it off at an encoded `?`."""
     template = event.get("routeKey", "").partition(" ")[2].replace("+}", "}")
     parameters = event.get("pathParameters")
-    return not parameters or bool(template.format_map(parameters) == event["rawPath"])
+    if not parameters:
+        return True
+    routed = template.format_map(parameters)
+    return event["rawPath"] in (routed, f"{routed}/")
 
 
 def _request(event: Mapping[str, Any]) -> Request:

@@ -1,4 +1,4 @@
-"""The one public route: a webhook's calls."""
+"""The public route of a webhook's calls."""
 
 import logging
 from functools import lru_cache
@@ -15,7 +15,7 @@ from tockwork.api.routing import Route
 from tockwork.engine.commands import events
 from tockwork.engine.queries import job_views
 from tockwork.schedule.instants import HOUR
-from tockwork.triggers.watching import Challenge, Refusal
+from tockwork.triggers.calls import Call, Challenge, Refusal, by_name
 
 logger = logging.getLogger(__name__)
 
@@ -40,23 +40,21 @@ def call_hook(backend: Backend, job: str, body: Request) -> Response:
         secret = backend.secrets.get(trigger.fields["secret"])
     else:
         secret = backend.tokens.expected(found.name, found.incarnation, found.hook_generation)
-    received = kind.receive(
-        trigger.fields,
-        body=body.body,
-        headers=body.headers,
-        query=dict(parse_qsl(body.query, keep_blank_values=True)),
-        secret=secret,
-        now=backend.engine.now(),
-    )
+    query = by_name(parse_qsl(body.query, keep_blank_values=True))
+    call = Call(body.method, body.body, body.headers, query, backend.engine.now())
+    received = kind.receive(trigger.fields, call, secret)
     if isinstance(received, Challenge):
-        return Response(200, received.text.encode(), TEXT)
+        return Response(200, received.text.encode(), received.media_type, received.headers)
     if isinstance(received, Refusal):
         if received.status != 401:
-            return error_response(received.status, received.message)
+            allow = {"allow": "POST, PUT"} if received.status == 405 else {}
+            return error_response(received.status, received.message, allow)
         _tell_operator(job, received.message, backend.engine.now() // HOUR)
         return _UNVERIFIED
-    accepted = schemas.Accepted(run=events.receive(backend.engine, found, received))
-    return Response(202, msgspec.json.encode(accepted), JSON)
+    accepted = schemas.Accepted(run=events.receive(backend.engine, found, received.event))
+    if received.empty:
+        return Response(received.status, b"", TEXT)
+    return Response(received.status, msgspec.json.encode(accepted), JSON)
 
 
 @lru_cache(maxsize=1024)
@@ -65,4 +63,4 @@ def _tell_operator(job: str, cause: str, hour: int) -> None:
     logger.warning("a call to %s's webhook was refused: %s", job, cause, extra={"job": job})
 
 
-ROUTE = Route("POST", HOOKS + "{job}", call_hook)
+ROUTE = Route("POST", HOOKS + "{job}", call_hook, other_methods=("PUT", "HEAD", "GET", "OPTIONS"))

@@ -113,7 +113,11 @@ def _answers(shape: Any, schema_of: Callable[[Any], Schema]) -> dict[str, Any]:
     if shape is Response:
         accepted = {JSON: {"schema": schema_of(schemas.Accepted)}}
         return {
-            "200": {"description": "The answer to Slack's URL challenge.", "content": _PLAIN},
+            "200": {
+                "description": "A sender's check of the address is answered, or the run is stored "
+                "for a sender that needs this status.",
+                "content": _PLAIN | {JSON: {"schema": {"type": "object"}}},
+            },
             "202": {"description": "The run is stored.", "content": accepted},
         }
     content = _PLAIN if shape is str else {JSON: {"schema": schema_of(shape)}}

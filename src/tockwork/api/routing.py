@@ -54,6 +54,8 @@ class Route:
     handler: Callable[..., Any]
     most_bytes: int = 4 * limits.DATA_BYTES
     """Escapes and indentation can make a body several times as long as the data in it."""
+    other_methods: tuple[str, ...] = ()
+    """Also passed to the handler, which takes the `Request` to tell them apart."""
 
     @property
     def most_data(self) -> int:

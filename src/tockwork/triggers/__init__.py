@@ -10,7 +10,8 @@ from msgspec import Struct
 
 if TYPE_CHECKING:
     from tockwork.net.aws_clients import Grant
-    from tockwork.triggers.watching import Polled, Receive, Request
+    from tockwork.triggers.calls import Receive
+    from tockwork.triggers.watching import Polled, Request
 
 F = TypeVar("F")
 

@@ -5,19 +5,14 @@ Each scheme takes the raw body and the headers with their names in lower case.
 
 import base64
 import hmac
-from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
 
 from tockwork.schedule.instants import MINUTE, SECOND
+from tockwork.triggers.calls import Call
 
 REPLAY_WINDOW = 5 * MINUTE
 
-
-class Call(NamedTuple):
-    body: bytes
-    headers: Mapping[str, str]
-    query: Mapping[str, str]
-    now: int
+_TOKEN_HEADERS = ("x-gitlab-token", "x-telegram-bot-api-secret-token")
 
 
 class Unverified(Exception):
@@ -25,7 +20,8 @@ class Unverified(Exception):
 
 
 def _token(call: Call, token: str) -> None:
-    offered = [call.query.get("token", ""), _authorization(call, "bearer")]
+    offered = [call.parameter("token"), _authorization(call, "bearer")]
+    offered += [call.headers.get(name, "") for name in _TOKEN_HEADERS]
     _expect(token, offered, "The token is missing or wrong.")
 
 
@@ -45,14 +41,33 @@ def _standard(call: Call, secret: str) -> None:
         key = b""
     if not key:
         raise Unverified("The webhook's secret is not in the form whsec_ followed by base64.")
-    delivery = _header(call, "webhook-id")
-    sent = _recent(_header(call, "webhook-timestamp"), call.now)
+    delivery, sent, signatures = (
+        _header(call, f"{standard_prefix(call)}-{part}")
+        for part in ("id", "timestamp", "signature")
+    )
+    _recent(sent, call.now)
     digest = hmac.digest(key, f"{delivery}.{sent}.".encode() + call.body, "sha256")
-    _expect(f"v1,{base64.b64encode(digest).decode()}", _header(call, "webhook-signature").split())
+    _expect(f"v1,{base64.b64encode(digest).decode()}", signatures.split())
+
+
+def standard_prefix(call: Call) -> str:
+    """Svix signs as Standard Webhooks does, under its own name."""
+    is_svix = "svix-signature" in call.headers and "webhook-signature" not in call.headers
+    return "svix" if is_svix else "webhook"
 
 
 def _github(call: Call, secret: str) -> None:
     _expect(f"sha256={_hex_digest(secret, '', call)}", [_header(call, "x-hub-signature-256")])
+
+
+def _gitlab(call: Call, secret: str) -> None:
+    _expect(secret, [_header(call, "x-gitlab-token")], "The token is wrong.")
+
+
+def _shopify(call: Call, secret: str) -> None:
+    # Shopify's newer deliveries name their headers without the `X-`.
+    offered = call.headers.get("shopify-hmac-sha256") or _header(call, "x-shopify-hmac-sha256")
+    _expect(base64.b64encode(hmac.digest(secret.encode(), call.body, "sha256")).decode(), [offered])
 
 
 def _stripe(call: Call, secret: str) -> None:
@@ -70,6 +85,8 @@ SCHEMES: dict[str, Callable[[Call, str], None]] = {
     "token": _token,
     "standard": _standard,
     "github": _github,
+    "gitlab": _gitlab,
+    "shopify": _shopify,
     "stripe": _stripe,
     "slack": _slack,
     "basic": _basic,

@@ -1,7 +1,6 @@
-"""What a trigger is given for one poll or one call, and what it gives back."""
+"""What a trigger is given for one poll, and what it gives back."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -62,28 +61,3 @@ class PollFailed(Exception):
     def __init__(self, message: str, retry_after: int = 0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
-
-
-class Challenge(NamedTuple):
-    """Answer 200 with this as plain text, and start nothing."""
-
-    text: str
-
-
-class Refusal(NamedTuple):
-    status: int
-    message: str
-
-
-class Receive(Protocol):
-    def __call__(
-        self,
-        fields: Any,
-        *,
-        body: bytes,
-        headers: Mapping[str, str],
-        query: Mapping[str, str],
-        secret: str | None,
-        now: int,
-    ) -> Event | Challenge | Refusal:
-        """`secret` is the value of the secret that the fields name, or else the job's token."""
