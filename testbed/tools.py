@@ -4,6 +4,7 @@ import fcntl
 import subprocess
 from pathlib import Path
 
+from testbed.isolation import download_environment
 from tockwork.backends.aws.deploy.build import PYTHON_VERSION, find_python, find_uv
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -29,6 +30,8 @@ def program(name):
             uv = find_uv(), "--quiet"
             subprocess.run([*uv, "venv", "--clear", "--python", python, folder], check=True)
             install = "pip", "install", "--compile-bytecode", "--python", folder
-            subprocess.run([*uv, *install, *REQUIREMENTS[name]], check=True)
+            subprocess.run(
+                [*uv, *install, *REQUIREMENTS[name]], check=True, env=download_environment()
+            )
             receipt.write_text(wanted)
     return folder / "bin" / name

@@ -1,4 +1,5 @@
 import base64
+import json
 import re
 from types import SimpleNamespace
 
@@ -66,6 +67,74 @@ def test_bytes_become_base64(account):
         "Messages"
     ]
     assert base64.b64decode(message["MessageAttributes"]["a"]["BinaryValue"]) == b"\xff\x00"
+
+
+def test_a_binary_stream_is_kept_whole_and_text_is_read_in_its_charset(bucket):
+    def fetched(content, **more):
+        bucket.put_object(Bucket="reports", Key="k", Body=content, **more)
+        output = call("s3", "GetObject", {"Bucket": "reports", "Key": "k"})
+        return output["Body"], output.get("BodyEncoding")
+
+    assert fetched(b"caf\xe9") == ("Y2Fm6Q==", "base64")
+    assert fetched(b"caf\xe9", ContentType="text/csv; charset=latin1") == ("café", None)
+
+
+def test_pages_are_joined_and_counted(bucket, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "2")
+    for key in ("a", "b", "c", "d/1", "e"):
+        bucket.put_object(Bucket="reports", Key=key)
+    assert bucket.list_objects_v2(Bucket="reports")["IsTruncated"]
+    output = call("s3", "ListObjectsV2", {"Bucket": "reports", "Delimiter": "/"})
+    assert [one["Key"] for one in output["Contents"]] == ["a", "b", "c", "e"]
+    assert output["CommonPrefixes"] == [{"Prefix": "d/"}]
+    assert (output["KeyCount"], output["IsTruncated"], output["Name"]) == (5, False, "reports")
+    assert not [name for name in output if "Token" in name]
+
+
+@pytest.fixture
+def pages(server, monkeypatch):
+    """Has the server answer with these, in turn."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+
+    def pages(*answers):
+        server.answer = lambda handler: reply(answers[len(server.requests) - 1])(handler)
+
+    return pages
+
+
+KEY = {"id": {"S": "a"}}
+SCAN = [
+    {"Items": [KEY], "Count": 1, "ScannedCount": 1, "LastEvaluatedKey": KEY},
+    {"Items": [], "Count": 0, "ScannedCount": 7, "LastEvaluatedKey": {"id": {"S": "b"}}},
+    {"Items": [{}], "Count": 1, "ScannedCount": 2},
+]
+
+
+def test_an_empty_page_does_not_end_a_scan(pages, server):
+    pages(*SCAN)
+    output = call("dynamodb", "Scan", {"TableName": "orders"})
+    assert output == {"Items": [KEY, {}], "Count": 2, "ScannedCount": 10}
+    assert json.loads(server.requests[1].body)["ExclusiveStartKey"] == KEY
+
+
+@pytest.mark.parametrize("asked", [{"Limit": 1}, {"ExclusiveStartKey": KEY}])
+def test_a_job_that_asks_for_a_page_gets_it_with_its_token(pages, asked):
+    pages(*SCAN)
+    assert call("dynamodb", "Scan", {"TableName": "orders", **asked}) == SCAN[0]
+
+
+def test_a_listing_that_the_sdk_has_no_paginator_for(pages):
+    assert not boto3.client("wafv2").can_paginate("list_ip_sets")
+    pages({"IPSets": [{"Name": "a"}], "NextMarker": "a"}, {"IPSets": [{"Name": "b"}]})
+    output = call("wafv2", "ListIPSets", {"Scope": "REGIONAL"})
+    assert output == {"IPSets": [{"Name": "a"}, {"Name": "b"}]}
+
+
+def test_pages_past_the_limit_fail_and_are_not_fetched(pages, server):
+    pages(*({"QueueUrls": ["q" * limits.MB], "NextToken": str(n)} for n in range(9)))
+    with pytest.raises(ActionFailed, match=r"over 4 MB; .* MaxResults"):
+        call("sqs", "ListQueues")
+    assert len(server.requests) == 4
 
 
 def test_a_stream_past_the_limit_fails(bucket):

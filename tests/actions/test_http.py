@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 import threading
 from urllib.parse import parse_qs, unquote
@@ -29,6 +30,78 @@ SIGNING_KEY = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"
 def test_the_body_is_parsed_if_it_is_json(server, answer, body):
     server.answer = answer
     assert run("http", {"url": server.url})["body"] == body
+
+
+@pytest.mark.parametrize(
+    ("content", "content_type"),
+    [
+        (b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n", "application/pdf"),
+        (b"%PDF-1.0 all in ASCII", "application/pdf; charset=ISO-8859-1"),
+        (b"\x89PNG\r\n", ""),
+        (b"\xff\xfe\x41\x42", "application/octet-stream"),
+        (b"\x80\x81", "application/octet-stream;charset=ISO-8859-1"),
+        (b"\x08\x01\x12", "application/x-unheard-of"),
+        (b"caf\xe9", "text/plain"),
+        (b"caf\xe9", "text/plain; charset=unheard-of"),
+        (b'{"a": "caf\xe9"}', "application/json"),
+    ],
+)
+def test_what_is_not_text_is_kept_whole_and_marked(server, content, content_type):
+    server.answer = reply(content, content_type=content_type)
+    output = run("http", {"url": server.url})
+    assert (base64.b64decode(output["body"]), output["encoding"]) == (content, "base64")
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "content_type"),
+    [
+        ("café €", "cp1252", "text/plain; charset=latin1"),
+        ("café", "cp1252", 'application/csv;Charset="ISO-8859-1"'),
+        ("①", "cp932", "text/csv; charset=Windows-31J"),
+        ("café", "utf-16", "text/csv"),
+        ("café", "utf-8", "application/octet-stream"),
+        ("café", "utf-8", "text/plain; charset=utf8mb4"),
+        ("<svg>é</svg>", "utf-8", "image/svg+xml"),
+        ("<?xml version='1.0' encoding='ISO-8859-2'?><a>ł</a>", "iso8859-2", "application/xml"),
+        ('<html><meta charset="windows-1251">да', "cp1251", "text/html"),
+    ],
+)
+def test_text_is_read_in_its_charset(server, text, codec, content_type):
+    server.answer = reply(text.encode(codec), content_type=content_type)
+    output = run("http", {"url": server.url})
+    assert (output["body"], "encoding" in output) == (text, False)
+
+
+@pytest.mark.parametrize("status", [301, 302])
+def test_a_post_that_is_moved_fails_and_says_where(server, status):
+    server.routes["/"] = reply(status=status, location="/new")
+    with pytest.raises(ActionFailed, match=f"{status}, a redirect, so the POST") as failure:
+        run("http", {"url": server.url, "json": 1})
+    assert (failure.value.output["headers"]["location"], len(server.requests)) == ("/new", 1)
+
+
+@pytest.mark.parametrize(("status", "fields"), [(303, {}), (302, {"followAsGet": True})])
+def test_a_redirect_to_a_posts_result_is_followed_and_logged(server, status, fields):
+    server.routes["/"] = reply(status=status, location="/result")
+    started = Run("http", {"url": server.url, "json": 1, **fields})
+    assert started.finish()["body"] == {"ok": True}
+    assert [sent.method for sent in server.requests] == ["POST", "GET"]
+    assert "The POST was redirected" in started.log
+
+
+@pytest.mark.parametrize(("method", "status"), [("POST", 307), ("POST", 308), ("PUT", 301)])
+def test_other_redirects_send_the_body_again(server, method, status):
+    server.routes["/"] = reply(status=status, location="/new")
+    run("http", {"url": server.url, "method": method, "json": 1})
+    assert [(sent.method, sent.body) for sent in server.requests] == [(method, b"1")] * 2
+
+
+def test_a_redirect_to_nowhere_fails_but_not_modified_does_not(server):
+    server.answer = reply(status=307)
+    with pytest.raises(ActionFailed, match="307, a redirect"):
+        run("http", {"url": server.url, "json": 1})
+    server.answer = reply(status=304)
+    assert run("http", {"url": server.url})["status"] == 304
 
 
 def test_the_output_has_the_status_and_headers(server):

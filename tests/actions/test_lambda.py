@@ -2,6 +2,7 @@
 
 import base64
 import json
+import socket
 
 import pytest
 
@@ -32,6 +33,31 @@ def test_the_functions_error_fails_the_run(server):
     with pytest.raises(ActionFailed, match="rollup failed: KeyError: 'day'") as failure:
         run("lambda", {"function": "rollup"})
     assert failure.value.output == error
+
+
+def test_a_binary_result_is_kept_whole(server):
+    server.answer = reply(b"\xff\x00")
+    assert run("lambda", {"function": "rollup"}) == {"body": "/wA=", "encoding": "base64"}
+
+
+def test_a_throttled_call_asks_for_its_wait(server):
+    server.answer = reply({}, 429, X_Amzn_ErrorType="TooManyRequestsException", Retry_After="9")
+    with pytest.raises(ActionFailed, match="TooManyRequests") as failure:
+        run("lambda", {"function": "rollup"})
+    assert failure.value.retry_after == 9000
+
+
+def test_a_long_call_is_probed_before_a_nat_drops_it(server, monkeypatch):
+    options, connect = [], socket.socket.connect
+
+    def watch(sock, address):
+        options.append(sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE))
+        options.append(sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE))
+        connect(sock, address)
+
+    monkeypatch.setattr(socket.socket, "connect", watch)
+    run("lambda", {"function": "rollup"})
+    assert options == [1, 60]
 
 
 def test_not_waiting(server):

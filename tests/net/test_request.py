@@ -1,22 +1,15 @@
 import gzip
 import socket
-import ssl
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from testbed.loopback import raw, reply, serving, silence
 from testbed.waiting import eventually
 from tockwork import net
-from tockwork.net import connections
-
-
-@pytest.fixture
-def server():
-    with serving() as server:
-        yield server
+from tockwork.net import connections, dialling
 
 
 @pytest.fixture
@@ -112,6 +105,24 @@ def test_a_failure_is_in_plain_words_and_is_not_repeated(server, answer, message
     assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize(("status", "refused"), [(413, True), (200, False)])
+def test_an_answer_before_the_body_is_sent_counts_only_as_a_refusal(status, refused):
+    def answer_early(listener):
+        with listener.accept()[0] as client:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            client.recv(1)
+            client.sendall(b"HTTP/1.1 %d No\r\nContent-Length: 0\r\n\r\n" % status)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        threads.submit(answer_early, listener)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        call = threads.submit(net.request, "POST", url, body=bytes(2**25))
+        if refused:
+            assert call.result().status == status
+        else:
+            assert "closed the connection" in str(call.exception())
+
+
 def test_a_closed_port():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
@@ -171,7 +182,8 @@ def test_the_guard_judges_the_resolved_address_even_with_a_connection_kept(
 )
 def test_a_redirect_within_the_origin_keeps_headers(server, status, method, body):
     server.routes["/a/old"] = reply(status=status, location="new?x=1")
-    assert net.request("POST", f"{server.url}/a/old", headers={"X-Key": "k"}, body=b"x").ok
+    url, headers = f"{server.url}/a/old", {"X-Key": "k"}
+    assert net.request("POST", url, headers=headers, body=b"x", follow_as_get=True).ok
     last = server.requests[-1]
     assert (last.method, last.path, last.body) == (method, "/a/new?x=1", body)
     assert last.headers["x-key"] == "k"
@@ -192,6 +204,40 @@ def test_a_redirect_cannot_choose_a_private_host(server, other):
     assert not other.requests
 
 
+@pytest.mark.parametrize(
+    ("asked", "seconds"),
+    [
+        (" 6 ", 6),
+        ("2.0", 2),
+        ("6, 6", 6),
+        ("Mon, 01 Mar 2027 08:01:30 GMT", 90),
+        ("Monday, 01-Mar-27 08:01:30 GMT", 90),
+        ("Mon Mar  1 08:01:30 2027", 90),
+        ("Mon, 01 Mar 2027 09:01:30 +0100", 90),
+        ("Mon, 01 Mar 2027 07:00:00 GMT", 0),
+        ("Fri, 31 Dec 9999 23:59:59 GMT", 31 * 86400),
+        pytest.param("9" * 400, 31 * 86400, id="huge"),
+        ("Mon, 01 Mar 99999999999 07:00:00 GMT", 0),
+        ("-5", 0),
+        ("soon", 0),
+    ],
+)
+def test_retry_after_goes_by_the_servers_clock(asked, seconds):
+    headers = {"retry-after": asked, "date": "Mon, 01 Mar 2027 08:00:00 GMT"}
+    assert net.retry_after(headers) == seconds * 1000
+
+
+def test_retry_after_goes_by_ours_if_the_server_gives_no_time(monkeypatch):
+    monkeypatch.setattr("tockwork.net.pacing.time", SimpleNamespace(time=lambda: 58.5))
+    assert net.retry_after({"retry-after": "Thu, 01 Jan 1970 00:01:00 GMT"}) == 1500
+
+
+def test_a_silent_connection_is_probed_before_a_nat_drops_it(server, long_keep_alive):
+    sock = connections._idle[net.request("GET", server.url).origin][-1].socket
+    assert sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+    assert sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 60
+
+
 def test_redirects_are_counted(server):
     server.answer = reply(status=302, location="/again")
     assert net.request("GET", server.url, redirects=0).status == 302
@@ -200,22 +246,12 @@ def test_redirects_are_counted(server):
     assert len(server.requests) == 1 + 6
 
 
-def test_https_needs_a_trusted_certificate_for_that_name(tmp_path, monkeypatch, long_keep_alive):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
-    subprocess.run(
-        [*make.split(), "subjectAltName=DNS:localhost", "-keyout", key, "-out", certificate],
-        check=True,
-        capture_output=True,
-    )
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    with serving(tls) as server:
+def test_https_needs_a_trusted_certificate_for_that_name(tls, monkeypatch, long_keep_alive):
+    with serving(tls.server) as server:
         url = f"https://localhost:{server.port}/"
         with pytest.raises(net.NetError, match=r"not trusted: self.signed"):
             net.request("GET", url)
-        trusting = ssl.create_default_context(cafile=certificate)
-        monkeypatch.setattr(connections, "tls_context", lambda: trusting)
+        monkeypatch.setattr(dialling, "tls_context", lambda: tls.client)
         assert [net.request("GET", url).json() for _ in range(2)] == [{"ok": True}] * 2
         assert len({sent.client_port for sent in server.requests}) == 1
         with pytest.raises(net.NetError, match="not trusted: IP address mismatch"):

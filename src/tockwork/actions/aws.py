@@ -1,8 +1,8 @@
 """`aws`: makes any AWS API call."""
 
-import base64
 import math
 import re
+import threading
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import lru_cache, partial
@@ -10,14 +10,15 @@ from typing import Annotated, Any, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
-from tockwork import limits
-from tockwork.actions import ActionKind, Needs
+from tockwork import limits, net
+from tockwork.actions import ActionKind, Needs, aws_pages
 from tockwork.actions.fields import Object, render_object
 from tockwork.actions.step import ActionFailed, Step
 from tockwork.actions.threads import in_thread
 from tockwork.expressions import render_text
 from tockwork.expressions.values import json_or_text
 from tockwork.net import aws_clients
+from tockwork.parsing.bodies import BASE64, as_base64, text_of
 from tockwork.parsing.fields import Check
 from tockwork.parsing.spelling import key_suggestion
 from tockwork.schedule.instants import SECOND, from_datetime, to_iso
@@ -69,14 +70,24 @@ async def run(fields: Fields, step: Step) -> Any:
     except ValueError as error:
         raise ActionFailed(str(error)) from None
 
+    ended = threading.Event()
+
     def call(client: Any) -> Any:
         methods = {api: method for method, api in client.meta.method_to_api_mapping.items()}
-        response = getattr(client, methods[name])(**parameters)
+        fetch = getattr(client, methods[name])
+        operation = client.meta.service_model.operation_model(name)
+        if config := aws_pages.paging(operation, parameters):
+            response = aws_pages.all_pages(fetch, operation, config, parameters, ended)
+        else:
+            response = fetch(**parameters)
         response.pop("ResponseMetadata", None)
-        return _as_json(response)
+        return _as_json(response | _streams(response))
 
-    # Repeating a call that changes something is for the job's `retry` to decide.
-    return await call_aws(service, call, fields, step, once=not _ONLY_READS.match(name))
+    try:
+        # Repeating a call that changes something is for the job's `retry` to decide.
+        return await call_aws(service, call, fields, step, once=not _ONLY_READS.match(name))
+    finally:
+        ended.set()
 
 
 async def call_aws(
@@ -103,7 +114,9 @@ async def call_aws(
         client = await in_thread(make)
         return await in_thread(partial(call, client))
     except aws_clients.errors() as error:
-        raise ActionFailed(aws_clients.explain(error)) from None
+        answer = getattr(error, "response", None) or {}
+        wait = net.retry_after(answer.get("ResponseMetadata", {}).get("HTTPHeaders", {}))
+        raise ActionFailed(aws_clients.explain(error), retry_after=wait) from None
 
 
 def _bare(name: str) -> str:
@@ -138,22 +151,34 @@ def _as_json(value: Any) -> Any:
         case datetime():
             return to_iso(from_datetime(value))
         case bytes():
-            return base64.b64encode(value).decode()
+            return as_base64(value)
         case float() if not math.isfinite(value):
             return None
-        case _ if hasattr(value, "read"):
-            return _read(value)
     return value
 
 
-def _read(stream: Any) -> Any:
+def _streams(response: dict[str, Any]) -> dict[str, Any]:
+    """The content of each stream. A binary `Body` is marked by `BodyEncoding`."""
+    content_type = response.get("ContentType") or response.get("contentType") or ""
+    read: dict[str, Any] = {}
+    for name, value in response.items():
+        if hasattr(value, "read"):
+            content = _read(value)
+            if (text := text_of(content, content_type)) is None:
+                read |= {name: content, f"{name}Encoding": BASE64}
+            else:
+                read[name] = json_or_text(text)
+    return read
+
+
+def _read(stream: Any) -> bytes:
     content = bytearray()
     for chunk in stream.iter_chunks(64 * limits.KB):
         content += chunk
         if len(content) > limits.DATA_BYTES:
             stream.close()
             raise ActionFailed(f"the response is over {limits.DATA_BYTES // limits.MB} MB")
-    return json_or_text(bytes(content))
+    return bytes(content)
 
 
 KIND = ActionKind("aws", Fields, run, Needs.CONNECTION, check, grants=aws_clients.role_grant)

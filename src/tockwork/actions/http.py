@@ -15,6 +15,7 @@ from tockwork.actions.step import ActionFailed, Step
 from tockwork.actions.threads import in_thread
 from tockwork.expressions import render, render_text
 from tockwork.expressions.values import as_text, json_or_text, query_string
+from tockwork.parsing.bodies import BASE64, as_base64, text_of
 from tockwork.parsing.fields import Check, Parse
 
 _SECRET = re.compile(r"\{\{\s*\$secrets\.([\w-]+)\s*\}\}")
@@ -50,6 +51,7 @@ class Fields(TypedDict):
     json: NotRequired[Any]
     body: NotRequired[Any]
     sign: NotRequired[Annotated[str, Parse(_secret_name, str | dict[str, str])]]
+    followAsGet: NotRequired[bool]
 
 
 def check(fields: Fields) -> None:
@@ -84,6 +86,7 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
         body=body,
         # A little past the deadline, so that the executor is the one to report a timeout.
         timeout=step.seconds_left + 1,
+        follow_as_get=fields.get("followAsGet", False),
         public_only=host_from_data,
         abort=abort,
     )
@@ -93,13 +96,32 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
         raise ActionFailed(str(error)) from None
     finally:
         abort()
-    text = response.text()
-    output = {"status": response.status, "headers": response.headers, "body": _body(response, text)}
-    if not response.ok:
+    if response.method != method:
+        step.log(f"The {method} was redirected. The output is the answer to a GET that followed.\n")
+    return _output(response)
+
+
+def _output(response: net.Response) -> dict[str, Any]:
+    """Raises ActionFailed, with the output, for an answer that is not a success."""
+    output: dict[str, Any] = {"status": response.status, "headers": response.headers}
+    text = text_of(response.body, response.headers.get("content-type", ""))
+    if text is None:
+        output |= {"body": as_base64(response.body), "encoding": BASE64}
+    else:
+        output["body"] = _body(response, text)
+    if response.status < 300 or response.status == 304:
+        return output
+    error = f"{response.origin} answered {response.status}"
+    if response.status < 400:
+        error += f", a redirect, so the {response.method} may not have been carried out"
+        if "location" in response.headers:
+            error += "; use the URL in the output's `location` header"
+            if response.method == "POST":
+                error += ", or set `followAsGet` if the service redirects to its result"
+    elif text and 0 < len(text.strip()) <= _QUOTED_CHARACTERS:
         # A long answer is left to the output: half of a secret would not be masked.
-        said = f": {text.strip()}" if 0 < len(text.strip()) <= _QUOTED_CHARACTERS else ""
-        raise ActionFailed(f"{response.origin} answered {response.status}{said}", output)
-    return output
+        error += f": {text.strip()}"
+    raise ActionFailed(error, output, retry_after=response.retry_after)
 
 
 def _content(fields: Fields, step: Step) -> tuple[bytes | None, dict[str, str]]:

@@ -12,6 +12,7 @@ from tockwork.actions.step import ActionFailed, Step
 from tockwork.expressions import render, render_text
 from tockwork.expressions.values import json_or_text
 from tockwork.net.aws_clients import PLAIN_NAME, Grant, grant, role_grant
+from tockwork.parsing.bodies import BASE64, as_base64, text_of
 
 
 class Fields(TypedDict):
@@ -44,12 +45,18 @@ async def run(fields: Fields, step: Step) -> Any:
         return None
     if tail := answer.get("LogResult"):
         step.log(base64.b64decode(tail).decode(errors="replace"))
-    result = json_or_text(returned) if returned else None
+    result = _result(returned) if returned else None
     if "FunctionError" in answer:
         detail = result if isinstance(result, dict) else {}
         said = [str(detail[key]) for key in ("errorType", "errorMessage") if detail.get(key)]
         raise ActionFailed(": ".join([f"{function} failed", *said]), result)
     return result
+
+
+def _result(returned: bytes) -> Any:
+    """A function with a runtime of its own can return any bytes."""
+    text = text_of(returned, "")
+    return {"body": as_base64(returned), "encoding": BASE64} if text is None else json_or_text(text)
 
 
 def grants(fields: Fields) -> list[Grant]:

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from tockwork.net import keepalive
+
 Grant = tuple[str, str]
 """An IAM action, and a resource that may use CloudFormation's pseudo parameters."""
 PLAIN_NAME = re.compile(r"[\w+=,.@:/$-]+", re.ASCII)
@@ -65,6 +67,9 @@ def explain(error: Exception) -> str:
             return "no AWS region is set: set AWS_REGION, or a region in your AWS profile"
         case exceptions.NoCredentialsError():
             return "no AWS credentials were found: set AWS_PROFILE, or sign in with the AWS CLI"
+        case exceptions.ProxyConnectionError():
+            # The SDK's own message has the proxy's address, and does not always mask its password.
+            return "AWS could not be reached through the proxy that the environment names"
         case exceptions.ReadTimeoutError() | exceptions.ConnectionClosedError():
             return "AWS did not answer, and may or may not have carried out the request"
     return " ".join(str(error).splitlines())
@@ -83,13 +88,14 @@ def _build(
 ) -> Any:
     from botocore.config import Config
 
-    config = Config(
+    config = Config(  # type: ignore[call-arg]  # The stubs lack the keep-alive times.
         retries={"mode": "standard", "total_max_attempts": 1 if once else 3},
         connect_timeout=CONNECT_SECONDS,
         read_timeout=read_timeout,
         max_pool_connections=CONNECTIONS,
-        # A NAT gateway drops a connection that is silent for 350 seconds.
         tcp_keepalive=True,
+        tcp_keepalive_idle=keepalive.IDLE_SECONDS,
+        tcp_keepalive_interval=keepalive.INTERVAL_SECONDS,
     )
     region = region or os.environ.get("AWS_REGION")
     made = session().create_client(service, region_name=region, config=config, **keys)

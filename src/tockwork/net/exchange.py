@@ -13,8 +13,9 @@ import msgspec
 from tockwork import limits
 from tockwork.net.abort import Abort, Watchdog
 from tockwork.net.addresses import NetError, Origin, Target, locate
+from tockwork.net.pacing import retry_after
+from tockwork.net.proxies import Proxy
 from tockwork.parsing.decoding import decode_leniently
-from tockwork.schedule.instants import SECOND
 
 _USUAL_HEADERS = {"user-agent": "tockwork", "accept": "*/*", "accept-encoding": "gzip"}
 _REDIRECTS = {301, 302, 303, 307, 308}
@@ -33,6 +34,8 @@ class Response:
     body: bytes
     origin: Origin
     """Who answered, after any redirects."""
+    method: str
+    """Of the request that this answers, which a redirect can turn into a GET."""
 
     @property
     def ok(self) -> bool:
@@ -41,8 +44,7 @@ class Response:
     @property
     def retry_after(self) -> int:
         """Milliseconds that the server asked to be left alone for, or 0."""
-        seconds = self.headers.get("retry-after", "")
-        return int(seconds) * SECOND if re.fullmatch(r"[0-9]{1,9}", seconds) else 0
+        return retry_after(self.headers)
 
     def text(self) -> str:
         return decode_leniently(self.body, self.headers.get("content-type", ""))
@@ -63,12 +65,15 @@ def request(
     timeout: float = 30,
     max_bytes: int = limits.DATA_BYTES,
     redirects: int = 5,
+    follow_as_get: bool = False,
     public_only: bool = False,
     abort: Abort | None = None,
 ) -> Response:
     """Blocks for at most `timeout` seconds in all. An answer of any status is returned.
 
-    With `redirects=0` a redirect is returned as it is.
+    With `redirects=0` a redirect is returned as it is. So is a 301 or 302 in answer to a POST,
+    unless `follow_as_get` is set: it does not say whether the POST was carried out, so a GET might
+    succeed with nothing delivered, and a second POST might deliver twice.
     """
     if not HEADER_NAME.fullmatch(method):
         raise NetError("the method must be one word, such as GET or POST")
@@ -85,10 +90,11 @@ def request(
             location = response.headers.get("location")
             if not (redirects and location and response.status in _REDIRECTS):
                 return response
+            unclear = method == "POST" and response.status in (301, 302)
+            if unclear and not follow_as_get:
+                return response
             url, onward = _redirected(url, location, target.origin)
-            if method != "HEAD" and (
-                response.status == 303 or (response.status < 303 and method == "POST")
-            ):
+            if unclear or (response.status == 303 and method != "HEAD"):
                 method, body = "GET", None
                 given.pop("content-type", None)
             if onward.origin != target.origin:
@@ -146,9 +152,20 @@ def _send(
     reusable = False
     try:
         connection = connections.take(origin, public_only, abort)
-        connection.timeout = abort.hold(connection.sock)
-        connection.request(method, target.path, body, encoded, preload_content=False)
+        connection.timeout = abort.hold(connection.socket)
+        path = target.path
+        if connection.forwarder:
+            path = f"http://{origin}{path}"
+            encoded |= connection.forwarder.headers
+        cut_short = None
+        try:
+            connection.request(method, path, body, encoded, preload_content=False)
+        except (BrokenPipeError, ConnectionResetError) as error:
+            # A server may refuse a request, say why and hang up, without reading its body.
+            cut_short = error
         answer = connection.getresponse()
+        if cut_short and answer.status < 400:
+            raise cut_short
         content = bytearray()
         for chunk in answer.stream(_CHUNK_BYTES):
             content += chunk
@@ -157,7 +174,11 @@ def _send(
         if abort.called:
             # An answer that ends where its connection does would look whole.
             raise NetError("the request was stopped")
-        reusable = not connection.is_closed and answer.status >= 200
+        if connection.forwarder and answer.status >= 400:
+            content = _proxy_failure(connection.forwarder, answer.status, content)
+        # Some proxies hang up after each answer that they pass on, without saying so.
+        spent = connection.is_closed or connection.forwarder or cut_short
+        reusable = not spent and answer.status >= 200
     except (NetError, OSError, HTTPException, HTTPError, UnicodeError) as error:
         raise NetError(_explain(error, origin, abort, connected=connection is not None)) from None
     finally:
@@ -169,7 +190,15 @@ def _send(
             if answer:
                 answer.close()
     received = {name.lower(): value for name, value in answer.headers.itermerged()}
-    return Response(answer.status, received, bytes(content), origin), connection.public
+    return Response(answer.status, received, bytes(content), origin, method), connection.public
+
+
+def _proxy_failure(proxy: Proxy, status: int, content: bytearray) -> bytearray:
+    """An error page may be the proxy's own, and quote the request's headers."""
+    if status == 407:
+        raise NetError(f"{proxy} wants a user and password, or refused them: it answered 407")
+    credential = (proxy.authorization or "").removeprefix("Basic ").rstrip("=")
+    return content.replace(credential.encode(), b"***") if credential else content
 
 
 def _explain(error: Exception, origin: Origin, abort: Abort, *, connected: bool) -> str:

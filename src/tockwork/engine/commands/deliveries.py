@@ -4,7 +4,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.core import Engine
 from tockwork.engine.records import Notice
 from tockwork.engine.rules.retention import MIN_RETENTION
-from tockwork.schedule.instants import HOUR, MINUTE, SECOND
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND
 
 LEASE = 2 * MINUTE
 _WAITS = (15 * SECOND, MINUTE, 5 * MINUTE, 15 * MINUTE, *[HOUR] * 24)
@@ -16,8 +16,9 @@ def lease(engine: Engine, notice: Notice) -> Notice | None:
     return notice if engine.commit(Change(notice)) else None
 
 
-def finish(engine: Engine, notice: Notice, error: str | None) -> None:
-    """A notice is retried for a day. One that was never sent stays on its job as evidence."""
+def finish(engine: Engine, notice: Notice, error: str | None, retry_after: int = 0) -> None:
+    """A notice is retried for a day, or longer if its receiver asks for waits with `retry_after`.
+    One that was never sent stays on its job as evidence."""
     change = Change()
     if error is None:
         change.deletes.append(notice)
@@ -25,7 +26,7 @@ def finish(engine: Engine, notice: Notice, error: str | None) -> None:
         now = engine.now()
         notice.claim, notice.error = None, error
         if notice.attempts <= len(_WAITS):
-            notice.due_at = now + _WAITS[notice.attempts - 1]
+            notice.due_at = now + max(_WAITS[notice.attempts - 1], min(retry_after, DAY))
         else:
             notice.due_at, notice.expires_at = None, now + MIN_RETENTION
         change.puts.append(notice)
