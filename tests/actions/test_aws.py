@@ -130,6 +130,18 @@ def test_a_listing_that_the_sdk_has_no_paginator_for(pages):
     assert output == {"IPSets": [{"Name": "a"}, {"Name": "b"}]}
 
 
+def test_a_cost_report_has_all_its_results_and_its_headings_once(pages):
+    headings = {"GroupDefinitions": [{"Type": "DIMENSION", "Key": "SERVICE"}]}
+    first, second = {"Estimated": False}, {"Estimated": True}
+    pages(
+        headings | {"ResultsByTime": [first], "NextPageToken": "a"},
+        headings | {"ResultsByTime": [second]},
+    )
+    period = {"Start": "2027-01-01", "End": "2027-03-01"}
+    asked = {"TimePeriod": period, "Granularity": "MONTHLY", "Metrics": ["BlendedCost"]}
+    assert call("ce", "GetCostAndUsage", asked) == headings | {"ResultsByTime": [first, second]}
+
+
 def test_pages_past_the_limit_fail_and_are_not_fetched(pages, server):
     pages(*({"QueueUrls": ["q" * limits.MB], "NextToken": str(n)} for n in range(9)))
     with pytest.raises(ActionFailed, match=r"over 4 MB; .* MaxResults"):

@@ -1,5 +1,6 @@
 """Fetches every page of an AWS listing, and joins them into one response."""
 
+import re
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +15,21 @@ from tockwork.net import aws_clients
 Config = dict[str, Any]
 """How an operation pages, in the form of botocore's own `paginators-1.json`."""
 
-_TOKENS = ("NextToken", "nextToken", "NextMarker")
+_LISTS = re.compile("(Admin|Batch)?(List|Describe|Search|Get|Query)|ExecuteStatement")
+_TOKENS = (
+    ("NextToken", "NextToken"),
+    ("nextToken", "nextToken"),
+    ("NextPageToken", "NextPageToken"),
+    ("nextPageToken", "nextPageToken"),
+    ("PaginationToken", "PaginationToken"),
+    ("ContinuationToken", "NextContinuationToken"),
+    ("NextMarker", "NextMarker"),
+    ("Marker", "NextMarker"),
+    ("Marker", "Marker"),
+)
+"""A token's name in the request, and in the response. The first pair that fits counts."""
+_HEADINGS = ("GroupDefinitions",)
+"""Lists that describe the results, and so are the same on every page."""
 _PAGE_SIZES = ("MaxResults", "maxResults", "MaxItems", "Limit", "limit")
 
 
@@ -49,7 +64,7 @@ def all_pages(
             if key.expression not in results:
                 results[key.expression] = found
             elif isinstance(found, dict):
-                results[key.expression] |= found
+                merge_dicts(results[key.expression], found, append_lists=True)
             else:
                 results[key.expression] += found
         if size > limits.DATA_BYTES:
@@ -86,12 +101,16 @@ def _described(operation: Any) -> Config | None:
 def _conventional(operation: Any) -> Config | None:
     """botocore describes no pages for hundreds of listings that have them in the usual form."""
     given, returned = operation.input_shape, operation.output_shape
-    if not (operation.name.startswith(("List", "Describe", "Search")) and given and returned):
+    if not (_LISTS.match(operation.name) and given and returned):
         return None
-    lists = [name for name, shape in returned.members.items() if shape.type_name == "list"]
-    for token in _TOKENS:
-        if lists and token in given.members and token in returned.members:
-            return {"input_token": token, "output_token": token, "result_key": lists}
+    results = [
+        name
+        for name, shape in returned.members.items()
+        if shape.type_name in ("list", "map") and name not in _HEADINGS
+    ]
+    for asked, answered in _TOKENS:
+        if results and asked in given.members and answered in returned.members:
+            return {"input_token": asked, "output_token": answered, "result_key": results}
     return None
 
 
