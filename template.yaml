@@ -231,6 +231,7 @@ Resources:
       Environment:
         Variables:
           HOME: /tmp # Lambda sets none, and many programs keep a cache there.
+          TOCKWORK_URL: !GetAtt Gateway.ApiEndpoint
       # `tockwork deploy` adds what the jobs name, and `settings.worker.policies`.
       Policies:
         - Statement:
@@ -416,6 +417,14 @@ Resources:
       AuthorizationType: NONE
       Target: !Sub integrations/${GatewayIntegration}
 
+  CallbacksRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: !Ref Gateway
+      RouteKey: ANY /hooks/callbacks/{run}
+      AuthorizationType: NONE
+      Target: !Sub integrations/${GatewayIntegration}
+
   V1Route:
     Type: AWS::ApiGatewayV2::Route
     Properties:
@@ -426,13 +435,16 @@ Resources:
 
   GatewayStage:
     Type: AWS::ApiGatewayV2::Stage
-    DependsOn: [HooksRoute, V1Route]
+    DependsOn: [HooksRoute, CallbacksRoute, V1Route]
     Properties:
       ApiId: !Ref Gateway
       StageName: $default
       AutoDeploy: true
       RouteSettings:
         POST /hooks/{job}:
+          ThrottlingRateLimit: !Ref HookRate
+          ThrottlingBurstLimit: !Ref HookRate
+        ANY /hooks/callbacks/{run}:
           ThrottlingRateLimit: !Ref HookRate
           ThrottlingBurstLimit: !Ref HookRate
 

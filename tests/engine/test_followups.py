@@ -8,7 +8,7 @@ from testbed.backend import START
 from testbed.rivals import take_all
 from tockwork import limits
 from tockwork.actions.attempt import Finished
-from tockwork.engine.commands import catalog, control, deliveries, events, followups, settle
+from tockwork.engine.commands import catalog, control, deliveries, events, followups, reruns, settle
 from tockwork.engine.queries import installation, job_views
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
@@ -167,7 +167,7 @@ def test_a_waiting_child_outlives_its_parents_blob(backend):
     backend.engine.blobs.delete_folder(parent.blob_folder)
     (skipped,) = backend.runs("b")
     assert skipped.reason == "disabled"
-    control.rerun(backend.engine, skipped.id)
+    reruns.rerun(backend.engine, skipped.id)
     backend.wait()
     assert json.loads(backend.started[-1].data["parent"]) == "x" * 100_000
 

@@ -5,7 +5,7 @@ import pytest
 from testbed.backend import START
 from testbed.rivals import before_next_commit, lose_next_answer, take_all
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import catalog, control, dispatch, recovery, tick
+from tockwork.engine.commands import backfills, catalog, control, dispatch, recovery, tick
 from tockwork.engine.records import Missed
 from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND
 
@@ -268,21 +268,21 @@ def test_a_backfill_runs_the_slots_without_a_success_and_children_follow(backend
     backend.wait("1h")
     backend.started.clear()
     ask = (backend.engine, "a", START - HOUR, START + 5 * HOUR)
-    assert control.backfill(*ask, every_slot=False, dry_run=False) == ([START - HOUR, START], 1)
+    assert backfills.start(*ask, every_slot=False, dry_run=False)[:2] == ([START - HOUR, START], 1)
     backend.wait()
     for job in "ab":
         assert [one.scheduled_for for one in backend.started if one.job == job] == [
             START - HOUR,
             START,
         ]
-    assert control.backfill(*ask, every_slot=False, dry_run=True) == ([], 3)
-    assert len(control.backfill(*ask, every_slot=True, dry_run=True).slots) == 3
+    assert backfills.start(*ask, every_slot=False, dry_run=True)[:2] == ([], 3)
+    assert len(backfills.start(*ask, every_slot=True, dry_run=True).slots) == 3
 
 
 def test_cancelling_a_backfills_run_stops_the_backfill(backend):
     backend.apply({"a": {"schedule": HOURLY}})
     backend.outcomes["a"] = None
-    control.backfill(backend.engine, "a", START - DAY, START, every_slot=False, dry_run=False)
+    backfills.start(backend.engine, "a", START - DAY, START, every_slot=False, dry_run=False)
     backend.wait()
     control.cancel(backend.engine, backend.held[0].run.id)
     backend.finish("cancelled")

@@ -13,7 +13,7 @@ from testbed.backend import START, Backend
 from tests.backends.aws.account import TABLE, mock_account
 from tockwork.actions.attempt import Finished, Suspended
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import catalog, control, deliveries, events, watching
+from tockwork.engine.commands import backfills, catalog, control, deliveries, events, watching
 from tockwork.engine.records import FORMAT, Notice
 from tockwork.schedule.instants import HOUR
 from tockwork.triggers.watching import Event, Polled
@@ -55,7 +55,7 @@ def lived_in():
     backend.apply(JOBS)
     backend.now += 3 * HOUR + HOUR // 2
     catalog.set_paused(engine, "paused", True)
-    control.backfill(engine, "paused", START - 72 * HOUR, START, every_slot=False, dry_run=False)
+    backfills.start(engine, "paused", START - 72 * HOUR, START, every_slot=False, dry_run=False)
     control.run_at(engine, "handler", START + 48 * HOUR, {"guest": "é"}, "key")
     control.run_now(engine, "broken")
     control.run_now(engine, "waits")

@@ -90,7 +90,13 @@ class AwsBackend(Backend):
             guard_commands=False,
         )
         self._worker = Worker(
-            Engine(store(relays=partial(should_relay, engine)), blobs, DroppedHints(), clock),
+            Engine(
+                store(relays=partial(should_relay, engine)),
+                blobs,
+                DroppedHints(),
+                clock,
+                url=lambda: URL,
+            ),
             SimpleNamespace(
                 execute=lambda attempt: self._hand_back(self._execute(attempt)),
                 stop=partial(self._loop.call_soon_threadsafe, self.executor.stop),

@@ -3,7 +3,7 @@
 import json
 
 from tests.simulation.definitions import NAMES, Author
-from tockwork.engine.commands import catalog, control, events
+from tockwork.engine.commands import backfills, catalog, control, events, reruns
 from tockwork.engine.ids import id_of
 from tockwork.errors import InvalidJobs
 from tockwork.jobs.compile import compile_job
@@ -99,14 +99,14 @@ class People:
     def rerun(self, name, jobs):
         if orders := list(self.backend.table.partitions[f"runs#{name}"]):
             run = f"{name}.{self.world.random.choice(orders)}"
-            self._ask("rerun", lambda engine: control.rerun(engine, run).id, run=run)
+            self._ask("rerun", lambda engine: reruns.rerun(engine, run).id, run=run)
 
     def backfill(self, name, jobs):
         first = self.world.time - self.world.between(0, 20 * MINUTE)
         last, every = first + 3 * MINUTE, self.world.chance(0.5)
 
         def call(engine):
-            return control.backfill(engine, name, first, last, every_slot=every, dry_run=False)[0]
+            return backfills.start(engine, name, first, last, every_slot=every, dry_run=False)[0]
 
         self._ask("backfill", call, job=name)
 

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from tockwork.schedule.instants import DAY
+
 
 class Attempt(Struct, gc=False):
     """A claimed run, or the next segment of one that has waited."""
@@ -58,6 +60,9 @@ class Suspended(Struct, gc=False):
 
 
 Outcome = Finished | Suspended
+
+
+USUAL_ANSWER_TIMEOUT = 7 * DAY
 
 
 class Answer(Struct):

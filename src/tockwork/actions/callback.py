@@ -6,12 +6,9 @@ import msgspec
 from typing_extensions import TypedDict
 
 from tockwork.actions import ActionKind, Needs
-from tockwork.actions.attempt import Answer
+from tockwork.actions.attempt import USUAL_ANSWER_TIMEOUT, Answer
 from tockwork.actions.step import ActionFailed, Pause, Step
 from tockwork.schedule.durations import Duration, format_duration
-from tockwork.schedule.instants import DAY
-
-_USUAL_TIMEOUT = 7 * DAY
 
 
 class Fields(TypedDict):
@@ -19,7 +16,7 @@ class Fields(TypedDict):
 
 
 async def run(fields: Fields, step: Step) -> Any:
-    timeout = fields.get("timeout", _USUAL_TIMEOUT)
+    timeout = fields.get("timeout", USUAL_ANSWER_TIMEOUT)
     if text := step.attempt.data.get("answer"):
         answer = msgspec.json.decode(text, type=Answer)
         if answer.rejected:

@@ -35,6 +35,7 @@ class Backend:
     tokens: HookTokens = field(init=False)
 
     def __post_init__(self) -> None:
+        self.engine.url = self.url
         self.tokens = HookTokens(self.secrets)
 
     @property

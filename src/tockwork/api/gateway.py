@@ -45,10 +45,12 @@ def _path_is_the_routed_one(event: Mapping[str, Any]) -> bool:
 
 def _request(event: Mapping[str, Any]) -> Request:
     body = event.get("body") or ""
+    signed_in = (event["requestContext"].get("authorizer") or {}).get("iam") or {}
     return Request(
         method=event["requestContext"]["http"]["method"],
         path=event["rawPath"],
         query=event.get("rawQueryString") or "",
         headers={name.lower(): value for name, value in (event.get("headers") or {}).items()},
         body=b64decode(body) if event.get("isBase64Encoded") else body.encode(),
+        caller=signed_in.get("userArn") or "an IAM principal",
     )

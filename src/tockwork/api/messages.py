@@ -23,6 +23,8 @@ class Request(NamedTuple):
     headers: Mapping[str, str] = {}
     """Names are in lower case."""
     body: bytes = b""
+    caller: str = "the local token"
+    """Who signed in: on AWS, the IAM principal."""
 
 
 class Response(NamedTuple):

@@ -5,18 +5,20 @@ from typing import Any
 import msgspec
 
 from tockwork.api import schemas
+from tockwork.api.errors import problem_json
 from tockwork.engine import payloads
 from tockwork.engine.core import Engine
-from tockwork.engine.queries import job_views
+from tockwork.engine.queries import job_views, pipeline_views
 from tockwork.engine.queries.job_views import JobState
 from tockwork.engine.records import Health, Job, Notice, Payload, Run, Watch
+from tockwork.errors import Problem
 from tockwork.jobs.export import to_yaml
 from tockwork.jobs.schedule_text import describe_schedule
 from tockwork.schedule.instants import to_iso
 
 _NEXT_RUNS = 5
 _RECENT_IN_DETAIL = 10
-_NOT_DATA = ("log", "steps", "progress")
+_NOT_DATA = ("log", "steps", "progress", "links", "answer")
 
 
 def iso(instant: int | None) -> str | None:
@@ -58,6 +60,7 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "scheduledFor": to_iso(run.scheduled_for),
         "startedAt": iso(run.started_at),
         "finishedAt": iso(run.finished_at),
+        "root": run.root_id,
         "parentRun": run.parent_run,
         "branch": run.branch,
         "step": run.step,
@@ -79,6 +82,8 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "firstAttempt": run.first_run,
         "rerunOf": run.rerun_of,
         "children": list(run.children),
+        "answerBy": None if run.finished_at or run.answered_by else iso(run.answer_by_at),
+        "answeredBy": run.answered_by,
     }
 
 
@@ -104,6 +109,12 @@ def detail_json(engine: Engine, job: Job) -> schemas.JobDetail:
         "children": list(job.children),
         "watcher": None if state.watch is None else _watcher_json(state.watch),
         "unsentNotices": list(map(notice_json, job_views.unsent_notices(engine, job.name))),
+        "warnings": [
+            problem_json(
+                Problem(f"its afterAll runs as match: latest, as {fault}", job.name, "schedule")
+            )
+            for fault in pipeline_views.join_faults(engine, job)
+        ],
     }
 
 
@@ -132,7 +143,7 @@ def notice_json(notice: Notice) -> schemas.UnsentNotice:
 
 def _job_json(state: JobState, now: int) -> schemas.Job:
     job, spec = state.job, state.job.spec
-    recent = list(map(_outcome_json, state.recent))
+    recent = list(map(outcome_json, state.recent))
     return {
         "name": job.name,
         "description": spec.description,
@@ -149,7 +160,7 @@ def _job_json(state: JobState, now: int) -> schemas.Job:
     }
 
 
-def _outcome_json(run: Run) -> schemas.Outcome:
+def outcome_json(run: Run) -> schemas.Outcome:
     return {
         "id": run.id,
         "status": run.status,

@@ -1,5 +1,5 @@
 """The routes under `/hooks/`, which anyone can reach. Each checks its caller itself."""
 
-from tockwork.api import hooks
+from tockwork.api import callbacks, hooks
 
-PUBLIC = (hooks.ROUTE,)
+PUBLIC = (hooks.ROUTE, *callbacks.ROUTES)

@@ -7,8 +7,9 @@ from functools import cache
 from typing import Any
 
 from tockwork import limits
-from tockwork.api import applying, hooks, integrations, jobs, openapi, overview, runs
+from tockwork.api import applying, integrations, jobs, openapi, overview, pipelines, runs
 from tockwork.api.backend import Backend
+from tockwork.api.public import PUBLIC
 from tockwork.api.routing import Route
 
 
@@ -43,13 +44,20 @@ ROUTES = (
     Route("POST", "/v1/convert", jobs.convert_definition),
     Route("POST", "/v1/jobs/{job}/runs", runs.start_run),
     Route("POST", "/v1/jobs/{job}/cancel", runs.cancel_reminder),
-    Route("POST", "/v1/jobs/{job}/backfill", runs.backfill),
+    Route("POST", "/v1/jobs/{job}/backfill", pipelines.backfill),
+    Route("GET", "/v1/jobs/{job}/backfills", pipelines.list_backfills),
+    Route("POST", "/v1/jobs/{job}/backfills/{backfill}/cancel", pipelines.cancel_backfill),
     Route("GET", "/v1/runs", runs.list_runs),
     Route("GET", "/v1/runs/{run}", runs.get_run),
     Route("GET", "/v1/runs/{run}/data/{name}", runs.get_data),
     Route("GET", "/v1/runs/{run}/log", runs.get_log),
     Route("POST", "/v1/runs/{run}/cancel", runs.cancel_run),
     Route("POST", "/v1/runs/{run}/rerun", runs.rerun),
+    Route("POST", "/v1/runs/{run}/answer", runs.answer),
+    Route("GET", "/v1/pipelines", pipelines.list_pipelines),
+    Route("GET", "/v1/runs/{run}/pipeline", pipelines.get_pipeline),
+    Route("POST", "/v1/runs/{run}/pipeline/rerun", pipelines.repair_pipeline),
+    Route("POST", "/v1/runs/{run}/pipeline/cancel", pipelines.cancel_pipeline),
     Route("POST", "/v1/apply", applying.apply_jobs, most_bytes=limits.JOB_FILE_BYTES),
     Route("GET", "/v1/definitions", applying.list_definitions),
     Route("GET", "/v1/settings", applying.get_settings),
@@ -64,5 +72,5 @@ ROUTES = (
     Route("GET", "/v1/timeline", overview.get_timeline),
     Route("GET", "/v1/schema", get_schema),
     Route("GET", "/v1/openapi.json", get_openapi),
-    hooks.ROUTE,
+    *PUBLIC,
 )

@@ -3,6 +3,7 @@
     def handler(backend, PATH_PARAMETER..., body: Type, *, QUERY_PARAMETER: Type = default) -> Type
 
 `str` is plain text, as a body or an answer. A `Request` or `Response` is passed as it is.
+A parameter `caller` after the body is told who is asking.
 """
 
 import inspect
@@ -102,6 +103,7 @@ class Route:
             answer = self.handler(backend, *parameters, request)
         else:
             body = [self._body(request)] if self.body_type else []
+            body += [request.caller] if "caller" in self.signature.parameters else []
             answer = self.handler(backend, *parameters, *body, **self._query(request))
         if isinstance(answer, Response):
             return answer

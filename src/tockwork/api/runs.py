@@ -6,17 +6,17 @@ import msgspec
 from msgspec import Meta
 
 from tockwork import limits
+from tockwork.actions.attempt import Answer
 from tockwork.api import schemas
 from tockwork.api.backend import Backend
 from tockwork.api.lookup import instant, job_named, shown_run, zone_of
 from tockwork.api.presenting import data_of, run_json
 from tockwork.api.routing import Body, Limit, PageToken
 from tockwork.engine import payloads
-from tockwork.engine.commands import control, slot_ranges
+from tockwork.engine.commands import control, reruns
 from tockwork.engine.queries import run_views
-from tockwork.errors import Conflict, NotFound, TockworkError
+from tockwork.errors import NotFound, TockworkError
 from tockwork.parsing.spelling import quoted
-from tockwork.schedule.instants import to_iso
 
 MOST_RUNS = 200
 """Even if every run has inline input, output and an error, a page fits in Lambda's response."""
@@ -36,13 +36,9 @@ class Withdrawal(Body):
     key: Key
 
 
-class Range(Body):
-    """Both ends count. `all` includes the slots that have succeeded."""
-
-    first: str = msgspec.field(name="from")
-    last: str = msgspec.field(name="to")
-    all: bool = False
-    dry_run: bool = False
+class Reply(Body):
+    input: Any = None
+    reject: bool = False
 
 
 def start_run(backend: Backend, job: str, body: Start) -> schemas.Run:
@@ -62,22 +58,6 @@ def cancel_reminder(backend: Backend, job: str, body: Withdrawal) -> schemas.Run
     """Cancel the waiting run that has this key."""
     run = control.cancel_reminder(backend.engine, job_named(backend, job).name, body.key)
     return run_json(backend.engine, run)
-
-
-def backfill(backend: Backend, job: str, body: Range) -> schemas.Backfill:
-    """Run the past slots that have no successful run, oldest first, one at a time."""
-    found = job_named(backend, job)
-    zone = zone_of(backend, found)
-    first, last = instant("from", body.first, zone), instant("to", body.last, zone, end_of_day=True)
-    if not body.dry_run and slot_ranges.is_under_way(backend.engine, found, first, last):
-        raise Conflict(
-            f"{job} is still working through slots in that range; wait for it, "
-            "or stop a backfill by cancelling its current run"
-        )
-    plan = control.backfill(
-        backend.engine, job, first, last, every_slot=body.all, dry_run=body.dry_run
-    )
-    return {"slots": list(map(to_iso, plan.slots)), "succeeded": plan.succeeded}
 
 
 def list_runs(
@@ -130,4 +110,10 @@ def cancel_run(backend: Backend, run: str) -> schemas.Run:
 
 def rerun(backend: Backend, run: str) -> schemas.Run:
     """Run the current definition with that run's input, parent and `scheduledFor`."""
-    return run_json(backend.engine, control.rerun(backend.engine, shown_run(backend, run).id))
+    return run_json(backend.engine, reruns.rerun(backend.engine, shown_run(backend, run).id))
+
+
+def answer(backend: Backend, run: str, body: Reply, caller: str) -> schemas.Run:
+    """Answer a run's callback. `input` becomes the step's output."""
+    given = Answer(body.input, body.reject, caller)
+    return run_json(backend.engine, control.answer(backend.engine, run, given))

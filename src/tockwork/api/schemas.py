@@ -9,6 +9,7 @@ RunStatus = Literal[
     "queued", "running", "succeeded", "failed", "timedOut", "interrupted", "cancelled", "skipped"
 ]
 StatusFilter = Literal[RunStatus, "completed"]
+PipelineStatus = Literal["running", "failed", "incomplete", "succeeded"]
 Trouble = Literal["failing", "overdue", "watcherFailing"]
 
 
@@ -39,8 +40,8 @@ class Missed(TypedDict):
 
 class Run(TypedDict):
     """`sizes` has the bytes of each piece of data that the run holds: `input`, `output`, `parent`,
-    `parents.NAME`, `item` and `failure`. `leftOut` names those of `input` and `output` that are
-    null here only because of their size."""
+    `parents.NAME`, `item`, `failure` and `failures`. `leftOut` names those of `input` and `output`
+    that are null here only because of their size."""
 
     id: str
     job: str
@@ -51,6 +52,7 @@ class Run(TypedDict):
     scheduledFor: str
     startedAt: str | None
     finishedAt: str | None
+    root: str
     parentRun: str | None
     branch: str | None
     step: str | None
@@ -66,6 +68,8 @@ class Run(TypedDict):
     firstAttempt: str | None
     rerunOf: str | None
     children: list[str]
+    answerBy: str | None
+    answeredBy: str | None
 
 
 class RunPage(TypedDict):
@@ -82,6 +86,67 @@ class Outcome(TypedDict):
     scheduledFor: str
     startedAt: str | None
     finishedAt: str | None
+
+
+class Pipeline(TypedDict):
+    """`counts` has, for each job, how many of its runs have each status. Only a run's last attempt
+    or last rerun counts."""
+
+    root: str
+    job: str
+    scheduledFor: str
+    status: PipelineStatus
+    counts: dict[str, dict[RunStatus, int]]
+
+
+class PipelineNode(TypedDict):
+    """One line of the tree, which stands for all its items if `fanOut`. `run` is the first that
+    did not succeed, or else the first. It is null for a join that is still waiting."""
+
+    job: str
+    depth: int
+    fanOut: bool
+    counts: dict[RunStatus, int]
+    run: Outcome | None
+    error: str | None
+
+
+class PipelineDetail(Pipeline):
+    tree: list[PipelineNode]
+
+
+class PipelinePage(TypedDict):
+    items: list[Pipeline]
+    next: str | None
+
+
+class PipelineChange(TypedDict):
+    """How many runs were started or cancelled, and the first 200 of them."""
+
+    root: str
+    count: int
+    runs: list[Run]
+
+
+class BackfillProgress(TypedDict):
+    """`succeeded`, `failed` and `running` count pipeline runs, out of `total`."""
+
+    id: str
+    job: str
+    status: Literal["running", "succeeded", "failed", "cancelled"]
+    createdAt: str
+    firstAt: str
+    lastAt: str
+    parallel: int
+    total: int
+    succeeded: int
+    failed: int
+    running: int
+
+
+class BackfillPage(TypedDict):
+    items: list[BackfillProgress]
+    next: str | None
 
 
 class Job(TypedDict):
@@ -144,10 +209,10 @@ class JobDetail(Job):
     children: list[str]
     watcher: Watcher | None
     unsentNotices: list[UnsentNotice]
-
-
-class SavedJob(JobDetail):
     warnings: list[Problem]
+
+
+SavedJob = JobDetail
 
 
 class Tags(TypedDict):
@@ -210,10 +275,12 @@ class DefinitionPage(TypedDict):
 
 
 class Backfill(TypedDict):
-    """`slots` run, oldest first. `succeeded` counts those left out for having a successful run."""
+    """`slots` run or are repaired, oldest first. `succeeded` and `running` count those that are
+    left out because of their pipeline run's status."""
 
     slots: list[str]
     succeeded: int
+    running: int
 
 
 class SecretPage(TypedDict):

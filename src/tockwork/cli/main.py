@@ -50,7 +50,10 @@ SECTIONS = {
         "logs": Entry("history:logs", "Print a run's log."),
         "cancel": Entry("control:cancel", "Cancel a waiting or running run."),
         "rerun": Entry("control:rerun", "Run again with the same input."),
-        "backfill": Entry("control:backfill", "Run the slots of a past period."),
+        "answer": Entry("control:answer", "Answer a run that waits for a callback."),
+        "pipelines": Entry("pipelines:pipelines", "List pipeline runs, newest first."),
+        "backfill": Entry("pipelines:backfill", "Run or repair the slots of a past period."),
+        "backfills": Entry("pipelines:backfills", "Show a job's backfills, or cancel one."),
     },
     "Set-up": {
         "secret": Entry("integrations:secret", "Set, list or delete secrets."),

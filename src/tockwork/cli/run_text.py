@@ -58,9 +58,10 @@ def took(run: Run, now: int) -> str:
 
 
 def remark(run: Run) -> Toned:
+    asking = "waiting for an answer" if run["answerBy"] else None
     return remark_from(
         attempt=run["attempt"],
-        reason="stopping" if run["stopping"] else run["reason"],
+        reason="stopping" if run["stopping"] else run["reason"] or asking,
         missed=run["missed"]["count"] if run["missed"] else 0,
         branch=run["branch"],
         step=run["step"],
@@ -142,6 +143,8 @@ def run_facts(run: Run, target: Target) -> list[Line]:
             ("Started", times.told(run["startedAt"])),
             ("Parent", run["parentRun"]),
             ("Rerun of", run["rerunOf"]),
+            ("Answer by", times.told(run["answerBy"])),
+            ("Answered", run["answeredBy"] and f"by {run['answeredBy']}"),
             ("Branch", run["branch"]),
             ("Step", run["step"]),
             ("Error", run["error"] and Toned(run["error"], "bad")),
@@ -152,7 +155,9 @@ def run_facts(run: Run, target: Target) -> list[Line]:
             ("Children", "\n".join(run["children"])),
         ]
     )
-    if run["status"] == "running" or (run["status"] == "queued" and moment(run) <= wall_clock()):
+    if run["answerBy"]:
+        lines.append(target.tip("Answer it", "answer", run["id"]))
+    elif run["status"] == "running" or (run["status"] == "queued" and moment(run) <= wall_clock()):
         lines.append(target.tip("Follow it", "logs", "--follow", run["id"]))
     elif run["error"] and run["startedAt"]:
         lines.append(target.tip("Its log", "logs", run["id"]))

@@ -141,10 +141,7 @@ class Client:
                     run_id = run["nextAttempt"]
                 elif run["status"] not in ("queued", "running"):
                     return self._whole(run)
-            waited = time.monotonic() - began
-            if timeout is not None and waited >= timeout:
-                raise TimeoutError(f"{run_id} has not finished after {timeout:g} seconds")
-            time.sleep(min(0.01 + waited / 10, 1))
+            _pause(run_id, began, timeout)
 
     def runs(
         self,
@@ -188,9 +185,67 @@ class Client:
         *,
         all_slots: bool = False,
         dry_run: bool = False,
+        parallel: int = 1,
     ) -> schemas.Backfill:
-        body = {"from": first, "to": last, "all": all_slots, "dryRun": dry_run}
+        body: dict[str, Any] = {"from": first, "to": last, "all": all_slots, "dryRun": dry_run}
+        body |= {"parallel": parallel} if parallel != 1 else {}
         return self._call(schemas.Backfill, "POST", ["jobs", name, "backfill"], body)
+
+    def backfills(self, name: str) -> list[schemas.BackfillProgress]:
+        """Newest first."""
+        return self._call(schemas.BackfillPage, "GET", ["jobs", name, "backfills"])["items"]
+
+    def cancel_backfill(self, name: str, backfill_id: str) -> schemas.BackfillProgress:
+        path = ["jobs", name, "backfills", backfill_id, "cancel"]
+        return self._call(schemas.BackfillProgress, "POST", path)
+
+    def answer(self, run_id: str, input: Any = None, *, reject: bool = False) -> schemas.Run:
+        """Answers the run's callback."""
+        body = {"input": input, "reject": reject}
+        return self._call(schemas.Run, "POST", ["runs", run_id, "answer"], body)
+
+    def pipelines(
+        self, job: str | None = None, *, limit: int | None = None
+    ) -> Iterator[schemas.Pipeline]:
+        """Newest first. With `job`, those in which that job has a run."""
+        return islice(self._pages("pipelines", job=job, limit=min(limit or 50, _PAGE)), limit)
+
+    def pipeline(self, run_id: str) -> schemas.PipelineDetail:
+        """The pipeline run that this run belongs to."""
+        return self._call(schemas.PipelineDetail, "GET", ["runs", run_id, "pipeline"])
+
+    def wait_for_pipeline(
+        self,
+        run_id: str,
+        *,
+        timeout: float | None = None,
+        on_change: Callable[[schemas.PipelineDetail], None] | None = None,
+    ) -> schemas.PipelineDetail:
+        """However it ended. Raises TimeoutError after `timeout` seconds."""
+        began = heard = time.monotonic()
+        seen = None
+        while True:
+            asked = time.monotonic()
+            try:
+                found = self.pipeline(run_id)
+            except Unavailable:
+                if seen is None or asked - heard > _PATIENCE_SECONDS:
+                    raise
+            else:
+                if on_change and found != seen:
+                    on_change(found)
+                if found["status"] != "running":
+                    return found
+                seen, heard = found, asked
+            # A large pipeline run takes long to read, so it is read less often.
+            _pause(run_id, began, timeout, at_least=4 * (time.monotonic() - asked))
+
+    def rerun_failed(self, run_id: str) -> schemas.PipelineChange:
+        """Reruns what failed or was skipped anywhere in this run's pipeline run."""
+        return self._call(schemas.PipelineChange, "POST", ["runs", run_id, "pipeline", "rerun"])
+
+    def cancel_pipeline(self, run_id: str) -> schemas.PipelineChange:
+        return self._call(schemas.PipelineChange, "POST", ["runs", run_id, "pipeline", "cancel"])
 
     def apply(
         self, *paths: str | os.PathLike[str], prune: bool = False, dry_run: bool = False
@@ -359,3 +414,10 @@ class Client:
         if response.status >= 300:
             raise error_in(response)
         return response.body
+
+
+def _pause(run_id: str, began: float, timeout: float | None, at_least: float = 0) -> None:
+    waited = time.monotonic() - began
+    if timeout is not None and waited >= timeout:
+        raise TimeoutError(f"{run_id} has not finished after {timeout:g} seconds")
+    time.sleep(max(min(0.01 + waited / 10, 1), min(at_least, 10)))

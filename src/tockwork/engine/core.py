@@ -8,7 +8,19 @@ from typing import Any, TypeVar, cast
 from tockwork.engine.changes import Cancel, Change, message_for
 from tockwork.engine.ids import is_run_id
 from tockwork.engine.ports import Blobs, Queue, Store
-from tockwork.engine.records import Item, Job, Key, Reconciliation, Run, SlotRange, job_key, run_key
+from tockwork.engine.records import (
+    FanOut,
+    Item,
+    Job,
+    Join,
+    Key,
+    MatchedJoin,
+    Reconciliation,
+    Run,
+    SlotRange,
+    job_key,
+    run_key,
+)
 from tockwork.errors import NotFound, Unavailable
 from tockwork.schedule.instants import SECOND
 
@@ -38,6 +50,8 @@ class Engine:
     """Called between a lost race and the next try."""
     token: Callable[[], str] = lambda: secrets.token_hex(6)
     """Random lower-case hexadecimal digits."""
+    url: Callable[[], str] = str
+    """Where callers reach the API."""
 
     def tries(self) -> Iterator[int]:
         """Read, decide, commit; after a lost race, go round again."""
@@ -76,7 +90,9 @@ class Engine:
             return job
         raise NotFound(f"there is no job named {name!r}")
 
-    def job_of(self, item: Run | SlotRange | Reconciliation) -> Job | None:
+    def job_of(
+        self, item: Run | SlotRange | Reconciliation | Join | MatchedJoin | FanOut
+    ) -> Job | None:
         """None if the job has been deleted, even if a new one has its name."""
         job = self.read(Job, job_key(item.job))
         return job if job and job.incarnation == item.incarnation else None

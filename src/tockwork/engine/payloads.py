@@ -68,6 +68,12 @@ def keep(blobs: Blobs, name: str, text: str) -> Payload:
     return Stored(name, len(content))
 
 
+def keep_json(blobs: Blobs, name: str, value: Any) -> Payload:
+    """The blob is named after its content, so the loser of a race cannot overwrite another's."""
+    text = msgspec.json.encode(value).decode()
+    return keep(blobs, f"{name}.{digest(text)}", text)
+
+
 class Copies:
     """Blob copies, gathered so that they can be made side by side, before their records."""
 

@@ -97,6 +97,10 @@ def slot_range_key(job: str, range_id: str) -> Key:
     return f"{stored.SLOT_RANGES}#{job}", range_id
 
 
+def join_key(job: str, join_id: str) -> Key:
+    return f"join#{job}", join_id
+
+
 def receipt_key(job: str, receipt_id: str) -> Key:
     return f"receipt#{job}#{receipt_id}", "receipt"
 
@@ -196,7 +200,8 @@ class Run(Record, kw_only=True):
     branch: str | None = None
     missed: Missed | None = None
     data: dict[str, Payload] = {}
-    """`output`, `log`, what an attempt is given, and `steps` and `progress` between segments."""
+    """`output`, `log`, what an attempt is given, the `answer` to its callback, `steps` and
+    `progress` between segments, and `links` to what it started."""
 
     run_now: bool = False
     """It starts despite `minDelay` or a pause."""
@@ -208,6 +213,32 @@ class Run(Record, kw_only=True):
     stop_reason: str | None = None
     """Set when its worker is asked to stop it."""
 
+    callback_token: str | None = None
+    answer_by_at: int | None = None
+    answered_by: str | None = None
+
+    root: str | None = None
+    """The first run of its pipeline run. None for that run itself, and for runs of format 1."""
+    root_retention: int = 0
+    """It is kept as long as the runs above it, or their pipeline run would have gaps."""
+    anchors: tuple[str, ...] | None = None
+    """The jobs further down whose runs anchor a join. None until they have been looked up."""
+    fan_out: str | None = None
+    """The run that made the outermost `forEach` list above it."""
+    backfill: bool = False
+    repair: str | None = None
+    """Names the rerun, the repair or the `backfill --all` that it is part of."""
+    rerun_by: str | None = None
+    """The run that has taken its place in the pipeline run."""
+    awaited_by: tuple[Key, ...] = ()
+    """The items to wake once it has ended and its follow-ups are stored."""
+    reports_fan_out: bool = False
+    """Its success may end its job's fan-out, which then counts as one success."""
+    harmless: bool = False
+    """A join was skipped for a cause that is counted elsewhere, or that is no fault."""
+    retrigger: tuple[str, str] | None = None
+    """A child job whose `forEach` or `match` is to be tried again, and the repair that asks."""
+
     first_run: str | None = None
     parent_run: str | None = None
     rerun_of: str | None = None
@@ -217,7 +248,7 @@ class Run(Record, kw_only=True):
     next_attempt: str | None = None
     occasions: tuple[Occasion, ...] = ()
     unnoticed: bool = False
-    """No child follows it: it is a reminder that was replaced or withdrawn."""
+    """Nothing follows it: it was cancelled before it started, or with its whole pipeline run."""
     followed: str | None = None
     """How far its follow-ups are stored."""
     children: tuple[str, ...] = ()
@@ -226,6 +257,15 @@ class Run(Record, kw_only=True):
     @property
     def key(self) -> Key:
         return run_key(self.id)
+
+    @property
+    def root_id(self) -> str:
+        return self.root or self.first_run or self.id
+
+    @property
+    def lacks_root(self) -> bool:
+        """It descends from a run whose children were stored in format 1."""
+        return self.root is None and self.parent_run is not None
 
     @property
     def lane(self) -> Lane:
@@ -291,6 +331,8 @@ class Health(Record, kw_only=True):
     overdue: bool = False
     watcher_failing: bool = False
     expected_since_at: int | None = None
+    failed_fan_outs: tuple[str, ...] = ()
+    """The last few that were counted, so that their other items are not."""
 
     @property
     def key(self) -> Key:
@@ -307,21 +349,85 @@ class Arrival(Struct, frozen=True, rename="camel"):
     finished_at: int
 
 
-class Join(Record, kw_only=True):
-    """The parents of an `afterAll` point that have succeeded since it last fired."""
+class LatestJoin(Record, kw_only=True):
+    """The parents that have arrived at a join with `match: latest` since it last fired."""
 
     job: str
     point: str
     arrivals: dict[str, Arrival] = {}
     fired_at: int = 0
+    firings: int = 0
 
     @property
     def key(self) -> Key:
-        return f"join#{self.job}", self.point
+        return join_key(self.job, self.point)
+
+
+class Join(Record, kw_only=True):
+    """A join of the runs that descend from one run, its anchor."""
+
+    job: str
+    incarnation: str
+    id: str
+    anchor: str
+    edge: str
+    routes: Payload
+    """JSON: for each parent, the jobs that lead to it from the anchor."""
+    pending: bool = True
+    """It has yet to decide on its parents' present runs."""
+    signature: str | None = None
+    """Of the runs that it last decided on."""
+    results: tuple[str, ...] = ()
+    """Its last few records, newest last. There is more than one only after a rerun."""
+    skipped: bool = False
+    cancelled: bool = False
+    awaiting: str | None = None
+    awaited_by: tuple[Key, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return join_key(self.job, self.id)
+
+    @property
+    def blob_folder(self) -> str | None:
+        return f"join.{self.id}" if type(self.routes) is Stored else None
+
+
+class MatchedJoin(Record, kw_only=True):
+    """The runs that have arrived at a join with one key. It is due when the key is given up."""
+
+    job: str
+    incarnation: str
+    id: str
+    match: str
+    parents: tuple[str, ...]
+    closes_at: int
+    arrivals: dict[str, str] = {}
+    """For each parent, the run that counts."""
+    results: tuple[str, ...] = ()
+    fired: bool = False
+
+    @property
+    def key(self) -> Key:
+        return join_key(self.job, self.id)
+
+
+class FanOut(Record, kw_only=True):
+    """Waits for all of one job's runs in a fan-out, to count their successes as one."""
+
+    job: str
+    incarnation: str
+    anchor: str
+    route: tuple[str, ...]
+    pending: bool = True
+
+    @property
+    def key(self) -> Key:
+        return f"fan-out#{self.job}", self.anchor
 
 
 class SlotRange(Record, kw_only=True):
-    """Slots that run one at a time, oldest first: a backfill, or `catchUp: all`."""
+    """Slots that run oldest first: a backfill, or `catchUp: all`."""
 
     job: str
     incarnation: str
@@ -337,13 +443,28 @@ class SlotRange(Record, kw_only=True):
     successor: str | None = None
     """The slot range that waits for this one to end."""
 
+    # The rest is for backfills.
+    created_at: int = 0
+    first_at: int = 0
+    total: int = 0
+    parallel: int = 1
+    every_slot: bool = False
+    roots: Payload = "{}"
+    """JSON: by instant, the pipeline runs that had not succeeded when it was asked for."""
+    in_flight: tuple[str, ...] = ()
+    repairing: str | None = None
+    """A root whose failures it has still to rerun."""
+    successes: int = 0
+    failures: int = 0
+    cancelled: bool = False
+
     @property
     def key(self) -> Key:
         return slot_range_key(self.job, self.id)
 
     @property
     def blob_folder(self) -> str | None:
-        return f"series.{self.id}" if type(self.left_out) is Stored else None
+        return f"series.{self.id}" if Stored in (type(self.left_out), type(self.roots)) else None
 
 
 class Reconciliation(Record, kw_only=True):
@@ -361,7 +482,7 @@ class Reconciliation(Record, kw_only=True):
 
 
 class Receipt(Record, kw_only=True):
-    """The run that an event, or a reminder's key, has led to."""
+    """The run that an event, a reminder's key or a backfill's slot has led to."""
 
     job: str
     id: str
@@ -469,7 +590,10 @@ Item = (
     | Semaphore
     | QueueEntry
     | Health
+    | LatestJoin
     | Join
+    | MatchedJoin
+    | FanOut
     | SlotRange
     | Reconciliation
     | Receipt

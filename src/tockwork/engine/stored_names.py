@@ -23,6 +23,8 @@ _KINDS = {
     "QueueEntry": "waiter",
     "SlotRange": "series",
     "Reconciliation": "sweep",
+    "LatestJoin": "join",
+    "Join": "anchoredjoin",
 }
 _FIELDS = {
     "incarnation": "life",

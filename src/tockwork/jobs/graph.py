@@ -2,9 +2,11 @@
 
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from graphlib import CycleError
 
 from tockwork import actions, limits
 from tockwork.errors import Problem
+from tockwork.jobs.ancestry import Ancestry, upstream
 from tockwork.jobs.spec import Spec
 from tockwork.parsing.spelling import quoted, suggestion, suggestion_or_choices
 
@@ -35,7 +37,7 @@ def check(specs: Mapping[str, Spec], *, only: Collection[str] | None = None) -> 
     shape = list(_cycles(specs, names, fires, _components(order, fired_by)))
     return [
         *_References(specs).problems(names),
-        *(shape or _long_chain(names, order, fires, fired_by)),
+        *(shape or _long_chain(names, order, fires, fired_by) or _joins(specs)),
     ]
 
 
@@ -165,6 +167,22 @@ def _cycles(
         if len(path) > _NAMES_IN_A_PATH:
             path[_NAMES_IN_A_PATH - 2 : -2] = ["..."]
         yield Problem(f"jobs fire each other in a cycle: {' -> '.join(path)}", name, field)
+
+
+def _joins(specs: Mapping[str, Spec]) -> Iterator[Problem]:
+    """A join that format 1 stored is left as it is, until it is saved again."""
+    joins = [name for name, spec in specs.items() if any(edge.all for edge in spec.edges)]
+    # A job without steps stands in for one that was refused, so what lies above it is not known.
+    known = {name for name in upstream(specs, joins) if name in specs and specs[name].steps}
+    try:
+        ancestry = Ancestry({name: specs[name] for name in known})
+    except CycleError:
+        return  # It goes through no job that is being checked.
+    complete = upstream(specs, joins) == known
+    for name in joins:
+        for edge in specs[name].edges if complete or upstream(specs, [name]) <= known else ():
+            if edge.all and (fault := ancestry.fault(edge, specs[name].timetable.zone)):
+                yield Problem(fault, name, "schedule")
 
 
 def _long_chain(names: list[str], order: list[str], fires: Links, fired_by: Links) -> list[Problem]:

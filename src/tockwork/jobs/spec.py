@@ -105,6 +105,10 @@ class Spec(Value, frozen=True):
         return self.overlap in ("queue", "replace")
 
     @property
+    def joins(self) -> list[Edge]:
+        return [edge for edge in self.edges if edge.is_join]
+
+    @property
     def parents(self) -> set[str]:
         return {parent for edge in self.edges for parent in edge.parents}
 

@@ -5,21 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from tockwork import limits, net, triggers
-from tockwork.engine.commands import deliveries, watching
-from tockwork.engine.commands.watching import Poll
+from tockwork.engine.commands import deliveries, followups, watching
+from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
 from tockwork.engine.queries import installation, job_views
-from tockwork.engine.records import Job, Message, Notice
+from tockwork.engine.records import Job, Message, Notice, Run
 from tockwork.triggers.watching import Polled, PollFailed, Request
 from tockwork.worker.job_secrets import JobSecrets
 
 logger = logging.getLogger(__name__)
 
 
-def perform(engine: Engine, task: Poll | Notice, secrets: Secrets, stack: str | None) -> None:
+def perform(engine: Engine, task: Task, secrets: Secrets, stack: str | None) -> None:
     if isinstance(task, Notice):
         deliveries.finish(engine, task, send(engine, task.to, task.message, secrets, stack))
+    elif isinstance(task, Run):
+        followups.follow_up(engine, task)
     else:
         watching.finish(engine, task, poll(task.jobs, task.position, engine.now(), secrets))
 

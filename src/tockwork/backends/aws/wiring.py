@@ -41,6 +41,7 @@ def worker_handler() -> Handler:
     from tockwork.worker.executor import Executor
 
     engine, secrets = _engine(None), _secrets()
+    engine.url = partial(_setting, "URL")
     root = Path(os.environ["LAMBDA_TASK_ROOT"])
     sys.path.insert(0, str(root / "packages"))
     # A shell action's `python3` then finds what a Python action does.

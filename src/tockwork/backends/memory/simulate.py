@@ -8,15 +8,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tockwork import actions, limits
-from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended
+from tockwork.actions.attempt import USUAL_ANSWER_TIMEOUT, Attempt, Finished, Outcome, Suspended
 from tockwork.api import schemas
 from tockwork.api.presenting import run_json
 from tockwork.backends.memory.backend import MemoryBackend
-from tockwork.engine.commands import catalog, deliveries
+from tockwork.engine.commands import catalog, deliveries, followups
 from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.records import Item, Notice, Run
 from tockwork.errors import TockworkError, TooLarge
+from tockwork.jobs.ancestry import PERIODS
 from tockwork.jobs.spec import Draft, Spec
 from tockwork.parsing.spelling import suggestion_or_choices
 from tockwork.schedule.timetable import count_slots, saved_at
@@ -101,6 +102,9 @@ class _SimulatedRuntime:
         return self._outcome(claim.attempt)
 
     async def perform(self, task: Task) -> None:
+        if isinstance(task, Run):
+            followups.follow_up(self.backend.engine, task)
+            return
         assert isinstance(task, Notice), "no job has a trigger here"
         self.notices[task.job] += 1
         deliveries.finish(self.backend.engine, task, None)
@@ -109,13 +113,17 @@ class _SimulatedRuntime:
         """An attempt here ends as soon as it begins."""
 
     def _outcome(self, attempt: Attempt) -> Outcome:
-        duration = self.choices.durations.get(attempt.job, 0)
-        allowed = attempt.timeout + sum(
-            s["until"]["timeout"] for s in attempt.steps if "until" in s
-        )
-        if duration and "progress" not in attempt.data:
-            return Suspended(min(duration, allowed), progress="null", repeatable=False)
-        if duration > allowed:
+        work = self.choices.durations.get(attempt.job, 0)
+        allowed, pauses = attempt.timeout, 0
+        for step in attempt.steps:
+            allowed += step["until"]["timeout"] if "until" in step else 0
+            if pause := actions.kind(step["kind"]).pause:
+                pauses += pause(step, attempt.started_at + pauses, attempt.zone)
+            if actions.takes_answer(step):
+                allowed += step.get("timeout", USUAL_ANSWER_TIMEOUT)
+        if (work or pauses) and "progress" not in attempt.data:
+            return Suspended(min(work, allowed) + pauses, progress="null", repeatable=False)
+        if work > allowed:
             return Finished("timedOut", error="past its timeout")
         if attempt.job in self.choices.failing:
             return Finished("failed", error="a simulated failure")
@@ -126,6 +134,8 @@ def _offline(draft: Draft, choices: Choices) -> Draft:
     """Without what needs the outside world: nothing is polled, and each list is made up."""
     items = f"range({choices.items.get(draft.name, 1)}) | list"
     edges = tuple(replace(e, for_each=items) if e.for_each else e for e in draft.spec.edges)
+    # No run has an output here that an expression could match by.
+    edges = tuple(e if e.match in (None, *PERIODS) else replace(e, match="latest") for e in edges)
     return replace(draft, spec=replace(draft.spec, trigger=None, edges=edges))
 
 

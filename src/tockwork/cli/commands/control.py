@@ -8,23 +8,25 @@ import click
 import msgspec
 
 from tockwork import limits
-from tockwork.api.schemas import Run
+from tockwork.api.schemas import PipelineChange, Run
 from tockwork.backends import wall_clock
-from tockwork.cli import run_text, times
-from tockwork.cli.options import dry_run_option, read_text
+from tockwork.cli import pipeline_text, run_text, times
+from tockwork.cli.options import read_text
 from tockwork.cli.target import Target, complete_job, job_argument, to_installation
-from tockwork.cli.terminal import counted, faint, note, print_json, say, say_all, strong, working
+from tockwork.cli.terminal import counted, note, print_json, say, say_all, strong, working
 from tockwork.errors import NotFound, TockworkError
 from tockwork.schedule.instants import from_iso
 
 _INPUT_FILE_BYTES = 4 * limits.DATA_BYTES
 """Leaves room for indentation; the server applies the real limit."""
+_RUNS_LISTED = 10
 
 wait_option = click.option(
     "--wait", is_flag=True, help="Wait for it and its retries, and exit 1 unless it succeeds."
 )
-
-_SLOTS_AT_EACH_END = 10
+pipeline_option = click.option(
+    "--pipeline", is_flag=True, help="With --wait: wait for all that follows it too."
+)
 
 
 @click.command()
@@ -37,6 +39,7 @@ _SLOTS_AT_EACH_END = 10
 )
 @click.option("--key", metavar="K", help="With --at: replace the waiting run that has this key.")
 @wait_option
+@pipeline_option
 @to_installation
 def run(
     job: str,
@@ -44,6 +47,7 @@ def run(
     at: str | None,
     key: str | None,
     wait: bool,
+    pipeline: bool,
     target: Target,
     as_json: bool,
 ) -> None:
@@ -55,30 +59,77 @@ def run(
     """
     if key is not None and at is None:
         raise click.UsageError("--key names a run for later, so it needs --at.")
+    _check_waiting(wait, pipeline)
     when = None if at is None else times.time_for_job("--at", at, direction=+1)
     value = None if given is None else _read_input(given)
-    _report(target.client.run(job, input=value, at=when, key=key), wait, target, as_json)
+    _report(target.client.run(job, input=value, at=when, key=key), wait, pipeline, target, as_json)
 
 
 @click.command()
 @click.argument("run_id", metavar="RUN")
+@click.option(
+    "--failed", is_flag=True, help="Rerun all that failed or was skipped in its pipeline run."
+)
 @wait_option
+@pipeline_option
 @to_installation
-def rerun(run_id: str, wait: bool, target: Target, as_json: bool) -> None:
-    """Run the current definition with an earlier run's input, parent and scheduled time."""
+def rerun(
+    run_id: str, failed: bool, wait: bool, pipeline: bool, target: Target, as_json: bool
+) -> None:
+    """Run the current definition with an earlier run's input, parent and scheduled time.
+
+    Everything below it then runs again, joins included.
+    """
     _refuse_job_name(run_id, target)
-    _report(target.client.rerun(run_id), wait, target, as_json)
+    _check_waiting(wait, pipeline)
+    if not failed:
+        _report(target.client.rerun(run_id), wait, pipeline, target, as_json)
+        return
+    with working("Finding what failed"):
+        repair = target.client.rerun_failed(run_id)
+    if not as_json:
+        _say_change("Rerunning", repair, "Nothing in its pipeline run can be rerun.")
+    if wait:
+        _wait_for_pipeline(repair["root"], target, as_json)
+    elif as_json:
+        print_json(repair)
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--input", "given", metavar="JSON|@FILE", help="The answer; @- reads standard input.")
+@click.option("--reject", is_flag=True, help="Fail the run, without a retry.")
+@to_installation
+def answer(run_id: str, given: str | None, reject: bool, target: Target, as_json: bool) -> None:
+    """Answer a run's callback. The first answer counts."""
+    _refuse_job_name(run_id, target)
+    value = None if given is None else _read_input(given)
+    answered = target.client.answer(run_id, value, reject=reject)
+    if as_json:
+        print_json(answered)
+    else:
+        say("Rejected " if reject else "Answered ", strong(answered["id"]), ".")
 
 
 @click.command()
 @click.argument("name", metavar="RUN|JOB", shell_complete=complete_job)
 @click.option("--key", metavar="K", help="Cancel the waiting run of JOB that has this key.")
+@click.option("--pipeline", is_flag=True, help="Cancel all that is unfinished in its pipeline run.")
 @to_installation
-def cancel(name: str, key: str | None, target: Target, as_json: bool) -> None:
+def cancel(name: str, key: str | None, pipeline: bool, target: Target, as_json: bool) -> None:
     """Cancel a waiting run, or stop a running one."""
     client = target.client
     if key is None:
         _refuse_job_name(name, target)
+    elif pipeline:
+        raise click.UsageError("--pipeline goes with a run's id, not with --key.")
+    if pipeline:
+        change = client.cancel_pipeline(name)
+        if as_json:
+            print_json(change)
+        else:
+            _say_change("Cancelling", change, "Nothing in its pipeline run is left to cancel.")
+        return
     cancelled = client.cancel(name) if key is None else client.cancel_reminder(name, key)
     if as_json:
         print_json(cancelled)
@@ -88,6 +139,18 @@ def cancel(name: str, key: str | None, target: Target, as_json: bool) -> None:
         say("Stopping ", strong(cancelled["id"]), ". It is cancelled once its action has ended.")
     else:
         say(strong(cancelled["id"]), " ended first: ", run_text.status(cancelled), ".")
+
+
+def _say_change(verb: str, change: PipelineChange, otherwise: str) -> None:
+    say(f"{verb} {counted(change['count'], 'run')}:" if change["count"] else otherwise)
+    say_all([f"  {run['id']}"] for run in change["runs"][:_RUNS_LISTED])
+    if change["count"] > _RUNS_LISTED:
+        say(f"  ... {change['count'] - _RUNS_LISTED:,} more")
+
+
+def _check_waiting(wait: bool, pipeline: bool) -> None:
+    if pipeline and not wait:
+        raise click.UsageError("--pipeline says what to wait for, so it needs --wait.")
 
 
 def _refuse_job_name(name: str, target: Target) -> None:
@@ -121,7 +184,24 @@ def _read_input(given: str) -> Any:
     raise click.BadParameter(message, param_hint="'--input'")
 
 
-def _report(started: Run, wait: bool, target: Target, as_json: bool) -> None:
+def _wait_for_pipeline(run_id: str, target: Target, as_json: bool) -> None:
+    try:
+        with working("Waiting for the pipeline run") as show:
+            ended = target.client.wait_for_pipeline(
+                run_id, on_change=lambda found: show(pipeline_text.summary(found))
+            )
+    except KeyboardInterrupt:
+        note("\n", *target.tip("It goes on. To stop it", "cancel", run_id, "--pipeline"))
+        raise SystemExit(1) from None
+    print_json(ended) if as_json else say_all(pipeline_text.tree(ended, target))
+    if ended["status"] != "succeeded":
+        raise SystemExit(1)
+
+
+def _report(started: Run, wait: bool, pipeline: bool, target: Target, as_json: bool) -> None:
+    if pipeline:
+        _wait_for_pipeline(started["id"], target, as_json)
+        return
     last = _wait_for(started, target) if wait else started
     print_json(last) if as_json else say_all(run_text.run_facts(last, target))
     if wait and last["status"] != "succeeded":
@@ -168,48 +248,3 @@ def _refuse_to_wait_if_held(name: str, target: Target) -> None:
         if job["paused"] or not job["enabled"]:
             state = "resumed" if job["paused"] else "enabled"
             raise _RetryHeld(f"The retry stays queued until {name} is {state}.")
-
-
-@click.command()
-@job_argument
-@click.option("--from", "first", metavar="T", required=True, help="A time, or how long ago: 7d.")
-@click.option("--to", "last", metavar="T", required=True, help="Likewise, or now. Both ends count.")
-@click.option("--all", "all_slots", is_flag=True, help="Also the slots that have succeeded.")
-@dry_run_option
-@to_installation
-def backfill(
-    job: str, first: str, last: str, all_slots: bool, dry_run: bool, target: Target, as_json: bool
-) -> None:
-    """Run a period's slots that have no successful run, oldest first, one at a time.
-
-    The job's children follow each of them.
-
-    \b
-      tockwork backfill report --from 2027-05-01 --to 2027-05-31 --dry-run
-    """
-    first = times.time_for_job("--from", first, direction=-1)
-    last = times.time_for_job("--to", last, direction=-1)
-    with working("Finding the slots"):
-        plan = target.client.backfill(job, first, last, all_slots=all_slots, dry_run=dry_run)
-    if as_json:
-        print_json(plan)
-        return
-    slots = plan["slots"]
-    if slots:
-        verb = "Would run" if dry_run else "Running"
-        say(f"{verb} {counted(len(slots), 'slot')} of ", strong(job), ", oldest first:")
-        zone = target.client.job(job)["timezone"]
-        unlisted = max(len(slots) - 2 * _SLOTS_AT_EACH_END, 0)
-        listed = slots[:_SLOTS_AT_EACH_END] + slots[_SLOTS_AT_EACH_END + unlisted :]
-        lines = [f"  {times.in_full(from_iso(at), zone)}" for at in listed]
-        if unlisted:
-            lines.insert(_SLOTS_AT_EACH_END, f"  ... {unlisted:,} more")
-        say_all([line] for line in lines)
-    elif plan["succeeded"]:
-        say("Nothing to run.")
-    else:
-        say(f"Nothing to run: {job} has no past slots in that period.")
-    if plan["succeeded"]:
-        say(faint(f"{counted(plan['succeeded'], 'slot')} had succeeded; --all runs those too."))
-    if slots and not dry_run:
-        say(*target.tip("Watch them", "runs", job))

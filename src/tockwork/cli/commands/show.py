@@ -1,13 +1,16 @@
 """`show`: all about one job, or one run."""
 
+from contextlib import suppress
+
 import click
 
 from tockwork.api.schemas import JobDetail, Watcher
 from tockwork.backends import wall_clock
-from tockwork.cli import job_text, run_text, times
+from tockwork.cli import job_text, pipeline_text, run_text, times
 from tockwork.cli.table import facts
 from tockwork.cli.target import Target, complete_job, to_installation
 from tockwork.cli.terminal import Line, Part, Toned, counted, faint, print_json, say_all, strong
+from tockwork.errors import NotFound
 from tockwork.schedule.instants import to_iso
 from tockwork.triggers import pushed_kind
 
@@ -21,7 +24,13 @@ def show(name: str, target: Target, as_json: bool) -> None:
     """Show a job's state, next runs, definition and recent runs; or, given its id, one run."""
     if run_text.is_run_id(name):
         run = target.client.get_run(name)
-        print_json(run) if as_json else say_all(run_text.run_facts(run, target))
+        if as_json:
+            print_json(run)
+            return
+        say_all(run_text.run_facts(run, target))
+        with suppress(NotFound):  # Its root has expired.
+            if len((pipeline := target.client.pipeline(name))["tree"]) > 1:
+                say_all([[], *pipeline_text.tree(pipeline, target)])
         return
     job = target.client.job(name)
     if as_json:
@@ -56,6 +65,7 @@ def _about(job: JobDetail, target: Target) -> list[tuple[str, Part | Line | None
         ("Its URL", target.command("hook", job["name"]) if pushed_kind(job["trigger"]) else None),
         *(_watching(job["watcher"]) if job["watcher"] else ()),
         *(("Unsent", Toned(job_text.unsent(notice), "bad")) for notice in job["unsentNotices"]),
+        *(("Warning", Toned(warning["message"], "odd")) for warning in job["warnings"]),
         ("Children", ", ".join(job["children"])),
         ("Tags", ", ".join(job["tags"])),
         ("From", source),

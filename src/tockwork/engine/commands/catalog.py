@@ -238,6 +238,12 @@ def _check(
         handlers = {spec.on_failure for spec in map(spec_of, frontier) if spec and spec.on_failure}
         frontier = (downstream | handlers) - seen
     load(parent for spec in map(spec_of, affected) if spec for parent in spec.parents)
+    # Which runs a join combines depends on all that is upstream of it.
+    above = {name for name in seen if (spec := spec_of(name)) and spec.joins}
+    level = above
+    while level := {one for spec in map(spec_of, level) if spec for one in spec.parents} - above:
+        load(level)
+        above |= level
 
     specs = {name: job.spec for name, job in known.items()} | dict(changed)
     if problems := graph.check(specs, only=affected):

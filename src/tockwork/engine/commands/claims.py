@@ -4,6 +4,7 @@ from typing import cast
 
 import msgspec
 
+from tockwork import actions
 from tockwork.actions.attempt import Attempt
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change, Hint
@@ -29,6 +30,8 @@ from tockwork.schedule.instants import NEVER, SECOND
 
 LEASE_MARGIN = 45 * SECOND
 """Beyond its timeout and grace, for a run to be settled before it is given up for dead."""
+
+CALLBACKS = "/hooks/callbacks/"
 
 _STOPPED_AT_ONCE = 50
 
@@ -159,6 +162,8 @@ def _start(
     change = Change(run)
     if run.started_at is None:
         run.started_at = now
+        if any(map(actions.takes_answer, spec.steps)):
+            run.callback_token = "".join(engine.token() for _ in range(3))
         if (entry and not spec.uses_wait_queue) or (semaphore and not semaphore.version):
             # If the job has just become a queue, others wait behind this run for its release.
             # If it has just been deleted, its semaphore went with it.
@@ -186,4 +191,10 @@ def _start(
         timeout=spec.timeout,
         data=data,
         grace=spec.grace,
+        root=run.root_id,
+        callback_url=run.callback_token and callback_url(engine, run),
     )
+
+
+def callback_url(engine: Engine, run: Run) -> str:
+    return f"{engine.url().rstrip('/')}{CALLBACKS}{run.id}?token={run.callback_token}"

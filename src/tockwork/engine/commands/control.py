@@ -1,31 +1,23 @@
-"""What an operator asks for: Run now, reminders, cancelling, reruns and backfills."""
+"""What an operator asks for: Run now, reminders, cancelling and answers."""
 
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from tockwork import limits
+from tockwork import actions
+from tockwork.actions.attempt import Answer
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id
-from tockwork.engine.queries import job_views, run_views
-from tockwork.engine.records import UNFINISHED, Job, Receipt, Run, SlotRange, receipt_key, run_key
-from tockwork.engine.rules import children, slots, transitions
-from tockwork.errors import Conflict, NotFound, TockworkError, TooLarge
+from tockwork.engine.queries import job_views
+from tockwork.engine.records import UNFINISHED, Job, Receipt, Run, receipt_key, run_key
+from tockwork.engine.rules import transitions
+from tockwork.errors import Conflict, NotFound
 from tockwork.schedule.instants import DAY
-from tockwork.schedule.timetable import through_all_time
 
 _KEY_OUTLIVES_ITS_RUN = 90 * DAY
-
-
-class Backfill(NamedTuple):
-    slots: list[int]
-    """Those that run, oldest first."""
-    succeeded: int
-    """How many are left out for having a successful run."""
 
 
 def run_now(engine: Engine, name: str, given: Any = None) -> Run:
@@ -76,74 +68,35 @@ def cancel(engine: Engine, cancelled_id: str) -> Run:
                 break
             retry = f"; its retry is {run.next_attempt}" if run.next_attempt else ""
             raise Conflict(f"{run.id} has already finished ({run.status}){retry}")
-        if run.claim:
-            change = Change(settle.ask_to_stop(run, "requested", now))
-        else:
-            run.reason = "requested"
-            change = settle.ending(engine, run, "cancelled", now)
-        if engine.commit(change):
+        if engine.commit(settle.cancellation(engine, run, now)):
             break
     return run
 
 
-def rerun(engine: Engine, original_id: str) -> Run:
-    """Run now, with what that run was given."""
-    original = engine.run(original_id)
-    job, now = engine.job(original.job), engine.now()
-    if original.missed and original.missed.count > 1:
-        raise Conflict(f"this record stands for {original.missed.count:,} slots; use backfill")
-    run = _manual(engine, job, now, None)
-    run.run_now, run.rerun_of = True, original.id
-    run.scheduled_for, run.parent_run = original.scheduled_for, original.parent_run
-    copies = payloads.Copies(engine)
-    run.data = copies.hand(run.id, children.given(original))
-    copies.make()
-    return _add(engine, job, run, now)
-
-
-def backfill(
-    engine: Engine, name: str, first_at: int, last_at: int, *, every_slot: bool, dry_run: bool
-) -> Backfill:
-    """Both ends count. Slots in the future are left to the schedule."""
-    job, now = engine.job(name), engine.now()
-    if not job.spec.timetable.points:
-        raise TockworkError(f"{name} has no clock points, so it has no slots to backfill")
-    if first_at > last_at:
-        raise TockworkError("the start of the range is later than its end")
-    timetable = through_all_time(job.spec.timetable)
-    last_at = min(last_at, now - timetable.jitter)
-    every = list(
-        islice(slots.remaining(timetable, first_at, last_at, ()), limits.BACKFILL_SLOTS + 1)
-    )
-    if len(every) > limits.BACKFILL_SLOTS:
-        raise TooLarge(f"that range has more than {limits.BACKFILL_SLOTS:,} slots; split it")
-    succeeded = [] if every_slot else _successes(engine, job, first_at, last_at)
-    chosen = [slot.at for slot, _ in slots.remaining(timetable, first_at, last_at, succeeded)]
-    if chosen and not dry_run:
-        range_id = engine.token()
-        left_out = msgspec.json.encode(succeeded).decode()
-        task = SlotRange(
-            job=name,
-            incarnation=job.incarnation,
-            id=range_id,
-            trigger="backfill",
-            timetable=timetable,
-            next_at=chosen[0],
-            last_at=last_at,
-            left_out=payloads.keep(engine.blobs, f"series.{range_id}/succeeded", left_out),
-            due_at=now,
-        )
-        engine.commit(Change(task))
-    return Backfill(chosen, len(every) - len(chosen))
-
-
-def _successes(engine: Engine, job: Job, first_at: int, last_at: int) -> list[int]:
-    # A retry, rerun or earlier backfill of a slot may lie anywhere after it in the history.
-    return sorted(
-        run.scheduled_for
-        for run in run_views.history(engine, job, since=first_at)
-        if run.status == "succeeded" and first_at <= run.scheduled_for <= last_at
-    )
+def answer(engine: Engine, answered_id: str, given: Answer) -> Run:
+    """Answers a run's callback. An answer that comes before the step is kept for it."""
+    payloads.encode(given.value, "the answer")
+    text, stored = msgspec.json.encode(given).decode(), None
+    for losses in engine.tries():
+        run, now = engine.run(answered_id), engine.now()
+        if "answer" in run.data:
+            if losses and run.data["answer"] == stored:
+                engine.announce([run])  # The write had succeeded, and its answer was lost.
+                break
+            raise Conflict(f"{run.id} has already been answered by {run.answered_by}")
+        job = engine.job_of(run)
+        if not run.callback_token and not (job and any(map(actions.takes_answer, job.spec.steps))):
+            raise Conflict(f"{run.job} has no callback, so {run.id} takes no answer")
+        late = run.answer_by_at is not None and (run.claim or now >= run.answer_by_at)
+        if late or run.stop_reason or run.status not in UNFINISHED:
+            raise Conflict(f"{run.id} is no longer waiting for an answer")
+        stored = stored or payloads.keep(engine.blobs, f"{run.id}/answer.{engine.token()}", text)
+        run.data["answer"], run.answered_by = stored, given.by
+        if run.answer_by_at is not None:
+            run.due_at = now
+        if engine.commit(Change(run)):
+            break
+    return run
 
 
 def _manual(engine: Engine, job: Job, at: int, given: Any) -> Run:

@@ -2,9 +2,12 @@
 
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands import (
+    backfills,
     claims,
     deliveries,
+    fan_outs,
     followups,
+    joining,
     settle,
     slot_ranges,
     wait_queue,
@@ -15,9 +18,12 @@ from tockwork.engine.commands.watching import Poll
 from tockwork.engine.core import Engine
 from tockwork.engine.records import (
     UNFINISHED,
+    FanOut,
     Health,
     Item,
     Job,
+    Join,
+    MatchedJoin,
     Notice,
     Reconciliation,
     Run,
@@ -26,8 +32,10 @@ from tockwork.engine.records import (
     job_key,
 )
 from tockwork.engine.rules import health
+from tockwork.expressions import TooSlow, hurried
 
-Task = Poll | Notice
+Task = Poll | Notice | Run
+"""A Run here has ended, and its children's `forEach` or `match` is too slow to wait for."""
 Work = Claim | Task
 """Leased to the caller, who does it and stores the result."""
 
@@ -41,7 +49,11 @@ def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work
     if item is None or item.due_at is None:
         return None
     if isinstance(item, Run) and item.status not in UNFINISHED:
-        followups.follow_up(engine, item)
+        try:
+            with hurried():
+                followups.follow_up(engine, item)
+        except TooSlow:
+            return engine.read(Run, item.key)
         return None
     now = engine.now()
     if item.due_at > now:
@@ -58,14 +70,36 @@ def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work
         case Notice():
             _need(now + deliveries.LEASE, deadline)
             return deliveries.lease(engine, item)
-        case SlotRange():
-            slot_ranges.advance(engine, item)
+        case SlotRange() | Join() | MatchedJoin() | FanOut():
+            _advance(engine, item)
         case Reconciliation():
             wait_queue.reconcile(engine, item)
         case Health():
             if job := engine.read(Job, job_key(item.job)):
                 engine.commit(health.turn_overdue(item, job, now))
     return None
+
+
+def _advance(engine: Engine, due: SlotRange | Join | MatchedJoin | FanOut) -> None:
+    """These items wait for runs. Each looks at them again after a lost race."""
+    item: Item | None = due
+    for losses in engine.tries():
+        if losses:
+            item = engine.store.get(due.key)
+        if item is None or item.due_at is None or item.due_at > engine.now():
+            return
+        match item:
+            case Join():
+                stored = joining.advance(engine, item)
+            case MatchedJoin():
+                stored = joining.give_up(engine, item)
+            case FanOut():
+                stored = fan_outs.advance(engine, item)
+            case SlotRange():
+                advance = backfills.advance if item.trigger == "backfill" else slot_ranges.advance
+                stored = advance(engine, item)
+        if stored:
+            return
 
 
 def needs_worker(item: Item) -> bool:

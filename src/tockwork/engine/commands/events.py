@@ -114,5 +114,6 @@ def scope_of(run: Run, job: Job, data: Mapping[str, str]) -> Scope:
         scheduled_for=run.scheduled_for,
         started_at=run.ready_at,
         parent_run=run.parent_run,
+        root=run.root_id,
     )
     return Scope(data, run=facts, zone=job.spec.timetable.zone)

@@ -1,32 +1,35 @@
-"""Storing all that follows a settled run: its retry, or its handler, notices and children.
+"""Storing all that follows a settled run: its retry, or its handler, notices, children and joins.
 
 They are stored a page at a time, each page together with the run's checkpoint, so a repeat
 neither misses nor doubles any.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from tockwork import limits
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import events, slot_ranges, wait_queue
+from tockwork.engine.commands import events, fan_outs, joining, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered
-from tockwork.engine.queries import run_views
-from tockwork.engine.records import FAILURES, Job, Join, Payload, Run, job_key, run_key
-from tockwork.engine.rules import children, health, joins, retention, transitions
+from tockwork.engine.queries import pipeline_views, run_views
+from tockwork.engine.records import FAILURES, Job, Payload, Run, SlotRange, job_key, slot_range_key
+from tockwork.engine.rules import children, health, pipelines, retention, transitions
+from tockwork.engine.rules.tree import FOLLOWED, Link
 from tockwork.errors import TockworkError, Unavailable
 from tockwork.expressions import ExpressionError, evaluate
+from tockwork.expressions.aside import patiently
+from tockwork.jobs.ancestry import PERIODS
 from tockwork.jobs.spec import Edge
-from tockwork.schedule.instants import DAY, MINUTE
+from tockwork.schedule.instants import MINUTE
 
 _PAGE_ITEMS = 50
 _PAGE_PIECES = 500
 """Entries of run data, each up to 4 KB. A join has one per parent; a transaction holds 4 MB."""
 _PAGES_IN_A_ROW = 20
 """A larger fan-out goes back to the queue, and lets other work through."""
-_LINKED_CHILDREN = 12
 
 
 def follow_up(engine: Engine, settled: Run) -> None:
@@ -46,6 +49,7 @@ class _FollowUp:
         self.change = Change(run)
         self.pieces = 0
         self.copies = payloads.Copies(engine)
+        self.links = pipeline_views.links_of(engine, run)
 
     def store(self) -> bool:
         """False after a lost race."""
@@ -53,8 +57,11 @@ class _FollowUp:
         job = self.engine.job_of(run)
         if job and job.spec.uses_wait_queue:
             wait_queue.promote(self.engine, job)
+        reopens = run.retrigger or (run.rerun_of and not run.next_attempt)
+        if reopens and run.followed is None:
+            joining.reopen_above(self.engine, run)
         pages = 0
-        for position in self._add_all(job):
+        for position in chain(self._add_all(job), self._wake_waiters()):
             if len(self.change) >= _PAGE_ITEMS or self.pieces >= _PAGE_PIECES:
                 pages += 1
                 yielding = pages == _PAGES_IN_A_ROW
@@ -63,11 +70,15 @@ class _FollowUp:
                     return False
                 if yielding:
                     return True
+        run.retrigger = None
         retention.let_expire(run)
         return self._commit()
 
     def _commit(self) -> bool:
         self.copies.make()
+        if self.links or "links" in self.run.data:
+            links = payloads.keep_json(self.engine.blobs, f"{self.run.id}/links", self.links)
+            self.run.data = self.run.data | {"links": links}
         self.pieces = 0
         change, self.change = self.change, Change(self.run)
         return self.engine.commit(change)
@@ -75,65 +86,129 @@ class _FollowUp:
     def _add_all(self, job: Job | None) -> Iterator[str]:
         """Adds each follow-up in a fixed order, and gives its position in that order."""
         run = self.run
-        if job and run.next_attempt:
+        done = run.followed or ""
+        if job is None or run.status == "skipped" or run.unnoticed or done == FOLLOWED:
+            return
+        if run.next_attempt:
             retry = children.retry_of(run)
             retry.data = self.copies.hand(retry.id, children.given(run))
             transitions.enqueue(self.change, retry, job, self.now)
             return
-        if run.followed is None:
-            slot_ranges.go_on_after(self.engine, self.change, run, self.now)
-        if job is None or run.status == "skipped" or run.unnoticed:
-            return
-        if run.followed is None:
+        if run.followed is None and not run.retrigger:
             self._add_own(job)
             yield ""
-        done = run.followed or ""
-        names = [name for name in job.children if f"{name} ~" > done]
-        for child in self.engine.read_many(Job, [job_key(name) for name in names]):
+        names = run.retrigger[:1] if run.retrigger else job.children
+        jobs = self.engine.read_many(Job, [job_key(name) for name in names])
+        joins = [] if run.retrigger else self._anchored_joins(jobs)
+        for child in jobs:
             for edge in sorted(child.spec.edges, key=lambda edge: digest(edge.id)):
                 place = f"{child.name} {digest(edge.id)} "
-                if f"{place}~" > done and children.fires(edge, run, self.engine.now()):
+                if f"{place}~" > done and self._fires(child, edge):
                     yield from self._add_children(child, edge, place, done)
+        for child, edge, routes in joins:
+            # `}` sorts after every job's name, and before FOLLOWED.
+            if (place := f"}}{child.name} {digest(edge.id)}") > done:
+                join = joining.create(self.engine, run, child, edge, routes)
+                self.change.puts.append(join)
+                self.links.append(Link(child.name, "join", join.id))
+                yield place
+
+    def _wake_waiters(self) -> Iterator[str]:
+        run = self.run
+        if run.slot_range and not run.next_attempt and run.followed != FOLLOWED:
+            run.awaited_by = (*{*run.awaited_by, slot_range_key(run.job, run.slot_range)},)
+        for key in sorted(run.awaited_by):
+            waiter = self.engine.store.get(key)
+            if isinstance(waiter, SlotRange) and waiter.id == run.slot_range:
+                # Cancelling the first run of one of its pipeline runs stops a backfill.
+                waiter.cancelled |= waiter.trigger == "backfill" and run.reason == "requested"
+            if all(item.key != key for item in self.change.puts):
+                pipelines.wake(self.change, waiter, self.now)
+            run.awaited_by = tuple(other for other in run.awaited_by if other != key)
+            yield FOLLOWED
 
     def _add_own(self, job: Job) -> None:
         run = self.run
         if run.occasions and job.spec.notify:
             message = children.message_about(run, job, run_views.log(self.engine, run))
             self.change.puts += health.notices(job, message, run.id, self.now)
+        if run.reports_fan_out:
+            fan_outs.report(self.engine, self.change, run)
         name = job.spec.on_failure
         if name and run.status in FAILURES and (handler := self.engine.read(Job, job_key(name))):
-            child = children.child_of(run, handler, "failure", trigger="failure")
+            tail = children.tail_of(run, handler, "failure")
+            child = children.child_of(run, handler, tail)
+            child.trigger, child.anchors = "failure", None
+            self.links.append(Link(name, "handler", tail))
             self._add(child, handler, children.inheritance(run))
+
+    def _anchored_joins(self, jobs: list[Job]) -> list[tuple[Job, Edge, dict[str, list[str]]]]:
+        """The first run looks up the anchors once, so that no other has to read the graph."""
+        run = self.run
+        if run.lacks_root or (run.anchors is not None and run.job not in run.anchors):
+            return []
+        below = pipeline_views.joins_below(self.engine, jobs)
+        ancestry = pipeline_views.ancestry_above(self.engine, below)
+        found = [(job, edge, ancestry.anchors(edge)) for job in below for edge in job.spec.joins]
+        run.anchors = tuple(sorted({anchor for _, _, anchors in found for anchor in anchors}))
+        own = [(job, edge) for job, edge, anchors in found if run.job in anchors]
+        own.sort(key=lambda pair: f"{pair[0].name} {digest(pair[1].id)}")
+        return [
+            (job, edge, ancestry.routes(edge, run.job))
+            for job, edge in own
+            if children.existed(edge, run, self.engine.now())
+        ]
+
+    def _fires(self, job: Job, edge: Edge) -> bool:
+        run = self.run
+        if run.retrigger:
+            evaluates = edge.for_each or edge.match not in (None, "latest", *PERIODS)
+            return bool(evaluates) and children.is_met(edge, run)
+        if not (children.is_met(edge, run) and children.existed(edge, run, self.engine.now())):
+            return False
+        if not edge.is_join or edge.match or run.lacks_root:
+            return True
+        # A join from format 1 whose parents start separately goes on as `match: latest`.
+        return not edge.all and not pipeline_views.ancestry_above(self.engine, [job]).anchors(edge)
 
     def _add_children(self, job: Job, edge: Edge, place: str, done: str) -> Iterator[str]:
         run = self.run
         inherited = children.inheritance(run)
-        if edge.is_join:
-            self._add_arrival(job, edge)
-        elif edge.for_each is None:
-            self._add(children.child_of(run, job, edge.id), job, inherited)
-        else:
-            try:
+        tail = children.tail_of(run, job, edge.id + (run.retrigger[1] if run.retrigger else ""))
+        try:
+            if edge.is_join:
+                link = joining.arrive(self.engine, self.change, run, job, edge, tail)
+                self.pieces += len(edge.parents)
+            elif edge.for_each is None:
+                link = Link(job.name, "child", tail)
+                self._add(children.child_of(run, job, tail), job, inherited)
+            else:
                 items = self._items(job, edge.for_each, inherited)
-            except Unavailable:
-                raise
-            except (ExpressionError, TockworkError) as error:
-                child = children.child_of(run, job, edge.id)
-                child.error = f"forEach: {error}"
+                link = Link(job.name, "items", tail, len(items))
+        except Unavailable:
+            raise
+        except (ExpressionError, TockworkError) as error:
+            if edge.is_join and run.status != "succeeded":
+                return  # A run that failed has no output to take a key from.
+            link, child = Link(job.name, "child", tail), children.child_of(run, job, tail)
+            child.error = f"{'match' if edge.is_join else 'forEach'}: {error}"
+            self._add(child, job, inherited)
+        if link not in self.links:
+            self.links.append(link)
+        for index, item in enumerate(items if link.kind == "items" else ()):
+            if (position := numbered(place, index)) > done:
+                child = children.child_of(run, job, tail, index)
+                child.fan_out = run.fan_out or run.id
+                child.data["item"] = payloads.keep(self.engine.blobs, f"{child.id}/item", item)
                 self._add(child, job, inherited)
-                items = []
-            for index, item in enumerate(items):
-                if (position := numbered(place, index)) > done:
-                    child = children.child_of(run, job, edge.id, index)
-                    child.data["item"] = payloads.keep(self.engine.blobs, f"{child.id}/item", item)
-                    self._add(child, job, inherited)
-                    yield position
+                yield position
         yield f"{place}~"
 
     def _items(self, job: Job, expression: str, inherited: dict[str, Payload]) -> list[str]:
-        child = children.child_of(self.run, job, "")
+        child = children.child_of(self.run, job, "0")
         data = {name: payloads.load(self.engine.blobs, one) for name, one in inherited.items()}
-        items: Any = evaluate(expression, events.scope_of(child, job, data))
+        scope = events.scope_of(child, job, data)
+        items: Any = patiently(lambda: evaluate(expression, scope))
         if not isinstance(items, list):
             raise ExpressionError(f"{expression} must give a list, not {_kind_of(items)}")
         if len(items) > limits.FOR_EACH_ITEMS:
@@ -142,27 +217,13 @@ class _FollowUp:
             )
         return [payloads.encode(item, "an item") for item in items]
 
-    def _add_arrival(self, job: Job, edge: Edge) -> None:
-        run = self.run
-        assert run.finished_at is not None
-        blank = Join(job=job.name, point=digest(job.incarnation, edge.id, edge.since))
-        join = self.engine.read(Join, blank.key) or blank
-        met = joins.arrive(join, edge, run)
-        # The join names this run, whose output it may need until `within` has passed.
-        needed_until = run.finished_at + (edge.within or DAY) + retention.MIN_RETENTION
-        run.expires_at = max(run.expires_at or 0, needed_until)
-        join.expires_at = max(join.expires_at or 0, needed_until)
-        self.change.puts.append(join)
-        if met:
-            parents = self.engine.read_many(Run, [run_key(arrival.run) for arrival in met.values()])
-            data = children.inheritance(run, {parent.job: parent for parent in parents})
-            self._add(children.child_of(run, job, edge.id), job, data)
-
     def _add(self, child: Run, job: Job, data: dict[str, Payload]) -> None:
+        if self.run.retrigger:
+            child.repair = self.run.retrigger[1]
         child.data |= self.copies.hand(child.id, data)
         self.pieces += len(child.data)
         transitions.trigger(self.change, child, job, self.now)
-        if len(self.run.children) < _LINKED_CHILDREN:
+        if len(self.run.children) < children.LISTED:
             self.run.children += (child.id,)
 
 

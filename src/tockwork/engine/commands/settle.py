@@ -13,6 +13,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.records import (
     Job,
     Key,
+    Message,
     Payload,
     Run,
     Semaphore,
@@ -24,6 +25,7 @@ from tockwork.engine.records import (
     wait_queue_of,
 )
 from tockwork.engine.rules import transitions
+from tockwork.engine.rules.health import notices
 from tockwork.engine.rules.transitions import Related
 
 _BETWEEN_SEGMENTS = ("progress", "steps")
@@ -49,7 +51,10 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
         if isinstance(outcome, Suspended) and not run.stop_reason:
             run.claim, run.repeatable, run.due_at = None, outcome.repeatable, now + outcome.wait
             change = Change(run)
-        elif isinstance(outcome, Suspended) or outcome.status == "cancelled":
+            if outcome.for_answer:
+                _ask_for_answer(engine, change, run, claim.attempt, now)
+        # Nothing follows an unnoticed run, so a success would hide that its children never ran.
+        elif isinstance(outcome, Suspended) or outcome.status == "cancelled" or run.unnoticed:
             run.reason = run.stop_reason
             change = ending(engine, run, "cancelled", now)
         else:
@@ -60,6 +65,16 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
                 engine.blobs.delete(spent.blob)
             return run
     return None
+
+
+def _ask_for_answer(engine: Engine, change: Change, run: Run, attempt: Attempt, now: int) -> None:
+    if "answer" in run.data:
+        run.due_at = now  # It came while the earlier steps ran.
+        return
+    run.answer_by_at = run.due_at
+    if job := engine.job_of(run):
+        message = Message("waiting", run.job, now, attempt.zone, run.id, url=attempt.callback_url)
+        change.puts += notices(job, message, f"waiting {run.id}", now)
 
 
 def interrupt(engine: Engine, run: Run, cause: str) -> None:
@@ -86,6 +101,14 @@ def asked_to_stop(engine: Engine, keys: Sequence[Key]) -> list[str]:
     """Which of a worker's runs it should stop."""
     runs = engine.store.get_many(keys, consistent=False)
     return [run.id for run in runs if isinstance(run, Run) and run.stop_reason]
+
+
+def cancellation(engine: Engine, run: Run, now: int) -> Change:
+    """A run that is executing stays `running` until its worker has stopped it."""
+    if run.claim:
+        return Change(ask_to_stop(run, "requested", now))
+    run.reason = "requested"
+    return ending(engine, run, "cancelled", now)
 
 
 def ask_to_stop(run: Run, reason: str, now: int) -> Run:

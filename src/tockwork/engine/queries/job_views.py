@@ -10,7 +10,18 @@ from tockwork.engine import payloads
 from tockwork.engine.core import Engine
 from tockwork.engine.queries.indexes import PAGE, Page, entries, page_of
 from tockwork.engine.queries.run_views import history, is_shown
-from tockwork.engine.records import Health, Job, Notice, Run, Watch, health_key, job_key, watch_key
+from tockwork.engine.records import (
+    Health,
+    Job,
+    Notice,
+    Run,
+    SlotRange,
+    Watch,
+    health_key,
+    job_key,
+    slot_range_key,
+    watch_key,
+)
 from tockwork.engine.stored_names import FAILING, UNHEALTHY, Index
 from tockwork.errors import TockworkError
 from tockwork.schedule.timetable import slots_after
@@ -172,3 +183,13 @@ def position_of(engine: Engine, watch: Watch) -> Any:
 def listeners(engine: Engine, watch: Watch) -> list[Job]:
     jobs = engine.read_many(Job, [job_key(name) for name in watch.jobs])
     return [job for job in jobs if job.spec.trigger and job.spec.trigger.source == watch.source]
+
+
+def slot_ranges(engine: Engine, job: Job) -> Iterator[SlotRange]:
+    """Its backfills, and the missed slots that it is catching up on."""
+    after = ""
+    while page := engine.store.partition(slot_range_key(job.name, "")[0], above=after, limit=PAGE):
+        yield from (
+            one for one in cast("list[SlotRange]", page) if one.incarnation == job.incarnation
+        )
+        after = page[-1].key[1]

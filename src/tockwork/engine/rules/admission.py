@@ -50,7 +50,7 @@ def admit(
 
 
 def _waits_its_turn(run: Run) -> bool:
-    return run.attempt > 1 or run.trigger == "backfill"
+    return run.attempt > 1 or run.trigger == "backfill" or run.backfill or run.repair is not None
 
 
 def _apply_min_delay(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refuse | Wait | None:

@@ -1,7 +1,5 @@
 """The runs that a settled run leads to."""
 
-from collections.abc import Mapping
-
 import msgspec
 
 from tockwork import limits
@@ -11,6 +9,9 @@ from tockwork.engine.records import FAILURES, Job, Message, Payload, Run
 from tockwork.engine.rules.transitions import GIVEN, new_run
 from tockwork.jobs.spec import Edge
 
+LISTED = 12
+"""How many of its children a run names for people to follow."""
+
 
 def given(run: Run) -> dict[str, Payload]:
     return {name: one for name, one in run.data.items() if name.startswith(GIVEN)}
@@ -18,27 +19,35 @@ def given(run: Run) -> dict[str, Payload]:
 
 def retry_of(run: Run) -> Run:
     assert run.next_attempt is not None and run.retry_at is not None
-    return Run(
-        id=run.next_attempt,
-        job=run.job,
-        incarnation=run.incarnation,
-        status="queued",
-        trigger=run.trigger,
-        scheduled_for=run.scheduled_for,
-        ready_at=run.retry_at,
-        attempt=run.attempt + 1,
-        first_run=run.first_run or run.id,
-        parent_run=run.parent_run,
-        rerun_of=run.rerun_of,
-        slot_range=run.slot_range,
-        depth=run.depth,
-    )
+    retry = in_place_of(run, run.next_attempt, run.trigger, run.retry_at)
+    retry.attempt, retry.first_run = run.attempt + 1, run.first_run or run.id
+    retry.rerun_of, retry.slot_range = run.rerun_of, run.slot_range
+    return retry
 
 
-def fires(edge: Edge, parent: Run, now: int) -> bool:
+def in_place_of(run: Run, new_id: str, trigger: str, ready_at: int) -> Run:
+    """A retry or a rerun, without its data."""
+    again = new_run(run, new_id, trigger, run.scheduled_for)
+    again.ready_at, again.parent_run, again.depth = ready_at, run.parent_run, run.depth
+    _inherit(again, run)
+    return again
+
+
+def _inherit(run: Run, source: Run) -> None:
+    run.root = None if source.lacks_root else source.root_id
+    run.root_retention, run.anchors = source.root_retention, source.anchors
+    run.fan_out, run.backfill, run.repair = source.fan_out, source.backfill, source.repair
+
+
+def existed(edge: Edge, parent: Run, now: int) -> bool:
+    """A new child ignores a parent that had already finished."""
     assert parent.finished_at is not None
     # An edge that seems to be from the future is an old one, on a clock that was set back.
-    if parent.job not in edge.parents or parent.finished_at < edge.since <= now + SKEW:
+    return not parent.finished_at < edge.since <= now + SKEW
+
+
+def is_met(edge: Edge, parent: Run) -> bool:
+    if parent.job not in edge.parents:
         return False
     if edge.branch is not None and edge.branch != parent.branch:
         return False
@@ -47,32 +56,42 @@ def fires(edge: Edge, parent: Run, now: int) -> bool:
     return edge.on == "completed" or parent.status == "succeeded"
 
 
-def child_of(parent: Run, job: Job, cause: str, position: int = 0, trigger: str = "parent") -> Run:
-    """A child shares its parent's `scheduledFor`, so a backfilled chain works on one slot."""
-    assert parent.finished_at is not None
-    tail = numbered(digest(parent.id, job.incarnation, cause), position)
-    child = new_run(job, run_id(job.name, parent.finished_at, tail), trigger, parent.scheduled_for)
-    child.ready_at, child.parent_run, child.depth = parent.finished_at, parent.id, parent.depth + 1
+def tail_of(parent: Run, job: Job, cause: str) -> str:
+    return digest(parent.id, job.incarnation, cause)
+
+
+def child_of(parent: Run, job: Job, tail: str, position: int = 0, at: int | None = None) -> Run:
+    """A child shares its parent's `scheduledFor`, so a backfilled chain works on one slot.
+    It is ready at `at`, or else when its parent finished."""
+    assert parent.finished_at is not None and parent.shown_until_at is not None
+    at = parent.finished_at if at is None else at
+    child_id = run_id(job.name, at, numbered(tail, position))
+    child = new_run(job, child_id, "parent", parent.scheduled_for)
+    child.ready_at, child.parent_run, child.depth = at, parent.id, parent.depth + 1
+    _inherit(child, parent)
+    retention = max(parent.root_retention, parent.shown_until_at - parent.finished_at)
+    child.root_retention = retention if retention > job.spec.retention else 0
     if child.depth > limits.CHAIN_DEPTH:
         child.error = f"this chain of runs is longer than {limits.CHAIN_DEPTH:,}"
     return child
 
 
-def inheritance(parent: Run, others: Mapping[str, Run] | None = None) -> dict[str, Payload]:
-    """What a child is given. `others` are the runs that met in a join, by job."""
+def inheritance(parent: Run) -> dict[str, Payload]:
+    """What a child is given."""
     data = {"parent": parent.data.get("output", "null")}
-    for name, run in (others or {}).items():
-        data[f"parents.{name}"] = run.data.get("output", "null")
     if parent.status in FAILURES:
-        failure = {
-            "job": parent.job,
-            "run": parent.id,
-            "status": parent.status,
-            "step": parent.step,
-            "error": parent.error,
-        }
-        data["failure"] = msgspec.json.encode(failure).decode()
+        data["failure"] = msgspec.json.encode(failure_of(parent)).decode()
     return data
+
+
+def failure_of(run: Run) -> dict[str, str | None]:
+    return {
+        "job": run.job,
+        "run": run.id,
+        "status": run.status,
+        "step": run.step,
+        "error": run.error,
+    }
 
 
 def message_about(run: Run, job: Job, log: str) -> Message:

@@ -1,11 +1,12 @@
 """When a job counts as failing, overdue or recovered, and who is told."""
 
-from typing import Literal
-
 from tockwork.engine.changes import Change
 from tockwork.engine.ids import digest, stamp
 from tockwork.engine.records import FAILURES, Health, Job, Message, Notice, Run
+from tockwork.jobs.spec import Occasion
 from tockwork.schedule.instants import SECOND
+
+_FAN_OUTS_REMEMBERED = 20
 
 
 def of_this_incarnation(stored: Health | None, job: Job) -> Health:
@@ -24,35 +25,59 @@ def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now:
         # Either the item belongs to a deleted job, or `job` is stale. The check catches the latter.
         change.checks.append((job.key, job.version))
         health = of_this_incarnation(health, job)
-    notify = job.spec.notify
-    patience = notify.after if notify else 1
-    occasion: Literal["failed", "recovered", "succeeded"] | None = None
+    occasion = None
     if run.status in FAILURES:
         health = health or Health(job=job.name, incarnation=job.incarnation)
-        if health.failures < patience:
-            health.failures += 1
-            change.puts.append(health)
-        if health.failures >= patience:
-            occasion = "failed"
+        occasion = _note_failure(change, run, job, health)
+    elif run.status == "succeeded" and run.fan_out:
+        run.reports_fan_out = _success_is_news(run, job, health)
     elif run.status == "succeeded":
-        occasion = "succeeded"
-        if health:
-            if (
-                notify
-                and "recovered" in notify.on
-                and (health.failures >= patience or health.overdue)
-            ):
-                occasion = "recovered"
-            since = health.expected_since_at
-            if health.failures or health.overdue or (since is not None and now - since >= SECOND):
-                health.failures = 0
-                expect_from(health, job, now)
-                change.puts.append(health)
-    if notify and occasion in notify.on:
-        assert occasion is not None
+        occasion = note_success(change, run, job, health, now)
+    notify = job.spec.notify
+    if notify and occasion and occasion in notify.on:
         run.occasions = (occasion,)
     elif notify and "output" in notify.on and "log" in run.data:
         run.occasions = ("output",)
+
+
+def note_success(change: Change, run: Run, job: Job, health: Health | None, now: int) -> Occasion:
+    """For a lone run, or for the last of a fan-out in which all have succeeded."""
+    if health is None:
+        return "succeeded"
+    repaired = run.fan_out in health.failed_fan_outs
+    if repaired:
+        health.failed_fan_outs = tuple(one for one in health.failed_fan_outs if one != run.fan_out)
+    notify, since = job.spec.notify, health.expected_since_at
+    was_told = health.failures >= (notify.after if notify else 1) or health.overdue
+    news = health.failures or health.overdue or (since is not None and now - since >= SECOND)
+    if news and not run.backfill:
+        health.failures = 0
+        expect_from(health, job, now)
+    if repaired or (news and not run.backfill):
+        change.puts.append(health)
+    recovered = was_told and not run.backfill and notify and "recovered" in notify.on
+    return "recovered" if recovered else "succeeded"
+
+
+def _note_failure(change: Change, run: Run, job: Job, health: Health) -> Occasion | None:
+    if run.fan_out in health.failed_fan_outs:
+        return None
+    patience = job.spec.notify.after if job.spec.notify else 1
+    if run.fan_out:
+        health.failed_fan_outs = (*health.failed_fan_outs, run.fan_out)[-_FAN_OUTS_REMEMBERED:]
+    counts = health.failures < patience and not run.backfill
+    health.failures += counts
+    if counts or run.fan_out:
+        change.puts.append(health)
+    return "failed" if (1 if run.backfill else health.failures) >= patience else None
+
+
+def _success_is_news(run: Run, job: Job, health: Health | None) -> bool:
+    if job.spec.notify and "succeeded" in job.spec.notify.on:
+        return True
+    if health is None or run.backfill:
+        return False
+    return bool(health.failures or health.overdue or health.expected_since_at is not None)
 
 
 def expect_from(health: Health, job: Job, since: int) -> None:

@@ -16,7 +16,8 @@ def let_expire(run: Run) -> None:
     """Nothing is left to do for this run, so it may expire."""
     assert run.finished_at is not None and run.shown_until_at is not None
     run.due_at = run.followed = None
-    run.expires_at = max(run.shown_until_at, run.finished_at + MIN_RETENTION, run.expires_at or 0)
+    kept_until = run.finished_at + max(MIN_RETENTION, run.root_retention)
+    run.expires_at = max(run.shown_until_at, kept_until, run.expires_at or 0)
 
 
 def pruned_by_apply(origin: Origin, applied_by: str, files: Container[str]) -> bool:

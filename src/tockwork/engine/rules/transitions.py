@@ -21,7 +21,7 @@ from tockwork.engine.rules.retention import MIN_RETENTION, let_expire
 from tockwork.jobs.spec import Spec
 
 GIVEN = ("input", "parent", "parents.", "item", "failure")
-"""The names in a run's data that were given to it, and pass on to its retries and reruns."""
+"""How the names begin of the data that was given to a run, and to its retries and reruns."""
 
 _DELETED_JOB = Spec(steps=())
 
@@ -76,9 +76,9 @@ def leave_wait_queue(change: Change, run: Run, entry: QueueEntry | None) -> None
         change.deletes.append(entry)
 
 
-def skipped(run: Run, reason: str, retention: int, now: int) -> Run:
+def skipped(run: Run, reason: str, retention: int, now: int, status: Status = "skipped") -> Run:
     """For a run that nothing waits on: it is in no wait queue and no slot range."""
-    run.status, run.reason = "skipped", reason
+    run.status, run.reason = status, reason
     _stamp_finished(run, retention, now)
     let_expire(run)
     return run
@@ -112,14 +112,17 @@ def end(
     run.holds_semaphore = False
     leave_wait_queue(change, run, entry)
 
-    follows = run.slot_range is not None or (made_room and uses_wait_queue)
+    run.unnoticed |= status == "cancelled" and run.started_at is None and run.attempt == 1
+    awaited = run.slot_range or run.awaited_by or (run.rerun_of and run.parent_run)
+    follows = bool(awaited or (made_room and uses_wait_queue))
     if job and status != "skipped" and not run.unnoticed:
         failed = status in FAILURES
         if failed and retry_after is not None and _plan_retry(run, spec, now, retry_after):
             follows = True
         else:
             wellbeing.note_outcome(change, run, job, health, now)
-            follows = follows or bool(job.children or run.occasions or (failed and spec.on_failure))
+            follows |= bool(job.children or run.occasions or run.reports_fan_out)
+            follows |= failed and spec.on_failure is not None
     if follows:
         run.due_at = now
     else:

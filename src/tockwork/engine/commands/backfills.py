@@ -1,0 +1,213 @@
+"""Backfills: each past slot gets a pipeline run, or has the one that it has repaired."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from tockwork import limits
+from tockwork.engine import payloads
+from tockwork.engine.changes import Change
+from tockwork.engine.commands import reruns, slot_ranges
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import digest, run_id
+from tockwork.engine.queries import pipeline_views, run_views
+from tockwork.engine.queries.pipeline_views import Scan
+from tockwork.engine.records import (
+    Job,
+    Receipt,
+    Run,
+    SlotRange,
+    receipt_key,
+    run_key,
+    slot_range_key,
+)
+from tockwork.engine.rules import pipelines, slots, transitions
+from tockwork.engine.rules.retention import MIN_RETENTION
+from tockwork.errors import NotFound, TockworkError, TooLarge
+from tockwork.schedule.instants import DAY
+from tockwork.schedule.timetable import Slot, through_all_time
+
+MOST_PARALLEL = 40
+"""One transaction subscribes to all that is in flight."""
+
+_TAKEN_AT_ONCE = 15
+_SHOWN_FOR = 30 * DAY
+
+
+class Plan(NamedTuple):
+    slots: list[int]
+    """Those that run or are repaired, oldest first."""
+    succeeded: int
+    running: int
+    """How many are left out, for either reason."""
+    record: SlotRange | None
+
+
+def start(
+    engine: Engine,
+    name: str,
+    first_at: int,
+    last_at: int,
+    *,
+    every_slot: bool = False,
+    dry_run: bool = False,
+    parallel: int = 1,
+) -> Plan:
+    """Both ends count. Slots in the future are left to the schedule."""
+    job, now = engine.job(name), engine.now()
+    if not job.spec.timetable.points:
+        raise TockworkError(f"{name} has no clock points, so it has no slots to backfill")
+    if first_at > last_at:
+        raise TockworkError("the start of the range is later than its end")
+    timetable = through_all_time(job.spec.timetable)
+    last_at = min(last_at, now - timetable.jitter)
+
+    def remaining(left_out: list[int]) -> list[int]:
+        found = slots.remaining(timetable, first_at, last_at, left_out)
+        return [slot.at for slot, _ in islice(found, limits.BACKFILL_SLOTS + 1)]
+
+    if len(every := remaining([])) > limits.BACKFILL_SLOTS:
+        raise TooLarge(f"that range has more than {limits.BACKFILL_SLOTS:,} slots; split it")
+    by_status: dict[str, list[int]] = defaultdict(list)
+    broken: dict[int, list[str]] = defaultdict(list)
+    for root, status in _pipeline_runs(engine, job, first_at, last_at):
+        by_status[status].append(root.scheduled_for)
+        if status in ("failed", "incomplete") and not every_slot:
+            broken[root.scheduled_for].append(root.id)
+    succeeded = [] if every_slot else by_status["succeeded"]
+    left_out = sorted(succeeded + by_status["running"])
+    chosen, unfinished = remaining(left_out), len(remaining(succeeded))
+    record = None
+    if chosen and not dry_run:
+        folder = f"series.{(range_id := engine.token())}"
+        record = SlotRange(
+            job=name,
+            incarnation=job.incarnation,
+            id=range_id,
+            trigger="backfill",
+            timetable=timetable,
+            created_at=now,
+            first_at=chosen[0],
+            next_at=chosen[0],
+            last_at=last_at,
+            total=len(chosen),
+            parallel=parallel,
+            every_slot=every_slot,
+            left_out=payloads.keep_json(engine.blobs, f"{folder}/left-out", left_out),
+            roots=payloads.keep_json(engine.blobs, f"{folder}/roots", broken),
+            due_at=now,
+        )
+        if not engine.commit(Change(record)):
+            engine.announce([record])  # The write had succeeded, and its answer was lost.
+    return Plan(chosen, len(every) - unfinished, unfinished - len(chosen), record)
+
+
+def cancel(engine: Engine, name: str, range_id: str) -> SlotRange:
+    """No further slot starts, and the pipeline runs in flight are cancelled."""
+    for _ in engine.tries():
+        record = find(engine, name, range_id)
+        if record.expires_at is not None:
+            return record
+        record.cancelled, record.due_at = True, engine.now()
+        if engine.commit(Change(record)):
+            break
+    for root in engine.read_many(Run, list(map(run_key, record.in_flight))):
+        reruns.cancel_pipeline(engine, root)
+    return record
+
+
+def find(engine: Engine, name: str, range_id: str) -> SlotRange:
+    record = engine.read(SlotRange, slot_range_key(name, range_id)) if range_id.isalnum() else None
+    if record is None or record.trigger != "backfill":
+        raise NotFound(f"{name} has no backfill {range_id!r}")
+    return record
+
+
+def advance(engine: Engine, record: SlotRange) -> bool:
+    """Counts the pipeline runs that have ended, and starts others. False after a lost race."""
+    job, now, change = engine.job_of(record), engine.now(), Change(record)
+    if record.repairing and not record.cancelled:
+        reruns.repair(engine, engine.run(record.repairing), record.id, backfill=True)
+    record.repairing = record.due_at = None
+    in_flight = []
+    for root in engine.read_many(Run, list(map(run_key, record.in_flight))):
+        scan = Scan(engine, root)
+        if awaited := scan.first_unfinished():
+            in_flight.append(root.id)
+            pipelines.subscribe(change, awaited, record.key, now)
+        else:
+            _count(record, pipelines.status(scan.tree, root.id))
+    record.in_flight = tuple(in_flight)
+
+    if job and not record.cancelled:
+        coming = slot_ranges.take(engine, record)
+        for taken in range(_TAKEN_AT_ONCE + 1):
+            if len(record.in_flight) >= record.parallel:
+                break
+            if taken == _TAKEN_AT_ONCE or record.repairing:
+                record.due_at = now
+                break
+            if (slot := next(coming, None)) is None:
+                break
+            _begin(engine, change, record, job, slot)
+    if record.repairing:
+        record.due_at = now
+    elif not record.in_flight and record.due_at is None:
+        record.expires_at = now + _SHOWN_FOR
+    return engine.commit(change)
+
+
+def _begin(engine: Engine, change: Change, record: SlotRange, job: Job, slot: Slot) -> None:
+    """A receipt names the slot's pipeline run, so that two backfills cannot both start one."""
+    now = engine.now()
+    name = digest(job.incarnation, "slot", slot.at, record.taken, size=16)
+    receipt = engine.read(Receipt, receipt_key(job.name, name))
+    known = msgspec.json.decode(
+        payloads.load(engine.blobs, record.roots), type=dict[int, list[str]]
+    )
+    earlier = (
+        receipt.run if receipt else next(iter(known.get(slot.at, [])[record.taken - 1 :]), None)
+    )
+    root = engine.read(Run, run_key(earlier)) if earlier else None
+    status = pipeline_views.pipeline(engine, root).status if root else None
+    if status == "running" or (status == "succeeded" and not record.every_slot):
+        record.total -= 1
+    elif root and not record.every_slot:
+        record.repairing = root.id
+        record.in_flight += (root.id,)
+    else:
+        new_id = run_id(job.name, now, digest(record.id, slot.at, record.taken))
+        run = transitions.new_run(job, new_id, "backfill", slot.at)
+        run.ready_at, run.slot_range, run.backfill = now, record.id, True
+        run.repair = record.id if record.every_slot else None
+        transitions.enqueue(change, run, job, now)
+        receipt = receipt or Receipt(job=job.name, id=name, run="")
+        receipt.run, receipt.expires_at = run.id, now + MIN_RETENTION
+        change.puts.append(receipt)
+        record.in_flight += (run.id,)
+
+
+def _count(record: SlotRange, status: str) -> None:
+    if status == "succeeded":
+        record.successes += 1
+    else:
+        record.failures += 1
+
+
+def _pipeline_runs(
+    engine: Engine, job: Job, first_at: int, last_at: int
+) -> Iterator[tuple[Run, str]]:
+    """Those of the slots in this range, newest first. A backfill may lie anywhere after its slot.
+    A slot that was skipped has nothing to repair, unless it has been rerun."""
+    roots = [
+        run
+        for run in run_views.history(engine, job, since=first_at)
+        if run.root is None and run.parent_run is None and first_at <= run.scheduled_for <= last_at
+        if run.status != "skipped" or run.rerun_by
+        if (run.trigger != "manual" or run.rerun_of) and run.attempt == 1
+    ]
+    statuses = engine.each(lambda root: pipeline_views.pipeline(engine, root).status, roots)
+    return zip(roots, statuses, strict=True)

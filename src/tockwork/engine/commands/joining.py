@@ -1,0 +1,328 @@
+"""Firing joins: by ancestry once all that they await has ended, and by key as parents arrive."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from tockwork import limits
+from tockwork.engine import payloads
+from tockwork.engine.changes import Change
+from tockwork.engine.commands import events
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import digest
+from tockwork.engine.queries import pipeline_views
+from tockwork.engine.queries.pipeline_views import Scan
+from tockwork.engine.records import (
+    Job,
+    Join,
+    LatestJoin,
+    MatchedJoin,
+    Payload,
+    Run,
+    Stored,
+    join_key,
+    run_key,
+)
+from tockwork.engine.rules import children, joins, pipelines, transitions
+from tockwork.engine.rules.joins import Found, Gathered
+from tockwork.engine.rules.retention import MIN_RETENTION
+from tockwork.engine.rules.tree import Link, Tree
+from tockwork.expressions import ExpressionError, evaluate
+from tockwork.expressions.aside import patiently
+from tockwork.expressions.values import as_text
+from tockwork.jobs.ancestry import PERIODS, period_of
+from tockwork.jobs.spec import Edge
+from tockwork.parsing.data import is_placeholder, placeholder
+from tockwork.parsing.spelling import quoted
+from tockwork.schedule.instants import DAY
+
+_RENEWED_EVERY = 7 * DAY
+"""A waiting join keeps its parents' records from expiring, however long another parent takes."""
+_RESULTS_REMEMBERED = 10
+_WOKEN_AT_ONCE = 40
+
+
+def create(
+    engine: Engine, anchor: Run, job: Job, edge: Edge, routes: Mapping[str, list[str]]
+) -> Join:
+    join_id = digest(anchor.id, job.incarnation, edge.id, size=10)
+    return Join(
+        job=job.name,
+        incarnation=job.incarnation,
+        id=join_id,
+        anchor=anchor.id,
+        edge=edge.id,
+        routes=payloads.keep_json(engine.blobs, f"join.{join_id}/routes", routes),
+        due_at=engine.now(),
+    )
+
+
+def advance(engine: Engine, join: Join) -> bool:
+    """Waits for one more run, or decides. False after a lost race."""
+    now, change = engine.now(), Change(join)
+    if join.pending and (anchor := engine.read(Run, run_key(join.anchor))):
+        routes = pipeline_views.routes_of(engine, join)
+        jobs = {job for route in routes.values() for job in route}
+        scan = Scan(engine, anchor, jobs)
+        if awaited := scan.first_unfinished():
+            if anchor.expires_at and anchor.expires_at < now + _RENEWED_EVERY + DAY:
+                _renew(engine, Scan(engine, anchor, jobs).read_all(), now)
+            pipelines.subscribe(change, awaited, join.key, now)
+            join.awaiting, join.due_at, join.expires_at = awaited.id, now + _RENEWED_EVERY, None
+            return engine.commit(change)
+        gathered = joins.gather(scan.tree, anchor, routes)
+        if gathered.signature != join.signature and not (join.signature and scan.tree.has_gaps):
+            _decide(engine, change, join, anchor, gathered)
+        join.expires_at = max(
+            anchor.expires_at or 0, now + max(anchor.root_retention, MIN_RETENTION)
+        )
+    join.pending, join.cancelled, join.awaiting = False, False, None
+    woken, join.awaited_by = join.awaited_by[:_WOKEN_AT_ONCE], join.awaited_by[_WOKEN_AT_ONCE:]
+    for waiter in engine.store.get_many(woken) if woken else ():
+        pipelines.wake(change, waiter, now)
+    join.due_at = now if join.awaited_by else None
+    join.expires_at = join.expires_at or now + MIN_RETENTION
+    return engine.commit(change)
+
+
+def reopen_above(engine: Engine, run: Run) -> None:
+    """After a rerun, has the joins that awaited the run in its place decide again."""
+    first = run.id if run.retrigger else run.parent_run
+    above = engine.read(Run, run_key(first)) if first else None
+    changed = run.retrigger[0] if run.retrigger else run.job
+    while above:
+        for link in pipeline_views.links_of(engine, above):
+            if link.kind == "join":
+                _reopen(engine, join_key(link.job, link.tail), changed, run)
+        above = engine.read(Run, run_key(above.parent_run)) if above.parent_run else None
+
+
+def _reopen(engine: Engine, key: tuple[str, str], changed: str, rerun: Run) -> None:
+    for _ in engine.tries():
+        join, now = engine.read(Join, key), engine.now()
+        if join is None:
+            return
+        awaiting = join.awaiting if (join.due_at or 0) > now + DAY else None
+        if awaiting and awaiting.startswith(f"{changed}.") and awaiting != rerun.rerun_of:
+            return  # It waits for another item, and looks at all of them afterwards.
+        join.pending, join.due_at = True, now
+        if engine.commit(Change(join)):
+            return
+
+
+def _renew(engine: Engine, tree: Tree, now: int) -> None:
+    for item in filter(None, tree.items.values()):
+        if item.expires_at and item.expires_at < now + MIN_RETENTION:
+            item.expires_at = now + 4 * _RENEWED_EVERY
+            engine.commit(Change(item))
+
+
+def _decide(engine: Engine, change: Change, join: Join, anchor: Run, gathered: Gathered) -> None:
+    job, now, runs = engine.job_of(join), engine.now(), gathered.runs
+    join.signature = gathered.signature
+    if job is None:
+        return
+    same = [
+        edge
+        for edge in job.spec.joins
+        if not edge.match and set(edge.parents) == gathered.parents.keys()
+    ]
+    # An edit of `on` or `within` gives the point another id, but it is still the same join.
+    edge = next((one for one in same if one.id == join.edge), same[0] if len(same) == 1 else None)
+    fires = edge is not None and (edge.on == "completed" or not gathered.causes)
+    if edge is None or (join.skipped and not fires):
+        return
+
+    passed = gathered.passed.values()
+    at = max(run.finished_at or 0 for run in passed)
+    run = children.child_of(anchor, job, digest(join.id, join.signature, join.results), at=at)
+    run.parent_run = max(runs, key=_finish, default=anchor).id
+    run.backfill = any(one.backfill for one in passed)
+    run.repair = max(passed, key=lambda one: (one.repair is not None, _finish(one))).repair
+    join.results, join.skipped = (*join.results, run.id)[-_RESULTS_REMEMBERED:], not fires
+    if fires:
+        run.data = _data(engine, run, edge, gathered)
+        run.error = run.error or joins.too_far_apart(edge, runs)
+    else:
+        others = len(gathered.causes) - 1
+        run.error = gathered.causes[0] + (f", and {others:,} more" if others else "")
+        run.harmless = True
+    if fires and join.cancelled:
+        change.puts.append(
+            transitions.skipped(run, "requested", job.spec.retention, now, "cancelled")
+        )
+    elif run.error:
+        change.puts.append(transitions.skipped(run, "upstream", job.spec.retention, now))
+    else:
+        transitions.trigger(change, run, job, now)
+
+
+def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail: str) -> Link:
+    """Takes a parent's run to a join with `match`. Raises ExpressionError if it has no key."""
+    assert run.finished_at is not None
+    now, window = engine.now(), joins.window_of(edge)
+    kept_until = run.finished_at + window + max(job.spec.retention, MIN_RETENTION)
+    run.expires_at = max(run.expires_at or 0, kept_until)
+
+    def read_or_make(match: str, *identity: object) -> MatchedJoin:
+        join_id = digest(job.incarnation, *identity, size=10)
+        return engine.read(MatchedJoin, join_key(job.name, join_id)) or MatchedJoin(
+            job=job.name,
+            incarnation=job.incarnation,
+            id=join_id,
+            match=match,
+            parents=edge.parents,
+            closes_at=(run.finished_at or 0) + window,
+            due_at=(run.finished_at or 0) + window,
+        )
+
+    if edge.match in (None, "latest"):
+        blank = LatestJoin(job=job.name, point=digest(job.incarnation, edge.id, edge.since))
+        latest = engine.read(LatestJoin, blank.key) or blank
+        join = read_or_make("latest", latest.point, latest.firings)
+        latest.expires_at = max(latest.expires_at or 0, kept_until)
+        change.puts.append(latest)
+        if (met := joins.arrive_latest(latest, edge, run)) is None:
+            return Link(job.name, "match", join.id)
+        join.arrivals, fires = met, True
+    else:
+        key = _key(engine, run, job, edge)
+        # Not by the edge's id, so that correcting `match` or `within` keeps what has arrived.
+        twins = [one for one in job.spec.joins if one.parents == edge.parents and one.match]
+        join = read_or_make(quoted(key), edge.parents, twins.index(edge), key)
+        if join.fired and not run.repair:
+            duplicate = children.child_of(run, job, tail)
+            duplicate.error = f"it has already run for {join.match}"
+            change.puts.append(transitions.skipped(duplicate, "duplicate", job.spec.retention, now))
+            return Link(job.name, "child", tail)
+        counted = join.arrivals.get(run.job)
+        fires = joins.arrive(join, run, engine.read(Run, run_key(counted)) if counted else None)
+
+    join.expires_at = max(join.expires_at or 0, kept_until)
+    change.puts.append(join)
+    if fires:
+        _fire(engine, change, join, run, job, edge)
+    return Link(job.name, "match", join.id)
+
+
+def give_up(engine: Engine, join: MatchedJoin) -> bool:
+    change, job, now = Change(join), engine.job_of(join), engine.now()
+    join.due_at = None
+    arrived = _arrived(engine, join)
+    if job and arrived and any(one.parents == join.parents for one in job.spec.joins):
+        run = _result(join, job, arrived, now)
+        run.error = joins.why_given_up(join)
+        change.puts.append(transitions.skipped(run, "upstream", job.spec.retention, now))
+        join.expires_at = max(join.expires_at or 0, run.expires_at or 0)
+    return engine.commit(change)
+
+
+def _fire(
+    engine: Engine, change: Change, join: MatchedJoin, last: Run, job: Job, edge: Edge
+) -> None:
+    arrived = [*_arrived(engine, join, but=last.id), last]
+    found = {one.job: one for one in arrived}
+    if len(found) < len(join.parents):
+        join.arrivals = {one.job: one.id for one in arrived}  # The others' records have expired.
+        return
+    assert last.finished_at is not None
+    run = _result(join, job, arrived, last.finished_at)
+    run.parent_run, run.repair = last.id, last.repair
+    gathered = Gathered(dict(found), {one.id: one for one in arrived})
+    run.data = _data(engine, run, edge, gathered)
+    join.fired, join.due_at = True, None
+    transitions.trigger(change, run, job, engine.now())
+    last.children = (*last.children, run.id)[: children.LISTED]
+
+
+def _arrived(engine: Engine, join: MatchedJoin, but: str = "") -> list[Run]:
+    return engine.read_many(Run, [run_key(one) for one in join.arrivals.values() if one != but])
+
+
+def _result(join: MatchedJoin, job: Job, arrived: list[Run], at: int) -> Run:
+    latest = max(arrived, key=lambda one: (one.scheduled_for, _finish(one)))
+    run = children.child_of(latest, job, digest(join.id, join.arrivals, join.results), at=at)
+    run.anchors = run.fan_out = None
+    run.backfill = any(one.backfill for one in arrived)
+    join.results = (*join.results, run.id)[-_RESULTS_REMEMBERED:]
+    return run
+
+
+def _key(engine: Engine, run: Run, job: Job, edge: Edge) -> str:
+    assert edge.match is not None
+    if edge.match in PERIODS:
+        return period_of(run.scheduled_for, edge.match, job.spec.timetable.zone)
+    data = {"parent": payloads.load(engine.blobs, run.data.get("output", "null"))}
+    key: Any = patiently(partial(evaluate, edge.match, events.scope_of(run, job, data)))
+    if key is None or key == "":
+        raise ExpressionError(f"{edge.match} is {'null' if key is None else 'empty'}")
+    if isinstance(key, dict | list):
+        return msgspec.json.encode(key, order="sorted").decode()
+    return as_text(key)
+
+
+def _data(engine: Engine, run: Run, edge: Edge, gathered: Gathered) -> dict[str, Payload]:
+    """`$parent` is the output of the parent that ended last."""
+    copies = payloads.Copies(engine)
+    data: dict[str, Payload] = {}
+    last = next(iter(gathered.parents))
+    for job, found in gathered.parents.items():
+        name = f"parents.{job}"
+        if isinstance(found, list):
+            text = _as_list(engine, job, found)
+            data[name] = payloads.keep(engine.blobs, f"{run.id}/{name}", text)
+        else:
+            data |= copies.hand(run.id, {name: _output(found)})
+        if any(one.id == run.parent_run for one in joins.runs_in(found)):
+            last = job
+    if edge.on == "completed":
+        failures = msgspec.json.encode(list(map(children.failure_of, gathered.failures))).decode()
+        if len(failures.encode()) > limits.DATA_BYTES:
+            failures = _too_large("the list of failures")
+        data["failures"] = payloads.keep(engine.blobs, f"{run.id}/failures", failures)
+    copies.make()
+    data |= copies.hand(run.id, {"parent": data[f"parents.{last}"]})
+    copies.make()
+    return data
+
+
+def _as_list(engine: Engine, job: str, found: list[Found]) -> str:
+    outputs = [_output(run) for run in joins.runs_in(found)]
+    if (
+        sum(one.size if isinstance(one, Stored) else len(one) for one in outputs)
+        > limits.DATA_BYTES
+    ):
+        return _too_large(f"the list of {job}'s outputs")
+    stored = [one for one in outputs if isinstance(one, Stored)]
+    texts = dict(
+        zip(stored, engine.each(lambda one: payloads.load(engine.blobs, one), stored), strict=True)
+    )
+    if lost := next((one for one in outputs if isinstance(one, str) and is_placeholder(one)), None):
+        return lost
+
+    def text_of(one: Found) -> str:
+        if isinstance(one, list):
+            return f"[{','.join(map(text_of, one))}]"
+        output = _output(one)
+        return texts[output] if isinstance(output, Stored) else output
+
+    text = text_of(found)
+    return (
+        text
+        if len(text.encode()) <= limits.DATA_BYTES
+        else _too_large(f"the list of {job}'s outputs")
+    )
+
+
+def _output(run: Run | None) -> Payload:
+    return run.data.get("output", "null") if run and run.status == "succeeded" else "null"
+
+
+def _too_large(what: str) -> str:
+    return placeholder(f"{what} is larger than {limits.DATA_BYTES // limits.MB} MB")
+
+
+def _finish(run: Run) -> int:
+    return run.finished_at or 0

@@ -1,0 +1,148 @@
+"""Running again: one run, or all that is broken in a pipeline run. Also cancelling all of one."""
+
+from tockwork.engine import payloads
+from tockwork.engine.changes import Change
+from tockwork.engine.commands import followups, settle
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import digest, run_id
+from tockwork.engine.queries import pipeline_views
+from tockwork.engine.queries.pipeline_views import Scan
+from tockwork.engine.records import UNFINISHED, Job, Join, Run, job_key, run_key
+from tockwork.engine.rules import children, pipelines, transitions
+from tockwork.engine.rules.tree import is_unfinished, keys_of
+from tockwork.errors import Conflict
+
+
+def rerun(engine: Engine, original_id: str) -> Run:
+    """Run now, with what that run was given. Everything below it then runs again."""
+    original = engine.run(original_id)
+    job = engine.job(original.job)
+    if original.missed and original.missed.count > 1:
+        raise Conflict(f"this record stands for {original.missed.count:,} slots; use backfill")
+    if pipelines.has_nothing_to_run(original):
+        raise Conflict(f"this join has no data to run with ({original.error}); rerun its parent")
+    again = _again(engine, original, job, engine.token(), run_now=True)
+    if again is None:
+        raise Conflict(f"{original.id} has already been rerun, or the run above it has expired")
+    return again
+
+
+def repair(engine: Engine, root: Run, token: str, *, backfill: bool = False) -> list[Run]:
+    """Reruns what is broken. With the same token, it goes on where it stopped."""
+    tree = Scan(engine, root).read_all()
+    broken = [run for run in pipelines.to_repair(tree, root.id) if run.repair != token]
+    names = sorted({run.job for run in broken})
+    jobs = {job.name: job for job in engine.read_many(Job, list(map(job_key, names)))}
+
+    def again(run: Run) -> Run | None:
+        job = jobs.get(run.job)
+        # A backfill would wait for a paused job for ever.
+        if job is None or (backfill and not job.active) or (run.missed and run.missed.count > 1):
+            return None
+        return _again(engine, run, job, token, backfill=backfill, only_last=True)
+
+    with engine.store.batch():
+        return list(filter(None, engine.each(again, broken)))
+
+
+def cancel_pipeline(engine: Engine, root: Run) -> list[Run]:
+    """Gives the runs that it cancelled. Nothing follows them, not even `on: completed`."""
+    cancelled: dict[str, Run] = {}
+
+    def cancel(item: Run | Join) -> None:
+        now = engine.now()
+        if isinstance(item, Join):
+            item.cancelled = True
+            engine.commit(Change(item))
+        elif item.status not in UNFINISHED:
+            followups.follow_up(engine, item)  # The next round cancels what that stores.
+        else:
+            item.unnoticed = True
+            if engine.commit(settle.cancellation(engine, item, now)):
+                cancelled[item.id] = item
+
+    for _ in engine.tries():
+        root = engine.run(root.id)
+        left = [
+            item
+            for item in Scan(engine, root).read_all().items.values()
+            if isinstance(item, Run | Join) and is_unfinished(item)
+            if not (item.cancelled if isinstance(item, Join) else item.unnoticed)
+        ]
+        if not left:
+            break
+        # The joins first, or the end of their parents could fire them.
+        for kind in (Join, Run):
+            with engine.store.batch():
+                engine.each(cancel, [item for item in left if isinstance(item, kind)])
+    return list(cancelled.values())
+
+
+def _again(
+    engine: Engine,
+    original: Run,
+    job: Job,
+    token: str,
+    *,
+    run_now: bool = False,
+    backfill: bool = False,
+    only_last: bool = False,
+) -> Run | None:
+    """With `only_last`, a run that someone else has just rerun is left alone."""
+    if original.started_at is None and (original.error or "").startswith(("forEach:", "match:")):
+        return _retrigger(engine, original, token)
+    now = engine.now()
+    new_id = run_id(job.name, now, digest(token, original.id, size=6))
+    run = children.in_place_of(original, new_id, "backfill" if backfill else "manual", now)
+    run.incarnation, run.rerun_of, run.repair = job.incarnation, original.id, token
+    run.run_now, run.backfill = run_now, backfill or original.backfill
+    if run.parent_run is None:
+        run.anchors = None  # The graph may have changed since.
+    copies = payloads.Copies(engine)
+    run.data = copies.hand(run.id, children.given(original))
+    copies.make()
+    addition = Change()
+    transitions.enqueue(addition, run, job, now)
+    for losses in engine.tries():
+        if losses and engine.read(Run, run.key):
+            engine.announce([run])  # The write had succeeded, and its answer was lost.
+            break
+        last = _last_in_place_of(engine, original.id)
+        if only_last and last.id != original.id:
+            return None
+        last.rerun_by = run.id
+        if engine.commit(Change(last, *addition.puts)):
+            break
+    return run
+
+
+def _last_in_place_of(engine: Engine, first: str) -> Run:
+    run = engine.run(first)
+    while (later := run.rerun_by or run.next_attempt) and (
+        found := engine.read(Run, run_key(later))
+    ):
+        run = found
+    return run
+
+
+def _retrigger(engine: Engine, failed: Run, token: str) -> Run | None:
+    """A bad `forEach` or `match` is tried again on the parent's output, as it is now written.
+    Gives the first run that comes of it, or else the parent."""
+    assert failed.parent_run is not None
+    for _ in engine.tries():
+        parent = engine.read(Run, run_key(failed.parent_run))
+        if parent and parent.due_at is not None:
+            followups.follow_up(engine, parent)
+            continue
+        links = pipeline_views.links_of(engine, parent) if parent else []
+        kept = [one for one in links if parent and failed.key not in keys_of(parent, one)]
+        if parent is None or kept == links:
+            return None
+        parent.data["links"] = payloads.keep_json(engine.blobs, f"{parent.id}/links", kept)
+        parent.retrigger, parent.children = (failed.job, token), ()
+        parent.due_at, parent.expires_at = engine.now(), None
+        if engine.commit(Change(parent)):
+            followups.follow_up(engine, parent)
+            break
+    parent = engine.run(failed.parent_run)
+    return engine.run(parent.children[0]) if parent.children else parent

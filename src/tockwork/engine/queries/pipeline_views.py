@@ -1,0 +1,198 @@
+"""Reading pipeline runs, by following their runs' links."""
+
+import random
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from tockwork.engine import payloads
+from tockwork.engine.core import Engine
+from tockwork.engine.queries import run_views
+from tockwork.engine.queries.indexes import Page
+from tockwork.engine.records import Job, Join, Key, MatchedJoin, Run, job_key, run_key
+from tockwork.engine.rules import joins, pipelines
+from tockwork.engine.rules.pipelines import PipelineStatus
+from tockwork.engine.rules.tree import Link, Tree, is_unfinished, keys_of
+from tockwork.errors import NotFound
+from tockwork.jobs.ancestry import Ancestry
+
+_KEYS_PER_READ = 100
+_READS_AT_ONCE = 16
+_RECORDS_PER_CALL = 20_000
+"""A page of large pipeline runs is short, so that the request does not time out."""
+
+_decode_links = msgspec.json.Decoder(list[Link]).decode
+
+
+class Pipeline(NamedTuple):
+    root: Run
+    status: PipelineStatus
+    tree: Tree
+
+
+def links_of(engine: Engine, run: Run) -> list[Link]:
+    stored = run.data.get("links")
+    return _decode_links(payloads.load(engine.blobs, stored)) if stored else []
+
+
+def routes_of(engine: Engine, join: Join) -> dict[str, list[str]]:
+    return msgspec.json.decode(payloads.load(engine.blobs, join.routes), type=dict[str, list[str]])
+
+
+class Scan:
+    """Reads a tree from `start` down. With `jobs`, it reads only the runs of those jobs that are
+    below `start` and count now. Without, it reads all, even what reruns have replaced."""
+
+    def __init__(self, engine: Engine, start: Run, jobs: Iterable[str] | None = None) -> None:
+        self._engine, self._start = engine, start
+        self._jobs = None if jobs is None else set(jobs)
+        self.tree = Tree({start.key: start})
+
+    def first_unfinished(self) -> Run | Join | None:
+        """Something to wait for, or None with the whole tree read.
+
+        Items are visited in a shuffled order that is always the same. In whatever order they end,
+        a caller who waits for each answer in turn is therefore woken about log(n) times, and reads
+        about 2n records in all. No record has to count the items as they end.
+        """
+        found = next((item for item in self._items() if is_unfinished(item)), None)
+        return found or joins.outdated_join(self.tree)
+
+    def read_all(self) -> Tree:
+        for _ in self._items(_READS_AT_ONCE):
+            pass
+        return self.tree
+
+    def _items(self, reads: int = 1) -> Iterator[Run | Join]:
+        items = self.tree.items
+        waiting, seen = [self._start.key], set[Key]()
+        while waiting:
+            batch = [key for key in waiting[-reads * _KEYS_PER_READ :] if key not in seen][::-1]
+            del waiting[-reads * _KEYS_PER_READ :]
+            seen.update(batch)
+            self._read(batch)
+            for item in filter(None, map(items.get, batch)):
+                if isinstance(item, Run | Join):
+                    yield item
+                if isinstance(item, Run):
+                    waiting += self._after_run(item)
+                elif isinstance(item, Join):
+                    waiting += self._results(item.results)
+                    if self._widens(item):
+                        waiting, seen = [self._start.key], set()
+                        break
+
+    def _read(self, keys: Sequence[Key]) -> None:
+        new = [key for key in keys if key not in self.tree.items]
+        reads = [new[at : at + _KEYS_PER_READ] for at in range(0, len(new), _KEYS_PER_READ)]
+        found = self._engine.each(self._engine.store.get_many, reads)
+        self.tree.items.update(zip(new, (item for some in found for item in some), strict=True))
+
+    def _after_run(self, run: Run) -> Iterator[Key]:
+        whole = self._jobs is None
+        later = [one for one in (run.rerun_by, run.next_attempt) if one]
+        if whole or run is not self._start:
+            yield from map(run_key, later if whole else later[:1])
+            if later and not whole:
+                return
+        links = self.tree.links[run.id] = links_of(self._engine, run)
+        for link in links:
+            if link.kind == "match":
+                yield from self._matched(run, link) if whole else ()
+            elif self._jobs is None or link.job in self._jobs:
+                keys = list(keys_of(run, link))
+                if len(keys) > 1:
+                    random.Random(link.tail).shuffle(keys)
+                self.tree.linked += keys
+                yield from keys
+
+    def _matched(self, run: Run, link: Link) -> list[Key]:
+        (key,) = keys_of(run, link)
+        self._read([key])
+        join = self.tree.items[key]
+        return (
+            self._results(pipelines.results_of(join, run)) if isinstance(join, MatchedJoin) else []
+        )
+
+    def _results(self, results: Sequence[str]) -> list[Key]:
+        keys = list(map(run_key, results if self._jobs is None else results[-1:]))
+        self.tree.linked += keys[-1:]
+        return keys
+
+    def _widens(self, join: Join) -> bool:
+        """A join's decision is checked against its own parents, so those must be read too."""
+        routes = self.tree.routes[join.key] = routes_of(self._engine, join)
+        needed = {job for route in routes.values() for job in route}
+        if self._jobs is None or needed <= self._jobs:
+            return False
+        self._jobs |= needed
+        return True
+
+
+def root_of(engine: Engine, run: Run) -> Run:
+    if run.root_id == run.id:
+        return run
+    if root := engine.read(Run, run_key(run.root_id)):
+        return root
+    raise NotFound(f"the first run of its pipeline run, {run.root_id}, has expired")
+
+
+def pipeline(engine: Engine, root: Run) -> Pipeline:
+    tree = Scan(engine, root).read_all()
+    return Pipeline(root, pipelines.status(tree, root.id), tree)
+
+
+def newest(
+    engine: Engine, *, name: str | None, limit: int, after: str | None = None
+) -> Page[Pipeline]:
+    """With `name`, the pipeline runs in which that job has a run."""
+    found: dict[str, Pipeline] = {}
+    room = _RECORDS_PER_CALL
+    while True:
+        page = run_views.runs(engine, name=name, limit=max(limit, 200), after=after)
+        for run in page.items:
+            if len(found) == limit or room <= 0:
+                return Page(list(found.values()), after)
+            after, room = run.listing.order, room - 1
+            starts = run.root_id == run.id and run.parent_run is None
+            if run.root_id not in found and (starts or (name and run.root and run.parent_run)):
+                root = run if starts else engine.read(Run, run_key(run.root_id))
+                if root and _is_listed_at(run, one := pipeline(engine, root)):
+                    found[root.id] = one
+                    room -= len(one.tree.items)
+        if (after := page.next) is None:
+            return Page(list(found.values()), None)
+
+
+def _is_listed_at(run: Run, found: Pipeline) -> bool:
+    """A pipeline run is listed once: at its root, or else at the job's newest run in it."""
+    own = (one for one in found.tree.items.values() if isinstance(one, Run) and one.job == run.job)
+    return run is found.root or all(one.id <= run.id for one in own if one.root == run.root)
+
+
+def ancestry_above(engine: Engine, jobs: Collection[Job]) -> Ancestry:
+    specs = {job.name: job.spec for job in jobs}
+    level = list(jobs)
+    while names := sorted({name for job in level for name in job.spec.parents} - specs.keys()):
+        level = engine.read_many(Job, list(map(job_key, names)))
+        specs.update((job.name, job.spec) for job in level)
+    return Ancestry(specs)
+
+
+def joins_below(engine: Engine, children: Sequence[Job]) -> list[Job]:
+    """Those of these jobs, and of all downstream of them, that have a join without `match`."""
+    seen = {one.name: one for one in children}
+    level = children
+    while names := sorted({name for one in level for name in one.children} - seen.keys()):
+        level = engine.read_many(Job, list(map(job_key, names)))
+        seen.update((one.name, one) for one in level)
+    return [one for one in seen.values() if any(not edge.match for edge in one.spec.joins)]
+
+
+def join_faults(engine: Engine, job: Job) -> list[str]:
+    """Why each of its joins that lacks a `match` cannot go by ancestry."""
+    if not (edges := [edge for edge in job.spec.joins if not edge.match]):
+        return []
+    ancestry = ancestry_above(engine, [job])
+    return list(filter(None, (ancestry.fault(edge, job.spec.timetable.zone) for edge in edges)))
