@@ -2,9 +2,10 @@ from collections import Counter
 
 import pytest
 
+from testbed.rivals import take_all
 from tockwork.actions.attempt import Finished
 from tockwork.api import overview
-from tockwork.engine.commands import deliveries
+from tockwork.engine.commands import deliveries, recovery, tick
 from tockwork.engine.queries import timeline
 from tockwork.engine.records import Notice
 from tockwork.schedule.instants import MINUTE, from_iso
@@ -47,6 +48,66 @@ def test_a_failing_job_is_listed_but_only_an_unsent_notice_is_unhealthy(api):
     world.wait()
     assert unhealthy(api) == ["notices"]
     assert api.get("/v1/jobs/a")["unsentNotices"][0]["error"] == "no route"
+
+    api("DELETE", "/v1/jobs/a", expect=204)
+    assert (unhealthy(api), api.get("/v1/status")["unsentNotices"]) == ([], [])
+    world.wait("10s")
+    api.save("a")
+    assert unhealthy(api) == []
+
+
+@pytest.mark.parametrize("body", ["{", '{"kind": "job"}', b'{"kind": "\xff"}'])
+@pytest.mark.parametrize("partition", ["cursor#bad", "job#bad"])
+def test_a_damaged_item_is_named_until_it_is_repaired(api, partition, body):
+    world, each_minute = api.world, {"schedule": "* * * * *", "catchUp": "none"}
+    world.apply({"bad": each_minute, "good": each_minute})
+    write = "UPDATE items SET body = CAST(? AS TEXT) WHERE pk = ?"
+    (whole,) = world.store._db.execute(
+        "SELECT body FROM items WHERE pk = ?", [partition]
+    ).fetchone()
+    world.store._db.execute(write, [body, partition])
+    for _ in range(3):
+        world.now += MINUTE
+        tick.tick(world.engine)
+        hints = take_all(world)
+        world.timer_queue.send([hint for hint in hints if hint.key[0] == "runs#good"])
+        world.wait()
+    assert [attempt.job for attempt in world.started] == ["good"] * 3
+    assert f"{partition} " in api.get("/v1/status")["reasons"][0]
+    world.store._db.execute(write, [whole, partition])
+    world.wait("10m")
+    assert unhealthy(api) == []
+
+
+def test_a_damaged_run_does_not_keep_a_server_from_starting(api):
+    world = api.world
+    world.apply({"bad": {}, "good": {}})
+    world.outcomes = {"bad": None, "good": None}
+    runs = [api("POST", f"/v1/jobs/{job}/runs")["id"] for job in world.outcomes]
+    world.wait()
+    world.store._db.execute("UPDATE items SET body = '{' WHERE pk = 'runs#bad'")
+    recovery.recover(world.engine)
+    assert api.get(f"/v1/runs/{runs[1]}")["status"] == "interrupted"
+    world.now += 20 * MINUTE
+    tick.tick(world.engine)
+    assert unhealthy(api) == ["damaged"]
+
+
+@pytest.mark.parametrize("policy", ["none", "latest"])
+def test_slots_that_are_missed_under_a_live_tick_are_unhealthy(api, policy):
+    world = api.world
+    world.apply({"a": {"schedule": "* * * * *", "catchUp": policy}})
+    world.now += 30 * MINUTE
+    take_all(world)
+    world.wait()
+    assert unhealthy(api) == []
+    for _ in range(10):
+        world.now += MINUTE
+        tick.tick(world.engine)
+        take_all(world)
+    assert unhealthy(api) == ["missed"]
+    world.wait("10m")
+    assert unhealthy(api) == []
 
 
 PIPELINES = """

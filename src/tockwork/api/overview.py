@@ -16,7 +16,7 @@ from tockwork.engine.queries import installation, job_views, timeline
 from tockwork.engine.records import Job
 from tockwork.errors import TooLarge
 from tockwork.schedule.durations import format_duration
-from tockwork.schedule.instants import HOUR, MINUTE, SECOND, to_iso
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND, to_iso
 
 MOST_NODES = 1000
 MOST_BUCKETS = 1000
@@ -24,6 +24,8 @@ MOST_BUCKETS = 1000
 _SILENT_FOR = 3 * MINUTE
 """A tick may come anywhere in its minute, and one may be lost."""
 _WAITING_FOR = 5 * MINUTE
+_MISS_COUNTS_FOR = 5 * MINUTE
+_JUMP_SHOWN_FOR = 7 * DAY
 
 
 @cache
@@ -37,7 +39,8 @@ def version() -> str:
 def get_status(backend: Backend) -> schemas.Status:
     """Say whether the scheduler is healthy, and which jobs are failing or overdue."""
     now, seen = backend.engine.now(), installation.overview(backend.engine)
-    signals = [_tick(seen, now), _backlog(seen, now), _notices(seen), *backend.signals()]
+    signals = [_tick(seen, now), _backlog(seen, now), _notices(seen)]
+    signals += [*_incidents(seen, now), *backend.signals()]
     reasons = [signal["message"] for signal in signals if not signal["well"]]
     return {
         "well": not reasons,
@@ -135,7 +138,27 @@ def _tick(seen: installation.Installation, now: int) -> schemas.Signal:
         return {"name": "tick", "well": False, "message": "The scheduler has not ticked yet."}
     age = now - seen.ticked_at
     message = f"The scheduler last ticked {_roughly(age)} ago."
-    return {"name": "tick", "well": age <= _SILENT_FOR, "message": message}
+    if age < -_SILENT_FOR:
+        message = f"The scheduler has not ticked since the clock was set back by {_roughly(-age)}."
+    return {"name": "tick", "well": abs(age) <= _SILENT_FOR, "message": message}
+
+
+def _incidents(seen: installation.Installation, now: int) -> Iterator[schemas.Signal]:
+    """The signals that are listed only when there is something to tell."""
+    mark = seen.mark
+    for reason in seen.damaged:
+        yield {"name": "damaged", "well": False, "message": f"Left out of the schedule: {reason}"}
+    if mark.missed_at is not None and 0 <= now - mark.missed_at <= _MISS_COUNTS_FOR:
+        message = f"{mark.missed_by} has missed a slot, because no worker started it in time."
+        yield {"name": "missed", "well": False, "message": message}
+    if mark.set_back_at is not None:
+        unsettled = now < mark.unsettled_until_at
+        if unsettled or now - mark.set_back_at <= _JUMP_SHOWN_FOR:
+            message = (
+                f"The clock was set back by {_roughly(mark.set_back_by)}, "
+                f"to {to_iso(mark.set_back_at)}. Slots that have a record do not run again."
+            )
+            yield {"name": "clock", "well": not unsettled, "message": message}
 
 
 def _backlog(seen: installation.Installation, now: int) -> schemas.Signal:

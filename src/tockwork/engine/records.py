@@ -165,6 +165,9 @@ class Cursor(Record, kw_only=True):
     catch_up_run: str | None = None
     catch_up_range: str | None = None
     """The newest of each, which the next missed slots replace or wait behind."""
+    rewound_from_at: int | None = None
+    rewound_to_at: int = 0
+    """Where it stood before and after the clock was last set back."""
 
     @property
     def key(self) -> Key:
@@ -569,6 +572,21 @@ class Tick(Record, kw_only=True):
 
     ticked_at: int
     horizon_at: int
+    reached_at: int = 0
+    """The latest time that the clock has shown, even to a tick that did not complete."""
+    steady_from_at: int = 0
+    """The end of the last long gap between ticks."""
+    aged_to_at: int = 0
+    """How far expiry trusts the clock."""
+    set_back_at: int | None = None
+    set_back_by: int = 0
+    unsettled_until_at: int = 0
+    """The clock was set back, and counts as unhealthy until then."""
+    damaged: tuple[tuple[Key, str, int], ...] = ()
+    """Items that a tick had to leave out, each with the reason and that tick's time."""
+    missed_at: int | None = None
+    missed_by: str = ""
+    """The last job to miss a slot although ticks had sent its hint."""
 
     @property
     def key(self) -> Key:

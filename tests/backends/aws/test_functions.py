@@ -104,6 +104,23 @@ def test_a_damaged_job_does_not_stop_the_tick(cloud, account):
     account.dynamodb.put_item(TableName=TABLE, Item=damaged)
     cloud.wait("6m")
     assert [attempt.job for attempt in cloud.started] == ["good"]
+    (reason,) = installation.overview(cloud.engine).damaged
+    assert "cursor#bad" in reason
+
+
+def test_a_tick_that_cannot_read_fails_and_keeps_its_horizon(cloud, listener, monkeypatch):
+    cloud.apply({"a": HOURLY})
+    cloud.wait("2m")
+    cloud.engine.commit(Change(Settings(values={"heartbeat": listener.url})))
+    before = cloud.engine.store.get(TICK_KEY)
+    cloud.now += MINUTE
+    with monkeypatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr(cloud.ticker.engine.store, "_get_batch", unavailable)
+        cloud.ticker.handle({})
+    assert cloud.engine.store.get(TICK_KEY) == before and listener.requests == []
+    cloud.now += MINUTE
+    cloud.wait("2m")
+    assert [attempt.started_at for attempt in cloud.started] == [START + 5 * MINUTE]
 
 
 def test_a_tick_that_could_not_send_calls_no_heartbeat_and_is_made_good(

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from threading import Barrier
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -14,10 +15,13 @@ from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
 from tockwork.backends.local.store import SqliteStore
-from tockwork.engine.commands import catalog, control, dispatch
+from tockwork.engine.commands import catalog, control, dispatch, tick
 from tockwork.engine.core import Engine
-from tockwork.engine.queries import run_views
+from tockwork.engine.queries import installation, run_views
+from tockwork.engine.records import TICK_KEY
+from tockwork.errors import Unavailable
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
+from tockwork.worker import tasks
 from tockwork.worker.fair_queue import FairQueue
 
 
@@ -49,6 +53,7 @@ async def looping(local):
 
     loop = Loop(local.engine, local.store, local.timer_queue, MemorySecrets(), local.journal)
     try:
+        local.loop = loop
         yield until
     finally:
         await loop.close()
@@ -92,9 +97,48 @@ def test_expired_runs_are_removed_with_their_blobs(local, tmp_path):
             done = control.run_now(local.engine, "a", "x" * 10_000)
             waiting = control.run_at(local.engine, "a", START + 99 * DAY, "x" * 10_000)
             await until(lambda: local.statuses() == ["succeeded", "queued"])
-            local.now += 31 * DAY
+            while local.now < START + 31 * DAY:  # Only time that is ticked through counts.
+                local.now += 10 * MINUTE
+                tick.tick(local.engine)
             await until(lambda: local.store.get(done.key) is None)
             assert [path.name for path in (tmp_path / "blobs").iterdir()] == [waiting.id]
+
+    asyncio.run(scenario())
+
+
+def test_a_clock_that_is_a_year_ahead_for_a_moment_costs_no_slot_and_no_history(local):
+    local.apply({"a": {"schedule": "*/10 * * * *", "catchUp": "none"}})
+
+    async def scenario():
+        async with looping(local) as until:
+            local.now += 10 * MINUTE
+            await until(lambda: local.statuses() == ["succeeded"])
+            local.now += 365 * DAY + 5 * MINUTE
+            await until(lambda: local.statuses() == ["skipped"] and not local.loop.ticker.has_work)
+            local.now = START + 20 * MINUTE - 1
+            await until(lambda: installation.overview(local.engine).mark.set_back_at)
+            local.now += 1
+            await until(lambda: local.statuses() == ["succeeded", "succeeded"])
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("error", [Unavailable("down"), RuntimeError("down")])
+def test_a_tick_that_cannot_read_fails_and_is_soon_tried_again(local, error, monkeypatch):
+    local.apply({"a": {"schedule": "*/10 * * * *"}})
+    local.now += 10 * MINUTE
+    heartbeats = []
+    monkeypatch.setattr(tasks, "call_heartbeat", heartbeats.append)
+    local.store.get_many = Mock(side_effect=error)
+
+    async def scenario():
+        async with looping(local) as until:
+            await until(local.loop.ticker.signals)
+            assert local.loop.ticker.signals()[0]["message"] == "The last tick failed: down"
+            assert local.store.get(TICK_KEY) is None and not heartbeats
+            del local.store.get_many
+            await until(lambda: local.statuses() == ["succeeded"] and heartbeats)
+            assert not local.loop.ticker.signals()
 
     asyncio.run(scenario())
 

@@ -4,18 +4,14 @@ from typing import Any, cast
 
 import msgspec
 
+from tockwork.engine.damage import UnreadableItem
 from tockwork.engine.records import FORMAT, Item, Key
-from tockwork.errors import TockworkError
 from tockwork.schedule.instants import from_iso, to_iso
 
 Attributes = dict[str, Any]
 
 _KEPT_AS_JSON = frozenset({"spec", "timetable", "values"})
 """These hold users' own values, whose key order, floats and depth a DynamoDB map would not keep."""
-
-
-class UnreadableItem(TockworkError):
-    """An item that this version must leave as it is."""
 
 
 def key_attributes(key: Key) -> Attributes:

@@ -12,10 +12,11 @@ from typing import Any
 import msgspec
 
 from tockwork import net
-from tockwork.backends.aws.items import UnreadableItem, from_attributes, key_of
+from tockwork.backends.aws.items import from_attributes, key_of
 from tockwork.engine.changes import Hint, message_for
 from tockwork.engine.commands import dispatch, expiry
 from tockwork.engine.core import Engine
+from tockwork.engine.damage import UnreadableItem
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
 

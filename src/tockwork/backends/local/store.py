@@ -4,13 +4,14 @@ import random
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from tockwork.engine.changes import Change
+from tockwork.engine.damage import UnreadableItem
 from tockwork.engine.ports import Due, Entry
 from tockwork.engine.records import FORMAT, Item, Key
 from tockwork.engine.stored_names import Index, Lane
@@ -47,9 +48,11 @@ UPDATE items SET version = ?, lane = ?, due_at = ?, trouble_group = ?, trouble_o
 WHERE pk = ? AND sk = ? AND version = ?
 """
 _NOWHERE = (None, None)
+_BODY = "CAST(body AS BLOB), version"
+"""As bytes, so that broken UTF-8 is one item's damage and not a failure of the database."""
 
 _encode = msgspec.json.Encoder().encode
-_decode: Callable[[str], Item] = msgspec.json.Decoder(Item).decode
+_decode: Callable[[bytes], Item] = msgspec.json.Decoder(Item).decode
 
 
 class SqliteStore:
@@ -79,8 +82,8 @@ class SqliteStore:
             self._db.close()
 
     def get(self, key: Key) -> Item | None:
-        rows = self._rows("SELECT body, version FROM items WHERE pk = ? AND sk = ?", key)
-        return _item(*rows[0]) if rows else None
+        rows = self._rows(f"SELECT {_BODY} FROM items WHERE pk = ? AND sk = ?", key)
+        return _item(*key, *rows[0]) if rows else None
 
     def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
         with self._lock:
@@ -90,7 +93,7 @@ class SqliteStore:
         self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
     ) -> list[Item]:
         rows = self._rows(
-            "SELECT body, version FROM items WHERE pk = ? AND sk > ? AND sk < ?"
+            f"SELECT pk, sk, {_BODY} FROM items WHERE pk = ? AND sk > ? AND sk < ?"
             f" ORDER BY sk {'DESC' if reverse else ''} LIMIT ?",
             (name, above, below, limit),
         )
@@ -125,11 +128,21 @@ class SqliteStore:
         return [Due((pk, sk), due_at) for pk, sk, due_at in rows]
 
     def expired(self, now: int, limit: int) -> list[Item]:
-        rows = self._rows(
-            "SELECT body, version FROM items WHERE expires_at <= ? AND due_at IS NULL LIMIT ?",
-            (now, limit),
-        )
-        return [_item(*row) for row in rows]
+        """Passes over damaged items, so that they keep no others from expiring."""
+        items: list[Item] = []
+        passed = 0
+        while not items and (
+            rows := self._rows(
+                f"SELECT pk, sk, {_BODY} FROM items"
+                " WHERE expires_at <= ? AND due_at IS NULL LIMIT ? OFFSET ?",
+                (now, limit, passed),
+            )
+        ):
+            passed += len(rows)
+            for row in rows:
+                with suppress(UnreadableItem):
+                    items.append(_item(*row))
+        return items
 
     def commit(self, change: Change) -> bool:
         with self._lock:
@@ -170,8 +183,8 @@ class SqliteStore:
             if items:
                 self._sync_blobs()
             self._rows("COMMIT", ())
-        except Unavailable:
-            self._db.rollback()
+        except BaseException:
+            self._db.rollback()  # Or no later batch could begin.
             raise
         if items:
             self._on_durable(items)
@@ -240,8 +253,11 @@ def _statement(item: Item, version: int) -> tuple[str, tuple[Any, ...]]:
     return _INSERT, (*values, *(item.listing or _NOWHERE))
 
 
-def _item(body: str, version: int) -> Item:
-    item = _decode(body)
+def _item(pk: str, sk: str, body: bytes, version: int) -> Item:
+    try:
+        item = _decode(body)
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        raise UnreadableItem(f"{pk} {sk} is damaged: {error}") from error
     item.version = version
     return item
 

@@ -105,8 +105,8 @@ def save(engine: Engine, draft: Draft, *, revision: int | None = None) -> Job:
 
 
 def delete(engine: Engine, name: str) -> None:
-    _check(engine, {}, {name: engine.job(name)}, {})
     with engine.store.batch():
+        _check(engine, {}, {name: engine.job(name)}, {})
         edits.edit(engine, name, _removed)
 
 
@@ -135,7 +135,7 @@ def _adjust(engine: Engine, name: str, adjust: Callable[[Job], Job]) -> Job:
     return job
 
 
-def _same_definition(job: Job, draft: Draft) -> bool:
+def same_definition(job: Job, draft: Draft) -> bool:
     if job.definition == draft.definition:
         return True
     one, other = (
@@ -161,7 +161,7 @@ def _compare(
     same_spec = msgspec.json.encode(edits.dated(draft.spec, old.spec, 0)) == msgspec.json.encode(
         old.spec
     )
-    return "unchanged" if same_spec and _same_definition(old, draft) else "updated"
+    return "unchanged" if same_spec and same_definition(old, draft) else "updated"
 
 
 def _revised(engine: Engine, old: Job | None, draft: Draft, now: int) -> Job:
@@ -177,7 +177,7 @@ def _revised(engine: Engine, old: Job | None, draft: Draft, now: int) -> Job:
         )
     if _compare(old, draft, keep_edits=False) == "unchanged":
         return replace(old, origin=draft.origin, edited=False) if _moved(old, draft) else old
-    rewritten = not _same_definition(old, draft)
+    rewritten = not same_definition(old, draft)
     return replace(
         old,
         definition=draft.definition,

@@ -147,6 +147,8 @@ class _Edit:
             retention=spec.retention,
             catch_up_range=old.catch_up_range if old and spec.catch_up == "all" else None,
         )
+        if old:
+            cursor.rewound_from_at, cursor.rewound_to_at = old.rewound_from_at, old.rewound_to_at
         slots.move(cursor, max(old.passed_at, now - old.timetable.jitter) if old else now)
         self.change.puts.append(cursor)
         return True

@@ -4,7 +4,13 @@ from collections.abc import Iterable
 
 from tockwork.engine.changes import Change
 from tockwork.engine.core import Engine
-from tockwork.engine.records import Item
+from tockwork.engine.records import TICK_KEY, Item, Tick
+
+
+def trusted_time(engine: Engine) -> int:
+    """Records that expire by this time may be deleted. It lags after a leap of the clock."""
+    mark = engine.read(Tick, TICK_KEY)
+    return min(mark.aged_to_at, engine.now()) if mark else 0
 
 
 def delete(engine: Engine, expired: list[Item]) -> None:

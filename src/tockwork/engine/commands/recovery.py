@@ -1,20 +1,24 @@
 """What a server does on starting, when it knows that it is the only writer and has no workers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle, wait_queue
 from tockwork.engine.core import Engine
+from tockwork.engine.damage import UnreadableItem, read_around
 from tockwork.engine.queries import indexes
-from tockwork.engine.records import Job, Notice, Run, Watch
+from tockwork.engine.records import Item, Job, Notice, Run, Watch
 from tockwork.engine.rules import transitions
+from tockwork.schedule.instants import NEVER
 
 
 def recover(engine: Engine) -> None:
     """Ends every lease at once."""
-    for item in indexes.running(engine):
+    for item in _in_flight(engine):
         if isinstance(item, Run) and item.claim:
-            settle.interrupt(engine, item, "the server stopped while it ran")
+            with suppress(UnreadableItem):
+                settle.interrupt(engine, item, "the server stopped while it ran")
         elif isinstance(item, Watch | Notice):
             item.claim, item.due_at = None, engine.now()
             engine.commit(Change(item))
@@ -22,13 +26,20 @@ def recover(engine: Engine) -> None:
 
 def release_claims(engine: Engine, tokens: Collection[str]) -> None:
     """Queues again the runs whose actions are known never to have begun."""
-    for run in indexes.running(engine):
+    for run in _in_flight(engine):
         if not isinstance(run, Run) or run.claim not in tokens or run.stop_reason:
             continue
-        if job := engine.job_of(run):
-            engine.commit(_unclaimed(engine, run, job, engine.now()))
-            if job.spec.uses_wait_queue:
-                wait_queue.promote(engine, job)  # An older run may have waited behind it.
+        with suppress(UnreadableItem):
+            if job := engine.job_of(run):
+                engine.commit(_unclaimed(engine, run, job, engine.now()))
+                if job.spec.uses_wait_queue:
+                    wait_queue.promote(engine, job)  # An older run may have waited behind it.
+
+
+def _in_flight(engine: Engine) -> Iterator[Item]:
+    """A damaged item must not keep the server from starting. It stays due, so the tick names it."""
+    for page in list(indexes.due_pages(engine, "running", NEVER)):
+        yield from read_around(engine.store, [key for key, _ in page]).items
 
 
 def _unclaimed(engine: Engine, run: Run, job: Job, now: int) -> Change:

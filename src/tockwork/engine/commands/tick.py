@@ -1,16 +1,21 @@
 """The tick: sends a hint for all that falls due soon, and again for all that is overdue."""
 
 import logging
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tockwork.engine.changes import Change, Hint
+from tockwork.engine.commands import rewinding
 from tockwork.engine.core import Engine
+from tockwork.engine.damage import read_around
+from tockwork.engine.ids import is_run_key, job_of
 from tockwork.engine.ports import Due
 from tockwork.engine.queries.indexes import due_pages
-from tockwork.engine.records import LANES, TICK_KEY, Cursor, Item, Key, Tick
-from tockwork.engine.rules import slots
+from tockwork.engine.records import LANES, TICK_KEY, Cursor, Key, Tick, job_key
+from tockwork.engine.rules import clock, slots
 from tockwork.engine.stored_names import Lane
+from tockwork.errors import Unavailable
 from tockwork.schedule.instants import MINUTE, SECOND
 from tockwork.schedule.timetable import Slot
 
@@ -19,6 +24,8 @@ logger = logging.getLogger(__name__)
 _FIRST_RESEND = 20 * SECOND
 _SLOWEST_RESEND = 15 * MINUTE
 _RECORDS_PER_READ = 100
+_DAMAGED_NAMED = 5
+_REASON_CHARACTERS = 300
 
 
 class Window(NamedTuple):
@@ -34,6 +41,18 @@ class Page(NamedTuple):
     entries: list[Due]
 
 
+@dataclass
+class _Findings:
+    """What came of one page."""
+
+    hints: list[Hint] = field(default_factory=list)
+    damaged: dict[Key, str] = field(default_factory=dict)
+    late: list[Key] = field(default_factory=list)
+    """The keys of jobs, and of other items, whose hints have so far led to nothing."""
+    missed_by: list[str] = field(default_factory=list)
+    failure: Unavailable | None = None
+
+
 def tick(engine: Engine, *, afresh: bool = False) -> None:
     """A whole tick. A back end that spreads the work takes the same four steps itself."""
     window = begin(engine, afresh=afresh)
@@ -44,10 +63,18 @@ def tick(engine: Engine, *, afresh: bool = False) -> None:
 
 def begin(engine: Engine, *, afresh: bool = False) -> Window:
     """`afresh`: every hint sent so far is known to be lost."""
-    now = engine.now()
-    last = engine.read(Tick, TICK_KEY)
-    clock_went_back = last is not None and last.ticked_at > now + _FIRST_RESEND
-    if last is None or afresh or clock_went_back:
+    last, now = engine.read(Tick, TICK_KEY), engine.now()
+    if last is None:
+        return Window(now, now + engine.look_ahead, 0, 0)
+    afresh = afresh or last.ticked_at > now + _FIRST_RESEND
+    if clock.note_jump(last, now):
+        with engine.store.batch():
+            if last.reached_at > now + clock.JUMP:
+                rewinding.rewind(engine, now, last.reached_at - now)
+                clock.restart_from(last, now)
+                afresh = True
+            engine.commit(Change(last))
+    if afresh:
         return Window(now, now + engine.look_ahead, 0, 0)
     return Window(now, now + engine.look_ahead, last.ticked_at, last.horizon_at)
 
@@ -59,26 +86,46 @@ def pages(engine: Engine, window: Window, size: int = 100) -> Iterator[Page]:
 
 
 def plan(engine: Engine, window: Window, page: Page) -> None:
-    """Sends one page's hints. A job that cannot be planned is logged, and holds up no other."""
-    if page.lane != "clock":
-        hints = [Hint(at, key) for key, at in page.entries if _should_send(at, window)]
+    """Sends one page's hints. A damaged item is noted for `status`, and holds up no other. If the
+    store fails this raises Unavailable, and the tick must not be finished."""
+    found = _Findings()
+    if page.lane == "clock":
+        _plan_cursors(engine, window, page.entries, found)
     else:
-        hints = _plan_cursors(engine, window, page.entries)
-    if hints:
-        engine.queue.send(hints)
+        found.hints = [Hint(at, key) for key, at in page.entries if _should_send(at, window)]
+        # Only the oldest, since a backlog may be long, and what is stuck soon is the oldest.
+        late = [hint.key for hint in found.hints if _resends(window.now - hint.at)]
+        for key in late[:_DAMAGED_NAMED]:
+            found.late += [key, job_key(job_of(key))] if is_run_key(key) else [key]
+    if found.hints:
+        engine.queue.send(found.hints)
+    if found.failure:
+        raise found.failure
+    if found.late:
+        found.damaged |= read_around(engine.store, found.late, consistent=False).damaged
+    if found.damaged or found.missed_by:
+        _update_mark(engine, lambda mark: _note(mark, found, window.now))
 
 
 def finish(engine: Engine, window: Window) -> None:
     """Records the tick as complete. If it dies before this, the next one covers its window too."""
-    mark = engine.read(Tick, TICK_KEY) or Tick(ticked_at=0, horizon_at=0)
-    mark.ticked_at, mark.horizon_at = window.now, window.horizon
-    engine.commit(Change(mark))
+
+    def complete(mark: Tick) -> bool:
+        # Not every tick comes across every damaged item, so the known ones are read again.
+        unmet = [key for key, _, at in mark.damaged if at != window.now]
+        still = read_around(engine.store, unmet).damaged if unmet else {}
+        mark.damaged = tuple(one for one in mark.damaged if one[0] in still or one[0] not in unmet)
+        clock.note_tick(mark, window.now, window.horizon)
+        return True
+
+    _update_mark(engine, complete)
 
 
 def plan_slots(
     engine: Engine, cursor: Cursor, now: int, horizon: int, seen: Container[Key] = ()
 ) -> slots.Plan:
     """Plans one cursor on consistent reads of all but the records already `seen`."""
+    slots.undo_rewind(cursor, now)
     checked = slots.worth_checking(cursor, now)
     unseen = {slot: key for slot in checked if (key := slots.key_of(cursor, slot)) not in seen}
     records = dict(zip(unseen, engine.store.get_many(list(unseen.values())), strict=True))
@@ -87,6 +134,27 @@ def plan_slots(
     if len(recorded) < len(checked) and (catch_up := slots.earlier_catch_up(cursor)):
         earlier = engine.store.get(catch_up)
     return slots.plan(cursor, checked, recorded, earlier, now, horizon)
+
+
+def _update_mark(engine: Engine, update: Callable[[Tick], bool]) -> None:
+    for _ in engine.tries():
+        mark = engine.read(Tick, TICK_KEY) or Tick(ticked_at=0, horizon_at=0)
+        if not update(mark) or engine.commit(Change(mark)):
+            return
+
+
+def _note(mark: Tick, found: _Findings, now: int) -> bool:
+    """False if there is no news, so that the pages of a large tick do not contend for the item."""
+    before = mark.damaged, mark.missed_at
+    damaged = {key: (key, reason, at) for key, reason, at in mark.damaged}
+    for key, reason in found.damaged.items():
+        if key not in damaged:
+            logger.error("left out of the schedule: %s", reason)
+        damaged[key] = key, reason[:_REASON_CHARACTERS], now
+    mark.damaged = tuple(damaged.values())[:_DAMAGED_NAMED]
+    if found.missed_by:
+        mark.missed_at, mark.missed_by = now, found.missed_by[0]
+    return (mark.damaged, mark.missed_at) != before
 
 
 def _should_send(due: int, window: Window) -> bool:
@@ -103,29 +171,22 @@ def _resends(overdue: int) -> int:
     return doublings + overdue // _SLOWEST_RESEND
 
 
-def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due]) -> list[Hint]:
+def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due], found: _Findings) -> None:
     # Stale reads cost half. At worst they lead to a spare hint, or to a write that is refused.
-    cursors = [item for item in _read_undamaged(engine, entries) if isinstance(item, Cursor)]
+    items, found.damaged = read_around(engine.store, [key for key, _ in entries], consistent=False)
+    cursors = [item for item in items if isinstance(item, Cursor)]
     seen = _records_seen(engine, cursors, window.now)
 
     def plan_one(cursor: Cursor) -> list[Hint]:
         try:
-            return _plan_cursor(engine, window, cursor, seen)
-        except Exception:
-            logger.exception("could not plan a job", extra={"job": cursor.job})
-            return []
+            return _plan_cursor(engine, window, cursor, seen, found)
+        except Unavailable as error:
+            found.failure = error  # The other jobs' hints still go out.
+        except Exception as error:
+            found.damaged[cursor.key] = f"{cursor.job} cannot be planned: {error}"
+        return []
 
-    return [hint for hints in engine.each(plan_one, cursors) for hint in hints]
-
-
-def _read_undamaged(engine: Engine, entries: Sequence[Due]) -> list[Item | None]:
-    try:
-        return engine.store.get_many([key for key, _ in entries], consistent=False)
-    except Exception:
-        if len(entries) == 1:
-            logger.exception("could not read an item", extra={"key": entries[0].key})
-            return []
-    return [item for entry in entries for item in _read_undamaged(engine, [entry])]
+    found.hints = [hint for hints in engine.each(plan_one, cursors) for hint in hints]
 
 
 def _records_seen(engine: Engine, cursors: Sequence[Cursor], now: int) -> set[Key]:
@@ -141,24 +202,29 @@ def _records_seen(engine: Engine, cursors: Sequence[Cursor], now: int) -> set[Ke
         reads = [due[at : at + _RECORDS_PER_READ] for at in range(0, len(due), _RECORDS_PER_READ)]
         return {key for keys in engine.each(existing, reads) for key in keys}
     except Exception:
-        return set()  # Each cursor then reads for itself, and the one at fault is reported.
+        return set()  # Each cursor then reads for itself, and reports what it meets.
 
 
 def _plan_cursor(
-    engine: Engine, window: Window, cursor: Cursor, seen: Container[Key]
+    engine: Engine, window: Window, cursor: Cursor, seen: Container[Key], found: _Findings
 ) -> list[Hint]:
     now = window.now
     pending: list[Slot] = []
     if cursor.due_at is not None and cursor.due_at <= now:
         for _ in engine.tries():
             change, pending = plan_slots(engine, cursor, now, window.horizon, seen)
-            if change is None or engine.commit(change):
+            if change is None:
+                break
+            if engine.commit(change):
+                if len(change) > 1 and now - window.last_tick < slots.MISSED_AFTER:
+                    # The last tick found these slots due, so it is the workers that failed them.
+                    found.missed_by.append(cursor.job)
                 break
             if (fresh := engine.read(Cursor, cursor.key)) is None:
                 return []
             cursor = fresh
-    overdue = (slots.hint(cursor, slot) for slot in pending)
-    return [
-        *(hint for hint in overdue if _should_send(hint.at, window)),
-        *slots.hints(cursor, max(now, window.sent), window.horizon),
-    ]
+    overdue = [slots.hint(cursor, slot) for slot in pending]
+    resent = [hint for hint in overdue if _should_send(hint.at, window)]
+    if any(_resends(now - hint.at) for hint in resent):
+        found.late.append(job_key(cursor.job))
+    return [*resent, *slots.hints(cursor, max(now, window.sent), window.horizon)]

@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from tockwork.engine.changes import SKEW
 from tockwork.engine.core import Engine
+from tockwork.engine.damage import read_around
 from tockwork.engine.records import (
     SETTINGS_KEY,
     TICK_KEY,
@@ -23,6 +25,8 @@ class Installation(NamedTuple):
     """Of the runs and maintenance that nobody has taken up."""
     unhealthy: list[Health]
     unsent: list[Notice]
+    mark: Tick
+    damaged: list[str]
 
 
 def settings(engine: Engine) -> dict[str, Any]:
@@ -32,21 +36,35 @@ def settings(engine: Engine) -> dict[str, Any]:
 
 def overview(engine: Engine, *, most: int = 200) -> Installation:
     now = engine.now()
-    mark = engine.read(Tick, TICK_KEY)
+    mark = engine.read(Tick, TICK_KEY) or Tick(ticked_at=0, horizon_at=0)
+    damaged = {key: reason for key, reason, _ in mark.damaged}
     firsts = [engine.store.due(lane, now, limit=1) for lane in ("queued", MAINTENANCE)]
 
     def failing(group: str) -> list[Key]:
         return [entry.key for entry in engine.store.index(FAILING, group, limit=most)]
 
-    healths = engine.read_many(Health, failing(UNHEALTHY))
-    incarnations = {
-        job.incarnation for job in engine.read_many(Job, [job_key(one.job) for one in healths])
-    }
+    def read(keys: list[Key]) -> list[Any]:
+        reading = read_around(engine.store, keys)
+        damaged.update(reading.damaged)
+        return reading.items
+
+    healths: list[Health] = read(failing(UNHEALTHY))
+    notices: list[Notice] = read(failing("unsent"))
+    names = sorted({one.job for one in healths} | {one.job for one in notices})
+    jobs: dict[str, Job] = {job.name: job for job in read(list(map(job_key, names)))}
+    incarnations = {job.incarnation for job in jobs.values()}
     return Installation(
-        ticked_at=mark.ticked_at if mark else None,
+        ticked_at=mark.ticked_at or None,
         oldest_due_at=min((due.at for first in firsts for due in first), default=None),
         unhealthy=[
             health for health in healths if health.failing and health.incarnation in incarnations
         ],
-        unsent=engine.read_many(Notice, failing("unsent")),
+        # A deleted job's notice is still sent if it can be, but nobody can act on its failure.
+        unsent=[
+            notice
+            for notice in notices
+            if notice.job in jobs and notice.message.at >= jobs[notice.job].created_at - SKEW
+        ],
+        mark=mark,
+        damaged=list(damaged.values()),
     )

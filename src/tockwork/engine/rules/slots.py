@@ -18,7 +18,7 @@ from tockwork.engine.records import (
     run_key,
     slot_range_key,
 )
-from tockwork.engine.rules import transitions
+from tockwork.engine.rules import clock, transitions
 from tockwork.schedule.instants import MINUTE
 from tockwork.schedule.timetable import Slot, Timetable, count_slots, last_slot, slots_after
 
@@ -64,6 +64,26 @@ def move(cursor: Cursor, passed_at: int) -> None:
     cursor.passed_at = passed_at
     following = next(slots_after(cursor.timetable, passed_at), None)
     cursor.due_at = following.at + cursor.timetable.jitter if following else None
+
+
+def rewind(cursor: Cursor, passed_at: int) -> None:
+    """For a clock that was set back. Slots that have a record will still not run again."""
+    cursor.rewound_from_at = max(cursor.passed_at, cursor.rewound_from_at or 0)
+    cursor.rewound_to_at = passed_at
+    # These are for slots that now lie ahead, and nothing may wait behind them.
+    cursor.catch_up_run = cursor.catch_up_range = None
+    move(cursor, passed_at)
+
+
+def undo_rewind(cursor: Cursor, now: int) -> None:
+    """If the clock leaps back to where it was, the earlier time was the wrong one, and the slots
+    in between are not missed: they had their records before."""
+    before = cursor.rewound_from_at
+    if before is None or now - cursor.timetable.jitter < before - clock.JUMP:
+        return
+    cursor.rewound_from_at = None
+    if cursor.passed_at - cursor.rewound_to_at < before - clock.JUMP - cursor.passed_at:
+        move(cursor, before)
 
 
 def hints(cursor: Cursor, after: int, through: int) -> list[Hint]:
