@@ -6,7 +6,8 @@ from http.client import HTTPConnection
 from typing import NamedTuple
 
 from tockwork.api.site import Site
-from tockwork.backends.local.server import hosting, listen
+from tockwork.backends.local.hosting import hosting
+from tockwork.backends.local.server import listen
 
 TOKEN = "the-token"
 BEARER = {"authorization": f"Bearer {TOKEN}"}

@@ -1,8 +1,9 @@
 """Jobs from and to files: over HTTP, and in the process of a server that watches its files."""
 
+import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
@@ -21,7 +22,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Job, job_key
 from tockwork.engine.rules import retention
-from tockwork.errors import InvalidJobs, Problem
+from tockwork.errors import InvalidJobs, Problem, Unavailable
 from tockwork.jobs.spec import Draft, Origin
 from tockwork.schedule.instants import SECOND
 
@@ -100,36 +101,78 @@ def apply_jobs(backend: Backend, body: Application) -> schemas.Applied:
     )
 
 
+def as_served(project: "Project", anchors: Mapping[Path, Path]) -> "Project":
+    """Names each job's file and folder through the links in the served paths, so that a job stays
+    the same when a link moves to a new release. `anchors` has each path that was read, absolute."""
+    from tockwork.jobs.files import real_place
+
+    places = {
+        str(real_place(file)): next(
+            anchor / file.relative_to(path)
+            for path, anchor in anchors.items()
+            if file.is_relative_to(path) and ".." not in file.relative_to(path).parts
+        )
+        for file in project.files
+    }
+
+    def placed(draft: Draft) -> Draft:
+        assert draft.origin is not None
+        if (file := places.get(draft.origin.file)) is None:
+            raise Unavailable("the files were replaced while they were being read")
+        spec = replace(draft.spec, folder=str(file.parent))
+        return replace(draft, spec=spec, origin=replace(draft.origin, file=str(file)))
+
+    drafts = list(map(placed, project.drafts))
+    return dataclasses.replace(project, drafts=drafts, files=list(places.values()))
+
+
 def apply_served(
     engine: Engine,
     project: "Project",
     paths: Iterable[str | os.PathLike[str]],
     *,
     backend: BackendKind = "local",
+    rewritten: Container[str] = (),
 ) -> schemas.Applied:
     """Applies the files of `serve`. Jobs that it applied from these paths or from the bundled
-    example are deleted if they are gone. An API edit stands until that job changes in its file."""
+    example are deleted if they are gone. An API edit stands until that job changes in its file,
+    and a job that was created through the API until its name is among the `rewritten`."""
+    from tockwork.jobs.files import real_place
     from tockwork.jobs.starter import EXAMPLE
 
     given = [Path(path).absolute() for path in (*paths, EXAMPLE)]
-    # A job's file is recorded with its folder resolved, but under its own name if it is a link.
-    roots = {root for path in given for root in (path.resolve(), path.parent.resolve() / path.name)}
-
-    files = {str(file.parent.resolve() / file.name) for file in project.files}
+    roots = {root for path in given for root in (path, path.resolve(), real_place(path))}
+    files = {str(real_place(file)) for file in project.files}
     unserved: set[str] = set()
 
+    @cache
+    def real(file: str) -> str:
+        return file and str(real_place(Path(file)))
+
     def is_pruned(origin: Origin) -> bool:
-        pruned = retention.pruned_by_serve(origin, roots, files)
+        spellings = origin, replace(origin, file=real(origin.file))
+        pruned = any(retention.pruned_by_serve(one, roots, files) for one in spellings)
         if not pruned and origin.applied_by == "serve":
             unserved.add(origin.file)
         return pruned
 
+    drafts, warnings = {draft.name: draft for draft in project.drafts}, list(project.warnings)
+    for job in engine.read_many(Job, list(map(job_key, drafts))):
+        if job.origin or job.name in rewritten or catalog.same_definition(job, drafts[job.name]):
+            continue
+        del drafts[job.name]
+        message = (
+            "is not applied, because another job of this name was created through the API; "
+            "rename one of them, or replace that one with `tockwork apply`"
+        )
+        warnings.append(project.place(Problem(message, job.name)))
+
     try:
         applied = _apply(
             engine,
-            project.drafts,
+            list(drafts.values()),
             project.settings,
-            project.warnings,
+            warnings,
             backend=backend,
             is_pruned=is_pruned,
             keep_edits=True,

@@ -3,6 +3,7 @@ and serves the console's files."""
 
 import asyncio
 import hmac
+import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from tockwork import limits
 from tockwork.api.errors import error_response, response_for
 from tockwork.api.messages import HOOKS, TEXT, Request, Response
 from tockwork.errors import TockworkError
+
+logger = logging.getLogger(__name__)
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Any], Awaitable[None]]
@@ -29,6 +32,10 @@ STATIC = Path(__file__).parent.parent / "console" / "static"
 HEAD_TOO_LARGE = error_response(
     431, f"the headers are larger than {limits.HEAD_BYTES // limits.KB} KB"
 )
+
+HELD_HOOK_BYTES = 64 * limits.MB
+"""Of all large webhook bodies together, since they are read before their credential is checked."""
+_MOST_DISCARDED = 2 * limits.JOB_FILE_BYTES
 
 _THREADS = 16
 # Any port, since `ssh -L` and containers show the server under another.
@@ -69,6 +76,7 @@ class Site:
         self._answer = answer
         self._token = token.encode()
         self._hooks = hooks
+        self._held_hook_bytes = 0
         self._batches = _HookBatches(answer, batch)
         self._files = {
             f"/{path.relative_to(static).as_posix()}": path
@@ -82,31 +90,57 @@ class Site:
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
+        head = _head(scope)
+        body = _Body(head, receive)
         if sum(len(name) + len(value) for name, value in scope["headers"]) > limits.HEAD_BYTES:
             response = HEAD_TOO_LARGE
         else:
-            response = await self._respond(_head(scope), receive)
+            response = await self._respond(head, body)
         headers = [
             (name.encode(), text.encode()) for name, text in response.headers_to_send().items()
         ]
         if response.media_type:
             headers.append((b"content-length", b"%d" % len(response.body)))
+        if body.is_coming:
+            headers.append((b"connection", b"close"))
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
-        await send({"type": "http.response.body", "body": response.body})
+        await send(
+            {"type": "http.response.body", "body": response.body, "more_body": body.is_coming}
+        )
+        if body.is_coming:
+            # Closing on unread bytes resets the connection, and the caller never sees the answer.
+            while body.is_coming and body.size < _MOST_DISCARDED:
+                await body.next_chunk()
+            await send({"type": "http.response.body"})
 
-    async def _respond(self, head: Request, receive: Receive) -> Response:
+    async def _respond(self, head: Request, body: "_Body") -> Response:
         # A hook has credentials of its own, and may be reached through a tunnel or a proxy.
         is_hook = self._hooks and head.path.startswith(HOOKS)
         if not is_hook and (own := self._own_answer(head)):
             return own
-        body = await _body(head, receive, limits.DATA_BYTES if is_hook else limits.JOB_FILE_BYTES)
-        if isinstance(body, Response):
-            return body
-        request = head._replace(body=body)
-        if is_hook and len(body) <= _SMALL_BODY:
-            return await self._batches.answer(request)
-        threads = self._hook_threads if is_hook else self._api_threads
-        return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)
+        most = limits.DATA_BYTES if is_hook else limits.JOB_FILE_BYTES
+        chunks, held = bytearray(), 0
+        try:
+            while body.is_coming and max(body.size, body.announced) <= most:
+                chunks += await body.next_chunk()
+                if is_hook and body.size > _SMALL_BODY:
+                    self._held_hook_bytes += body.size - held
+                    held = body.size
+                    if self._held_hook_bytes > HELD_HOOK_BYTES:
+                        message = "too many large bodies are arriving at once; try again"
+                        return error_response(503, message, {"retry-after": "10"})
+            if max(body.size, body.announced) > most:
+                return error_response(413, f"the body is larger than {most // limits.MB} MB")
+            if body.was_cut_short:
+                return error_response(400, "the body was cut short")
+            request = head._replace(body=bytes(chunks))
+            chunks.clear()
+            if is_hook and body.size <= _SMALL_BODY:
+                return await self._batches.answer(request)
+            threads = self._hook_threads if is_hook else self._api_threads
+            return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)
+        finally:
+            self._held_hook_bytes -= held
 
     def _own_answer(self, head: Request) -> Response | None:
         """An error or a static file, or None to pass the request on to the API."""
@@ -135,18 +169,21 @@ class Site:
         return Response(200, file.read_bytes(), _MEDIA_TYPES.get(file.suffix, TEXT), _PAGE_HEADERS)
 
 
-async def _body(head: Request, receive: Receive, most: int) -> bytes | Response:
-    size, chunks = 0, []
-    announced = int(head.headers.get("content-length", 0))
-    while max(size, announced) <= most:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            return error_response(400, "the body was cut short")
-        chunks.append(message.get("body", b""))
-        size += len(chunks[-1])
-        if size <= most and not message.get("more_body"):
-            return b"".join(chunks)
-    return error_response(413, f"the body is larger than {most // limits.MB} MB")
+class _Body:
+    def __init__(self, head: Request, receive: Receive) -> None:
+        self._receive = receive
+        self.announced = int(head.headers.get("content-length", 0))
+        self.is_coming = self.announced > 0 or "transfer-encoding" in head.headers
+        self.was_cut_short = False
+        self.size = 0
+
+    async def next_chunk(self) -> bytes:
+        message = await self._receive()
+        chunk: bytes = message.get("body", b"")
+        self.size += len(chunk)
+        self.is_coming = message.get("more_body", False)
+        self.was_cut_short = message["type"] == "http.disconnect"
+        return chunk
 
 
 def _head(scope: Mapping[str, Any]) -> Request:
@@ -195,3 +232,7 @@ class _HookBatches:
         except TockworkError as error:
             # Nothing in the batch became durable, so none of it may be acknowledged.
             return [response_for(error)] * len(requests)
+        except Exception:
+            # Raising would leave these callers, and those behind them, waiting for good.
+            logger.exception("webhook calls could not be stored")
+            return [error_response(500, "the call could not be stored")] * len(requests)

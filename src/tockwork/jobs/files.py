@@ -39,14 +39,34 @@ def candidates(folder: Path, ignore: Collection[Path]) -> Iterator[Path]:
     """The files that might hold jobs, in a steady order."""
     for parent, folders, files in os.walk(folder):
         here = Path(parent)
-        folders[:] = sorted(name for name in folders if _is_searched(here / name, ignore))
+        folders[:] = sorted(name for name in folders if is_searched(here / name, ignore))
         for name in sorted(files):
-            named_so = name.lower().endswith(SUFFIXES) or _MISTYPED_SUFFIX.search(name)
-            if named_so and not name.startswith(".") and (here / name).is_file():
+            if may_hold_jobs(name) and (here / name).is_file():
                 yield here / name
 
 
-def _is_searched(folder: Path, ignore: Collection[Path]) -> bool:
+def may_hold_jobs(name: str) -> bool:
+    named_so = name.lower().endswith(SUFFIXES) or _MISTYPED_SUFFIX.search(name)
+    return bool(named_so) and not name.startswith(".")
+
+
+def anchored(path: Path) -> Path:
+    """The absolute path with its links kept, so that it leads to whatever they point at later."""
+    here, as_typed = Path.cwd(), Path(os.environ.get("PWD", ""))
+    if as_typed.is_absolute() and as_typed.resolve() == here:
+        here = as_typed
+    parts = (here / path).parts
+    # Going up from a link leads out of its target, so only what follows can keep its links.
+    climbed = max((at + 1 for at, part in enumerate(parts) if part == ".."), default=1)
+    return Path(*parts[:climbed]).resolve().joinpath(*parts[climbed:])
+
+
+def real_place(file: Path) -> Path:
+    """With its folder resolved, but under its own name if it is a link."""
+    return file.parent.resolve() / file.name
+
+
+def is_searched(folder: Path, ignore: Collection[Path]) -> bool:
     if folder.name.startswith(".") or folder.name in _NOT_SEARCHED or folder.resolve() in ignore:
         return False
     if not os.access(folder, os.R_OK | os.X_OK):

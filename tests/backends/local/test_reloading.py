@@ -1,17 +1,26 @@
 """A real server follows its files."""
 
 import json
+import os
+import shutil
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 from unittest.mock import Mock
 
+import pytest
+
+from testbed.backend import drafts
 from testbed.server import Server, eventually
 from tockwork.backends import wall_clock
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.reloading import Reloader
 from tockwork.backends.local.server import LOOK_AHEAD
 from tockwork.backends.local.store import SqliteStore
+from tockwork.engine.commands import catalog
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import job_views
+from tockwork.errors import Unavailable
 from tockwork.worker.timer_queue import TimerQueue
 
 CALL = {"action": {"kind": "python", "call": "tasks:answer"}}
@@ -94,3 +103,119 @@ def test_applying_or_saving_takes_up_code_that_is_not_watched(tmp_path):
             (project / "tasks.py").write_text(f"def answer(ctx): return {answer}")
             save()
             assert server.finish("a")["output"] == answer
+
+
+def release(folder, number, jobs):
+    """Every release's files have the same size and an old time, as from a reproducible build."""
+    folder.mkdir()
+    (folder / "jobs.json").write_text(json.dumps({"jobs": dict.fromkeys(jobs, CALL)}))
+    (folder / "tasks.py").write_text(f"def answer(ctx): return {number}")
+    for file in folder.iterdir():
+        os.utime(file, (1e9 + number, 1e9 + number))
+    return folder
+
+
+def point(link, target):
+    (link.parent / ".next").symlink_to(target)
+    (link.parent / ".next").replace(link)
+
+
+def by_link(current, new):
+    point(current, new)
+
+
+def by_rename(current, new):
+    if current.exists():
+        current.rename(current.with_name("previous"))
+    new.rename(current)
+
+
+def by_volume(current, new):
+    """As Kubernetes updates a mounted ConfigMap."""
+    current.mkdir(exist_ok=True)
+    point(current / "..data", new.rename(current / f"..{new.name}").name)
+    for name in ("jobs.json", "tasks.py"):
+        if not (current / name).is_symlink():
+            (current / name).symlink_to(f"..data/{name}")
+
+
+def by_copy(current, new):
+    shutil.copytree(new, current, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("swap", [by_link, by_rename, by_volume, by_copy])
+def test_a_new_release_takes_effect_however_it_is_swapped_in(tmp_path, swap):
+    current = tmp_path / "current"
+    swap(current, release(tmp_path / "1", 1, ["edited", "kept", "old"]))
+    with Server(tmp_path, paths=["current"]) as server:
+        server.client.save("edited", CALL | {"description": "mine"})
+        server.client.save("mine", CALL)
+        assert server.finish("kept")["output"] == 1
+        swap(current, release(tmp_path / "2", 2, ["edited", "kept", "new"]))
+        eventually(lambda: names(server) == ["edited", "kept", "mine", "new"])
+        assert [server.finish(job)["output"] for job in names(server)] == [2] * 4
+
+
+@pytest.fixture
+def engine(tmp_path):
+    return Engine(SqliteStore(None), FileBlobs(tmp_path), TimerQueue(), wall_clock, LOOK_AHEAD)
+
+
+def start(engine, path):
+    """What a server does on starting."""
+    observer = Mock()
+    reloader = Reloader(engine, [path], path.parent / ".state", observer)
+    reloader.apply()
+    return reloader, observer.applied.call_args.args[0]
+
+
+def stored(engine):
+    return {job.name: job.spec.description for job in job_views.all_jobs(engine)}
+
+
+@pytest.mark.parametrize("given", ["current", "current/jobs.json", "1/../current", "."])
+def test_a_job_that_a_release_removes_is_gone_after_a_restart(engine, tmp_path, given, monkeypatch):
+    for number, jobs in enumerate(["ab", "a"], 1):
+        point(tmp_path / "current", release(tmp_path / str(number), number, jobs))
+        here = tmp_path / "current" if given == "." else tmp_path
+        monkeypatch.chdir(here)
+        monkeypatch.setenv("PWD", str(here))
+        start(engine, Path(given))
+        assert list(stored(engine)) == list(jobs)
+
+
+def test_a_job_created_under_the_name_of_a_deleted_one_survives_a_restart(engine, tmp_path):
+    folder = release(tmp_path / "1", 1, "a")
+    start(engine, folder)
+    catalog.delete(engine, "a")
+    catalog.save(engine, drafts({"a": {"description": "mine"}})[0])
+    reloader, applied = start(engine, folder)
+    assert stored(engine) == {"a": "mine"}
+    assert "created through the API" in applied["warnings"][0]["message"]
+    (folder / "jobs.json").write_text(json.dumps({"jobs": {"a": CALL | {"description": "file"}}}))
+    reloader.apply()
+    assert stored(engine) == {"a": "file"}
+
+
+def test_an_edited_job_that_moves_to_another_file_is_kept(engine, tmp_path):
+    folder = release(tmp_path / "1", 1, "a")
+    reloader, _ = start(engine, folder)
+    catalog.save(engine, drafts({"a": {"description": "mine"}})[0])
+    (folder / "jobs.json").rename(folder / "other.json")
+    for _ in range(2):
+        reloader.apply()
+        assert stored(engine) == {"a": "mine"}
+
+
+@pytest.mark.parametrize("error", [Unavailable("disk full"), RuntimeError("disk full")])
+def test_a_reload_that_fails_is_unhealthy_and_is_tried_again(engine, tmp_path, error):
+    folder = release(tmp_path / "1", 1, "a")
+    reloader, _ = start(engine, folder)
+    engine.store.commit = Mock(side_effect=error)
+    (folder / "jobs.json").write_text(json.dumps({"jobs": {"b": CALL}}))
+    reloader.watch(lambda: None)
+    with closing(reloader):
+        (failure,) = eventually(reloader.signals)
+        assert not failure["well"] and "disk full" in failure["message"]
+        del engine.store.commit
+        eventually(lambda: list(stored(engine)) == ["b"] and not reloader.signals())

@@ -1,72 +1,110 @@
 """Keeps a server's jobs and code in step with the files that it was started on."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import watchfiles
-
-from tockwork.api.applying import apply_served
+from tockwork.api.applying import apply_served, as_served
+from tockwork.api.schemas import Signal
+from tockwork.backends.local import snapshots
 from tockwork.backends.local.observer import Observer
+from tockwork.backends.local.snapshots import Snapshot
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation
 from tockwork.engine.records import Job, job_key
-from tockwork.errors import TockworkError
-from tockwork.jobs.files import SUFFIXES
+from tockwork.errors import InvalidJobs, TockworkError
+from tockwork.jobs.files import anchored, real_place
 from tockwork.jobs.project import load_project
 from tockwork.jobs.spec import Draft, Origin
 
-_SETTLED_MS = 200
-"""An editor may empty a file before it writes it, so changes are read once they have stopped."""
-_FILE_CLOCK_LAG_SECONDS = 0.02
-_IGNORED_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages"})
+logger = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.25
+_REST_PER_SURVEY = 100
+"""A survey takes at most a hundredth of a core. Known job files are still looked at each time."""
+_LONGEST_SETTLING_SECONDS = 3.0
+_RETRY_SECONDS = 2.0
+_FILES_NAMED = 5
 
 
 class Reloader:
     def __init__(
         self, engine: Engine, paths: Sequence[Path], state: Path, observer: Observer
     ) -> None:
-        self._engine, self._paths, self._state, self._observer = engine, paths, state, observer
-        resolved = [path.resolve() for path in paths]
-        self._folders = {path if path.is_dir() else path.parent for path in resolved}
-        self._named = {*resolved, *(path.absolute() for path in paths)}
-        self._stop = threading.Event()
+        self._engine, self._state, self._observer = engine, state, observer
+        self._given, self._paths = paths, list(map(anchored, paths))
+        self._stop, self._asked = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
         self._refusal: str | None = None
+        self._failure: str | None = None
+        self._warnings: object = None
         self._origins: dict[str, Origin | None] = {}
         """Each job's place and digest in the files, when they were last applied."""
         self._files: Sequence[Path] = ()
-        self._read_at = 0.0
+        self._seen: Snapshot = {}
+        """From just before the files were last read."""
+        self._glance: Snapshot = {}
+        self._survey_at = 0.0
 
-    def apply(self, *, quiet: bool = False) -> None:
+    def apply(self) -> None:
         """Raises TockworkError, having changed nothing, if the files are refused."""
-        self._read_at = time.time() - _FILE_CLOCK_LAG_SECONDS
+        self._seen = self._survey()
+        self._apply(quiet=False)
+
+    def watch(self, reload_code: Callable[[], object]) -> None:
+        self._thread = threading.Thread(target=self._watch, args=(reload_code,), daemon=True)
+        self._thread.start()
+
+    def ask(self) -> None:
+        """Has the jobs and the code reloaded, whether or not they seem to have changed."""
+        self._asked.set()
+
+    def signals(self) -> list[Signal]:
+        """Any thread may ask."""
+        if failure := self._failure:
+            message = f"Changed files cannot be reloaded: {failure}"
+            return [Signal(name="files", well=False, message=message)]
+        if refusal := self._refusal:
+            message = f"The old jobs go on, as an edit was refused: {refusal.splitlines()[0]}"
+            return [Signal(name="files", well=True, message=message)]
+        return []
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._thread:
+            self._thread.join()
+
+    def _apply(self, *, quiet: bool) -> None:
+        # Problems are placed in the user's own spelling, while that still leads to the same files.
+        paths = [
+            given if path.resolve() == _resolved(given) else path
+            for given, path in zip(self._given, self._paths, strict=True)
+        ]
         project = load_project(
-            self._paths,
+            paths,
             now=self._engine.now(),
             applied_by="serve",
             installed_settings=installation.settings(self._engine),
             check_graph=False,
             ignore=[self._state],
         )
+        project = as_served(project, dict(zip(paths, self._paths, strict=True)))
+        rewritten = {
+            draft.name
+            for draft in project.drafts
+            if _digest(self._origins.get(draft.name, draft.origin)) != _digest(draft.origin)
+        }
         wanted = replace(project, drafts=self._not_overruled(project.drafts))
-        applied = apply_served(self._engine, wanted, self._paths, backend="local")
+        applied = apply_served(self._engine, wanted, self._paths, rewritten=rewritten)
         self._origins = {draft.name: draft.origin for draft in project.drafts}
         self._files = project.files
         changed = applied["settings"] or any(one["change"] != "kept" for one in applied["changes"])
-        if changed or not quiet:
+        if changed or not quiet or applied["warnings"] != self._warnings:
             self._observer.applied(applied)
-
-    def watch(self, reload_code: Callable[[], object]) -> None:
-        self._thread = threading.Thread(target=self._watch, args=(reload_code,), daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        self._stop.set()
-        if self._thread:
-            self._thread.join()
+        self._warnings = applied["warnings"]
 
     def _not_overruled(self, drafts: list[Draft]) -> list[Draft]:
         """A job that was deleted, or applied from elsewhere, stays so until it changes in its file
@@ -76,7 +114,7 @@ class Reloader:
         overruled = {
             name: draft
             for name, draft in same.items()
-            if name not in stored or _file_of(stored[name]) != _file_of(draft)
+            if name not in stored or _is_from_elsewhere(stored[name].origin, draft.origin)
         }
         wanted = [draft for draft in drafts if draft.name not in overruled]
         for draft in wanted:
@@ -85,62 +123,79 @@ class Reloader:
         return wanted
 
     def _watch(self, reload_code: Callable[[], object]) -> None:
-        starting = True
-        try:
-            for changes in watchfiles.watch(
-                *self._folders,
-                watch_filter=lambda _, path: self._matters(Path(path)),
-                step=_SETTLED_MS,
-                rust_timeout=_SETTLED_MS,
-                yield_on_timeout=True,
-                stop_event=self._stop,
-                raise_interrupt=False,
-                ignore_permission_denied=True,
-            ):
-                code = {path for _, path in changes if path.endswith(".py")}
-                if code:
-                    reload_code()
-                    self._observer.note(
-                        f"Reloaded {', '.join(sorted({Path(p).name for p in code}))}"
-                    )
-                if any(path not in code for _, path in changes) or (starting and self._is_stale()):
-                    self._reapply()
-                starting = False
-        except OSError as error:
-            self._observer.note(f"Changed files will not be reloaded: {error}")
+        while not self._stop.wait(_RETRY_SECONDS if self._failure else _LOOK_SECONDS):
+            try:
+                self._look(reload_code)
+            except Exception as error:
+                # Such as a full disk. The next look tries again.
+                if self._failure is None:
+                    unforeseen = not isinstance(error, TockworkError)
+                    logger.error("Changed files cannot be reloaded: %s", error, exc_info=unforeseen)
+                self._failure = str(error) or type(error).__name__
+            else:
+                self._failure = None
 
-    def _is_stale(self) -> bool:
-        """An edit that came after the files were read, and before the watch began, has no event."""
-        try:
-            return any(
-                path.stat().st_mtime >= self._read_at for path in (*self._files, *self._folders)
-            )
-        except OSError:
-            return True
+    def _look(self, reload_code: Callable[[], object]) -> None:
+        asked = self._asked.is_set()
+        before, self._glance = self._glance, snapshots.glance(self._files)
+        if asked:
+            self._asked.clear()
+        elif before == self._glance and not self._failure and time.monotonic() < self._survey_at:
+            return
+        found = self._survey()
+        if found != self._seen:
+            found = self._settled(found)
+        changed = {path for path, _ in found.items() ^ self._seen.items()}
+        self._seen = found
+        code = set(filter(snapshots.is_code, changed))
+        if code or asked:
+            reload_code()
+        if code:
+            names = sorted({Path(path).name for path in code})
+            more = f" and {len(names) - _FILES_NAMED:,} more" if names[_FILES_NAMED:] else ""
+            self._observer.note(f"Reloaded {', '.join(names[:_FILES_NAMED])}{more}")
+        # Jobs may have been refused for what their code lacked.
+        if self._paths and (changed - code or asked or self._failure or (code and self._refusal)):
+            self._reapply(asked)
 
-    def _reapply(self) -> None:
+    def _survey(self) -> Snapshot:
+        began = time.thread_time()
+        found = snapshots.survey(self._paths, self._state)
+        self._survey_at = time.monotonic() + (time.thread_time() - began) * _REST_PER_SURVEY
+        return found
+
+    def _settled(self, found: Snapshot) -> Snapshot:
+        """An editor may empty a file before it writes it, and a copy takes time."""
+        give_up_at = time.monotonic() + _LONGEST_SETTLING_SECONDS
+        while not self._stop.wait(_LOOK_SECONDS):
+            earlier, found = found, self._survey()
+            if found == earlier or time.monotonic() > give_up_at:
+                break
+        return found
+
+    def _reapply(self, asked: bool) -> None:
         try:
-            self.apply(quiet=self._refusal is None)
-        except TockworkError as error:
-            if str(error) != self._refusal:
+            self._apply(quiet=self._refusal is None and not asked)
+        except InvalidJobs as error:
+            if asked or str(error) != self._refusal:
                 self._observer.refused(error)
             self._refusal = str(error)
         else:
             self._refusal = None
 
-    def _matters(self, path: Path) -> bool:
-        if path in self._named:
-            return True
-        folder = next((one for one in self._folders if path.is_relative_to(one)), None)
-        if folder is None or (path.is_relative_to(self._state) and folder != self._state):
-            return False
-        parts = path.relative_to(folder).parts
-        if any(part.startswith(".") or part in _IGNORED_FOLDERS for part in parts):
-            return False
-        searched = any(path.is_relative_to(named) for named in self._named)
-        # A path with no suffix may be a whole folder of job files that was moved.
-        return path.suffix == ".py" or (searched and path.suffix.lower() in (*SUFFIXES, ""))
+
+def _resolved(path: Path) -> Path | None:
+    try:
+        return path.resolve()
+    except FileNotFoundError:  # The working folder has been deleted.
+        return None
 
 
-def _file_of(job: Job | Draft) -> str | None:
-    return job.origin.file if job.origin else None
+def _digest(origin: Origin | None) -> str | None:
+    return origin.digest if origin else None
+
+
+def _is_from_elsewhere(stored: Origin | None, served: Origin | None) -> bool:
+    if stored is None or served is None or stored.applied_by == "serve":
+        return False
+    return real_place(Path(stored.file)) != real_place(Path(served.file))

@@ -2,26 +2,26 @@
 
 import asyncio
 import gc
+import os
 import resource
 import signal
 import socket
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-import uvicorn
 import uvloop
 
 from tockwork.api.app import Api
 from tockwork.api.backend import Backend
+from tockwork.api.schemas import Signal
 from tockwork.api.site import Site
 from tockwork.backends import wall_clock
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs, FileSecrets
-from tockwork.backends.local.heads import BoundedHeads
+from tockwork.backends.local.hosting import hosting
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
 from tockwork.backends.local.observer import Observer
 from tockwork.backends.local.reloading import Reloader
@@ -31,6 +31,7 @@ from tockwork.engine.commands import control, recovery
 from tockwork.engine.core import Engine
 from tockwork.engine.records import Item, Run
 from tockwork.errors import TockworkError
+from tockwork.jobs.files import anchored
 from tockwork.schedule.instants import SECOND
 from tockwork.worker import tasks
 from tockwork.worker.fair_queue import FairQueue
@@ -40,12 +41,16 @@ DRAIN = 8 * SECOND
 """Within the ten seconds that container runtimes allow before they kill."""
 
 _OPEN_FILES = 16_384
+_STOPPING = Signal(name="stopping", well=False, message="The server is stopping: no run starts.")
 
 
 def serve(
     paths: Sequence[Path], *, state: Path, port: int | None, observer: Observer, drain: int = DRAIN
 ) -> None:
-    """Blocks until SIGINT or SIGTERM. Without a port it takes the usual one, or else a free one."""
+    """Blocks until SIGINT or SIGTERM, or until its terminal is gone. Without a port it takes the
+    usual one, or else a free one."""
+    # `nohup` has SIGHUP ignored, and asks for the server to outlive its terminal.
+    tied_to_terminal = _has_terminal() and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
     folder = StateFolder(state)
     with ExitStack() as stack:
         stack.enter_context(folder.locked())
@@ -82,18 +87,41 @@ def serve(
             for number in (signal.SIGINT, signal.SIGTERM):
                 events.add_signal_handler(number, signals.put_nowait, None)
             loop = Loop(engine, store, queue, secrets, journal, note=observer.note)
-            backend.signals = loop.signals
+            stopping, failed = asyncio.Event(), asyncio.Event()
+            backend.signals = lambda: [
+                *loop.signals(),
+                *loop.ticker.signals(),
+                *reloader.signals(),
+                *folder.signals(),
+                *([_STOPPING] if stopping.is_set() else []),
+            ]
+
+            def hang_up() -> None:
+                if not tied_to_terminal or _has_terminal():
+                    reloader.ask()
+                elif signals.empty() and not stopping.is_set():
+                    signals.put_nowait(None)  # Once, though the shell and the system each send one.
+
+            def fail() -> None:
+                failed.set()
+                signals.put_nowait(None)
+
+            events.add_signal_handler(signal.SIGHUP, hang_up)
             backend.reload_code = partial(events.call_soon_threadsafe, loop.executor.reload_code)
             try:
-                if paths:
-                    reloader.watch(backend.reload_code)
-                with hosting(Site(Api(backend).answer, token=token, batch=store.batch), listener):
+                reloader.watch(backend.reload_code)
+                site = Site(Api(backend).answer, token=token, batch=store.batch)
+                with hosting(site, listener, partial(events.call_soon_threadsafe, fail)):
                     folder.publish(url, token)
                     observer.ready(url, token)
                     await signals.get()
+                    stopping.set()
                     await _drain(loop, signals, drain, observer)
             finally:
                 await loop.close()
+            if failed.is_set():
+                # Going on would refuse every webhook, while the heartbeat said that all is well.
+                raise TockworkError("the server stopped, because it could not answer requests")
 
         uvloop.run(run())
 
@@ -111,27 +139,12 @@ def listen(port: int | None) -> socket.socket:
     return listener
 
 
-@contextmanager
-def hosting(site: Site, listener: socket.socket) -> Iterator[None]:
-    """Answers requests from a thread of its own, so that no request delays a run."""
-    config = uvicorn.Config(
-        site,
-        lifespan="off",
-        access_log=False,
-        log_level="error",
-        http=BoundedHeads,
-        ws="none",
-        timeout_graceful_shutdown=1,
-        proxy_headers=False,
-    )
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=lambda: uvloop.run(server.serve([listener])), daemon=True)
-    thread.start()
+def _has_terminal() -> bool:
     try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join(2)
+        os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
 
 
 async def _drain(loop: Loop, signals: asyncio.Queue[None], drain: int, observer: Observer) -> None:
@@ -153,7 +166,7 @@ def _report(observer: Observer, items: list[Item]) -> None:
 
 
 def _default_folder(paths: Sequence[Path]) -> Path:
-    first = paths[0].resolve() if paths else Path.cwd()
+    first = anchored(paths[0] if paths else Path())
     return first if first.is_dir() else first.parent
 
 

@@ -5,9 +5,10 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tockwork.api.schemas import Signal
 from tockwork.backends.local.files import write_durably
 from tockwork.errors import Conflict, TockworkError
 
@@ -39,10 +40,19 @@ class StateFolder:
             self._address.unlink(missing_ok=True)
             # The folder may be one that others can read, and SQLite's side files copy this mode.
             os.close(os.open(self.database, os.O_CREAT, 0o600))
+            self._opened = self.database.stat()
             try:
                 yield
             finally:
                 self._address.unlink(missing_ok=True)
+
+    def signals(self) -> list[Signal]:
+        """An open database seems to work when its file is gone, but what it stores is lost."""
+        with suppress(OSError):
+            if os.path.samestat(self.database.stat(), self._opened):
+                return []
+        message = f"{self.database} was moved or deleted. Put it back, or restart the server."
+        return [Signal(name="state", well=False, message=message)]
 
     def token(self) -> str:
         """The same from one start to the next, so that an open console keeps working."""

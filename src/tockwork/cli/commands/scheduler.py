@@ -47,7 +47,7 @@ def serve(
     """Apply job files, and run the scheduler, its API and its console on 127.0.0.1.
 
     Changed files and code are reloaded; a bad edit keeps the old jobs. A job that is removed
-    from its file is deleted.
+    from its file is deleted. SIGHUP reloads at once.
     """
     from tockwork.backends.local import server
     from tockwork.cli.commentary import Commentary
@@ -130,15 +130,21 @@ def console(no_browser: bool, port: int | None, target: Target, as_json: bool) -
         return
 
     from tockwork.api.site import Site
-    from tockwork.backends.local.server import hosting
+    from tockwork.backends.local.hosting import hosting
 
     token = secrets.token_urlsafe(32)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     site = Site(client.forward, token=token, hooks=False)
-    with _listen(port) as listener, hosting(site, listener), suppress(KeyboardInterrupt):
+    failed = threading.Event()
+    with (
+        _listen(port) as listener,
+        hosting(site, listener, failed.set),
+        suppress(KeyboardInterrupt),
+    ):
         show(f"http://127.0.0.1:{listener.getsockname()[1]}", token)
         note(faint(f"This is the console of {target.stack}. Ctrl-C stops it."))
-        threading.Event().wait()
+        failed.wait()
+        raise TockworkError("the console has stopped answering")
 
 
 def _listen(port: int | None) -> socket.socket:
