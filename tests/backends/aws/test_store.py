@@ -8,7 +8,7 @@ import pytest
 from tests.backends.aws.account import TABLE
 from tockwork.backends.aws.items import key_attributes
 from tockwork.engine.changes import Change
-from tockwork.engine.damage import UnreadableItem
+from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import Job, Missed, Run, Semaphore, Stored
 from tockwork.errors import Unavailable
 from tockwork.jobs.spec import Spec

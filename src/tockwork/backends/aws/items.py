@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import msgspec
 
-from tockwork.engine.damage import UnreadableItem
+from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import FORMAT, Item, Key
 from tockwork.schedule.instants import from_iso, to_iso
 

@@ -16,7 +16,7 @@ from tockwork.backends.aws.items import from_attributes, key_of
 from tockwork.engine.changes import Hint, message_for
 from tockwork.engine.commands import dispatch, expiry
 from tockwork.engine.core import Engine
-from tockwork.engine.damage import UnreadableItem
+from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
 

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 
 from tockwork.engine.changes import Change
-from tockwork.engine.damage import UnreadableItem
 from tockwork.engine.ports import Due, Entry
+from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import FORMAT, Item, Key
 from tockwork.engine.stored_names import Index, Lane
 from tockwork.errors import TockworkError, Unavailable

@@ -6,8 +6,8 @@ from contextlib import suppress
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle, wait_queue
 from tockwork.engine.core import Engine
-from tockwork.engine.damage import UnreadableItem, read_around
 from tockwork.engine.queries import indexes
+from tockwork.engine.queries.damage import UnreadableItem, read_around
 from tockwork.engine.records import Item, Job, Notice, Run, Watch
 from tockwork.engine.rules import transitions
 from tockwork.schedule.instants import NEVER

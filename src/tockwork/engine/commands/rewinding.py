@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle
 from tockwork.engine.core import Engine
-from tockwork.engine.damage import UnreadableItem, read_around
 from tockwork.engine.ids import stamp
 from tockwork.engine.queries import indexes
+from tockwork.engine.queries.damage import UnreadableItem, read_around
 from tockwork.engine.records import (
     LANES,
     Cursor,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from tockwork.engine.changes import Change, Hint
 from tockwork.engine.commands import rewinding
 from tockwork.engine.core import Engine
-from tockwork.engine.damage import read_around
 from tockwork.engine.ids import is_run_key, job_of
 from tockwork.engine.ports import Due
+from tockwork.engine.queries.damage import read_around
 from tockwork.engine.queries.indexes import due_pages
 from tockwork.engine.records import LANES, TICK_KEY, Cursor, Key, Tick, job_key
 from tockwork.engine.rules import clock, slots

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from tockwork.engine.changes import SKEW
 from tockwork.engine.core import Engine
-from tockwork.engine.damage import read_around
+from tockwork.engine.queries.damage import read_around
 from tockwork.engine.records import (
     SETTINGS_KEY,
     TICK_KEY,
