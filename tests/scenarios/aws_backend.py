@@ -100,6 +100,7 @@ class AwsBackend(Backend):
             SimpleNamespace(
                 execute=lambda attempt: self._hand_back(self._execute(attempt)),
                 stop=partial(self._loop.call_soon_threadsafe, self.executor.stop),
+                flush=lambda: self._hand_back(self.executor.flush()),
             ),
             secrets,
             STACK,

@@ -3,6 +3,7 @@
 from unittest import mock
 
 from tests.scenarios.backend import Backend
+from tests.worker.machines import ample_machine
 from tockwork import Client
 from tockwork.api import backend as api
 from tockwork.api.app import Api
@@ -39,6 +40,7 @@ class LocalBackend(Backend):
             save_log=lambda *log: payloads.save_live_log(self._engine.blobs, *log),
             now=lambda: self.now,
         )
+        self.executor.machine = ample_machine()
         with mock.patch("tockwork.client.LocalConnection") as connection:
             connection.return_value.send = self._answer
             self.client = Client(state=self._state.path)

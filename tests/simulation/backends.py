@@ -13,6 +13,7 @@ from greenlet import getcurrent
 from tests.simulation import services
 from tests.simulation.services import Bucket, Channel, Sqs, Table
 from tests.simulation.world import Crash
+from tests.worker.machines import ample_machine
 from tockwork.backends.aws import reactor, store, worker
 from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
 from tockwork.backends.aws.tick import Ticker
@@ -300,7 +301,7 @@ class Local(Backend):
                 world.wake(server)
 
         executor = SimpleNamespace(
-            execute=self._execute, stop=self.integrations.stop, full_folders=tuple, waiting=0
+            execute=self._execute, stop=self.integrations.stop, machine=ample_machine()
         )
         journal = SimpleNamespace(usable=True, enter=self._enter)
         worker = LocalWorker(self._engine, queue, executor, None, journal, wake)

@@ -73,6 +73,12 @@ def python_modules(steps: Iterable[dict[str, Any]]) -> list[str]:
     return [module for step in known for module in kind(step["kind"]).python_modules(step)]
 
 
+def with_polls(steps: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The steps, and the actions with which their `until` polls."""
+    polled = [(step, step["until"]["action"]) if step.get("until") else (step,) for step in steps]
+    return [action for group in polled for action in group]
+
+
 def branches(step: dict[str, Any]) -> list[str]:
     """The branches that the step can choose, each once, starting with its default."""
     named = kind(step["kind"]).branches(step) if step["kind"] in KINDS else ()

@@ -33,17 +33,23 @@ def _is_dotted_name(text: str) -> bool:
 
 
 Fields = TypedDict(
-    "Fields", {"call": Annotated[str, Parse(_parse_call)], "with": NotRequired[Object]}
+    "Fields",
+    {
+        "call": Annotated[str, Parse(_parse_call)],
+        "with": NotRequired[Object],
+        "fresh": NotRequired[bool],
+    },
 )
 
 
 async def run(fields: Fields, step: Step) -> Any:
     arguments = render_object(fields, "with", step.scope)
-    return await step.processes.call_python(step, fields["call"], arguments)
+    fresh = fields.get("fresh", False)
+    return await step.processes.call_python(step, fields["call"], arguments, fresh=fresh)
 
 
 def modules(fields: Fields) -> list[str]:
-    return [fields["call"].partition(":")[0]]
+    return [] if fields.get("fresh") else [fields["call"].partition(":")[0]]
 
 
 KIND = ActionKind("python", Fields, run, Needs.PYTHON_PROCESS, python_modules=modules)

@@ -50,7 +50,9 @@ class Processes(Protocol):
     async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
         """Returns its exit status. Its descendants are killed when it ends or is cancelled."""
 
-    async def call_python(self, step: Step, call: str, arguments: dict[str, Any]) -> Any:
+    async def call_python(
+        self, step: Step, call: str, arguments: dict[str, Any], *, fresh: bool = False
+    ) -> Any:
         """Runs `module:function` in a child process."""
 
 

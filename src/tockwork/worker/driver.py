@@ -44,6 +44,11 @@ class Capacity(Protocol):
     def reserve(self, in_flight: int, ended: int, /) -> int:
         """How much more work this turn may claim. `ended` is how much it has just settled."""
 
+    def hold(self, key: Key, work: Work, /) -> None:
+        """Called for each claim, before the next hint is taken."""
+
+    def release(self, key: Key, /) -> None: ...
+
 
 class Journal(Protocol):
     def enter(self, tokens: Sequence[str], /) -> list[Begin]:
@@ -115,6 +120,7 @@ class Driver:
             # The store has undone the whole batch.
             for key in turn.claimed:
                 del self.in_flight[key]
+                self._release(key)
             self.in_flight |= settled
             turn, settled = Turn(errors=[error]), {}
         if turn.errors and isinstance(turn.errors[-1], Unavailable):
@@ -167,6 +173,12 @@ class Driver:
             elif work := self._dispatch(turn, hint):
                 self.in_flight[hint.key] = set()
                 turn.claimed[hint.key] = work
+                if self._capacity:
+                    self._capacity.hold(hint.key, work)
+
+    def _release(self, key: Key) -> None:
+        if self._capacity:
+            self._capacity.release(key)
 
     def _dispatch(self, turn: Turn, hint: Hint) -> Work | None:
         try:
@@ -195,5 +207,6 @@ class Driver:
             else:
                 await self._runtime.perform(work)
         finally:
+            self._release(key)
             self._ended.append(_Ended(key, work, outcome))
             self._on_end()

@@ -2,15 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 from tockwork.actions.attempt import Attempt, Finished, Outcome
 from tockwork.engine.ports import Secrets
+from tockwork.worker.machine import Machine
 from tockwork.worker.process.commands import Commands
-from tockwork.worker.process.handles import ForkServerProcess
 from tockwork.worker.process.pool import Pool
 from tockwork.worker.segment import Segment, Services, Stop
+
+_LAST_LOOK_SECONDS = (0.01, 1.0)
+"""The least and the most time that results get to arrive once a timeout has passed."""
 
 
 class _Running:
@@ -38,11 +41,15 @@ class _Running:
         self._timer.cancel()
 
     def _time_out(self) -> None:
+        segment = self._segment
         # uvloop counts from the start of its turn, so after a long turn it calls too early.
-        if (left := self._segment.deadline - time.monotonic()) > 0:
-            self._timer = self._loop.call_later(left + 0.001, self._time_out)
+        left = segment.deadline - (segment.waiting_since or time.monotonic())
+        if left > 0:
+            self._timer = self._loop.call_later(left + _LAST_LOOK_SECONDS[0], self._time_out)
         else:
-            self.stop("timedOut")
+            # If this is late, the server stood still, and the result may be waiting to be read.
+            least, most = _LAST_LOOK_SECONDS
+            self._timer = self._loop.call_later(min(least - left, most), self.stop, "timedOut")
 
 
 class Executor:
@@ -62,7 +69,8 @@ class Executor:
         on_begin: Callable[[], None] | None = None,
         guard_commands: bool = True,
     ) -> None:
-        self._pool = Pool(ForkServerProcess(), on_begin)
+        self.machine = Machine()
+        self._pool = Pool(self.machine, on_begin)
         self._services = Services(
             secrets, save_log, now, self._pool, Commands(guarded=guard_commands)
         )
@@ -71,12 +79,8 @@ class Executor:
 
     @property
     def waiting(self) -> int:
-        """How many attempts will have a process soon, which those in a full folder will not."""
+        """How many attempts are waiting for a Python process."""
         return self._pool.waiting
-
-    def full_folders(self) -> Collection[str | None]:
-        """Where attempts wait because there are as many processes as the limit allows."""
-        return self._pool.full_folders()
 
     async def execute(self, attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Outcome:
         """Every fault becomes an outcome. Only cancelling the caller's task makes this raise.
@@ -106,7 +110,7 @@ class Executor:
         return outcome
 
     def stop(self, run_id: str, status: Literal["cancelled", "interrupted"]) -> bool:
-        """Kills the run's action; `execute` then returns. False if it is not being executed."""
+        """`execute` returns within the run's grace. False if it is not being executed."""
         running = self._running.get(run_id)
         if running is not None:
             running.stop(status)
@@ -119,6 +123,10 @@ class Executor:
     def reload_code(self) -> None:
         """Runs that begin from now on import their code afresh. Those at work are left alone."""
         self._pool.outdate()
+
+    async def flush(self) -> None:
+        """Before this process is frozen: lets Python processes send and write what they hold."""
+        await self._pool.flush()
 
     async def close(self) -> None:
         """Interrupts what is still running, and returns once no process is left."""

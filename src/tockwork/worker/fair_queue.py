@@ -2,89 +2,131 @@
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Hashable
+from typing import Protocol
 
-from tockwork import actions
 from tockwork.engine.changes import Hint
-from tockwork.engine.core import Engine
-from tockwork.engine.ids import is_run_key, job_of
-from tockwork.engine.records import Job, Run, job_key
 from tockwork.worker.timer_queue import Entry, TimerQueue, hint_of
 
-Folder = str | None
+_ARRIVED, _ARRIVED_PROMPT = object(), object()
+
+
+class Room(Protocol):
+    def refuse(self, hint: Hint, /) -> Hashable | None:
+        """None if there is room for its work. Otherwise the line in which it should wait."""
+
+    def is_prompt(self, partition: str, /) -> bool: ...
+
+    def is_bookkeeping(self, hint: Hint, /) -> bool: ...
 
 
 class FairQueue(TimerQueue):
-    """Each job's hints keep their order. Only the thread that takes sees the jobs' queues."""
+    """Each job's hints keep their order. Jobs stand in lines, which take turns. A line whose
+    first job finds no room is closed until `reopen`, so thousands can wait at no cost.
+
+    Only the thread that takes may use the lines."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.full_folders: Callable[[], Collection[Folder]] = tuple
-        """Where a Python action would have to wait for a process."""
-        self.folders_needed: Callable[[Hint], Collection[Folder]] = lambda hint: ()
+        self.room: Room | None = None
         self._queues: dict[str, deque[Entry]] = {}
         """What is due, by partition."""
-        self._turns: deque[str] = deque()
-        self._blocked: dict[Folder, deque[str]] = {}
-        """The queues that wait for a full folder."""
+        self._lines: dict[Hashable, deque[str]] = {}
+        self._open: deque[Hashable] = deque()
+        self._slots: deque[Entry] = deque()
+        """Those that have come due, oldest first. Some have been taken since."""
         self._sorted_through = 0
 
     def first(self) -> Hint | None:
-        if self._turns:
-            return hint_of(self._queues[self._turns[0]][0])
-        for folder, turns in self._blocked.items():
-            if folder not in self.full_folders():
-                return hint_of(self._queues[turns[0]][0])
-        return super().first()
+        """Leaves out what waits for room."""
+        return self.head_of(self._open[0]) if self._open else super().first()
+
+    def head_of(self, line: Hashable) -> Hint | None:
+        names = self._lines.get(line)
+        return hint_of(self._queues[names[0]][0]) if names else None
+
+    def reopen(self) -> None:
+        """Those that were not reached last time stay in front."""
+        ahead = set(self._open)
+        self._open += (line for line in self._lines if line not in ahead)
 
     def take(self, through: int) -> Hint | None:
         self._sort_due(through)
-        full = self.full_folders()
-        self._unblock(full)
-        while self._turns:
-            name = self._turns[0]
+        while self._open:
+            line = self._open[0]
+            names = self._lines[line]
+            name = names[0]
             queue = self._queues[name]
             hint = hint_of(queue[0])
-            if full and (blocked := [one for one in self.folders_needed(hint) if one in full]):
-                self._blocked.setdefault(blocked[0], deque()).append(self._turns.popleft())
+            refused = self.room.refuse(hint) if self.room else None
+            self._open.popleft()
+            if refused == line:
                 continue
-            with self._lock:
-                self._waiting.remove(queue.popleft())
-            if queue:
-                self._turns.rotate(-1)
+            names.popleft()
+            if refused is not None:
+                self._lines.setdefault(refused, deque()).append(name)
             else:
-                del self._queues[self._turns.popleft()]
-            return hint
+                with self._lock:
+                    self._waiting.remove(queue.popleft())
+                if queue:
+                    names.append(name)
+                else:
+                    del self._queues[name]
+            if names:
+                self._open.append(line)
+            else:
+                del self._lines[line]
+            if refused is None:
+                # A line that was served goes last, in the next turn too.
+                if names:
+                    self._lines[line] = self._lines.pop(line)
+                return hint
         return None
+
+    def waiting_slots(self, through: int, most: int) -> list[Hint]:
+        """Slots that were due by then and are not taken yet. Each is given once."""
+        found: list[Hint] = []
+        slots = self._slots
+        while slots and len(found) < most:
+            if slots[0] in self._waiting:
+                if slots[0][0] > through:
+                    break
+                found.append(hint_of(slots[0]))
+            slots.popleft()
+        return found
 
     def _sort_due(self, through: int) -> None:
         with self._lock:
             if through < self._sorted_through:  # The clock was set back.
                 self._heap += (entry for queue in self._queues.values() for entry in queue)
                 heapq.heapify(self._heap)
-                self._queues, self._turns, self._blocked = {}, deque(), {}
+                self._queues, self._lines, self._open, self._slots = {}, {}, deque(), deque()
             self._sorted_through = through
+            if not self._heap or self._heap[0][0] > through:
+                return
+            due = []
             while self._heap and self._heap[0][0] <= through:
-                entry = heapq.heappop(self._heap)
-                name = entry[1][0]
-                if name not in self._queues:
-                    self._queues[name] = deque()
-                    self._turns.append(name)
-                self._queues[name].append(entry)
+                due.append(heapq.heappop(self._heap))
+        for number, entry in enumerate(due):
+            try:
+                self._line_up(entry)
+            except BaseException:
+                with self._lock:
+                    self._heap += due[number:]
+                    heapq.heapify(self._heap)
+                raise
 
-    def _unblock(self, full: Collection[Folder]) -> None:
-        """One queue at a time, since thousands may wait for the one process that has come free."""
-        for folder in [folder for folder in self._blocked if folder not in full]:
-            self._turns.append(self._blocked[folder].popleft())
-            if not self._blocked[folder]:
-                del self._blocked[folder]
-
-
-def folders_needed(engine: Engine, hint: Hint) -> Collection[Folder]:
-    """The folder in which the hint would start a Python action, if it would."""
-    if not is_run_key(hint.key):
-        return ()
-    run, job = engine.read(Run, hint.key), engine.read(Job, job_key(job_of(hint.key)))
-    if job is None or (run and run.status != "queued"):
-        return ()
-    return [job.spec.folder] if actions.python_modules(job.spec.steps) else ()
+    def _line_up(self, entry: Entry) -> None:
+        name, room = entry[1][0], self.room
+        if entry[2]:
+            self._slots.append(entry)
+        elif name in self._queues and room and room.is_bookkeeping(hint_of(entry)):
+            name += " ended"  # What follows a run need not wait behind its job's backlog.
+        if name in self._queues:
+            return self._queues[name].append(entry)
+        self._queues[name] = deque([entry])
+        line = _ARRIVED_PROMPT if room and room.is_prompt(name) else _ARRIVED
+        if line not in self._lines:
+            self._lines[line] = deque()
+            self._open.append(line)
+        return self._lines[line].append(name)

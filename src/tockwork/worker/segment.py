@@ -48,6 +48,8 @@ class Segment:
         self.attempt = attempt
         self.begin = begin
         self.deadline = time.monotonic() + attempt.timeout / 1000
+        self.waiting_since: float | None = None
+        """Set while it waits for a process, which does not count towards its timeout."""
         self.log: Log | None = None
         """Most runs print nothing, and so have none."""
         self._services = services
@@ -289,7 +291,14 @@ class Segment:
     def parent(self) -> str:
         return self.attempt.data["parent"]
 
-    async def call_python(self, step: Step, call: str, arguments: dict[str, Any]) -> Any:
+    def start_clock(self) -> None:
+        if self.waiting_since is not None:
+            self.deadline += time.monotonic() - self.waiting_since
+            self.waiting_since = None
+
+    async def call_python(
+        self, step: Step, call: str, arguments: dict[str, Any], *, fresh: bool = False
+    ) -> Any:
         attempt = self.attempt
         # Each of 10,000 items has the whole list as its parent, and few ever look at it.
         on_request = "item" in attempt.data and len(attempt.data.get("parent", "")) > INLINE_BYTES
@@ -305,7 +314,13 @@ class Segment:
             on_request,
             {name: text for name, text in attempt.data.items() if name.startswith(JOINED)},
         )
-        done = await self._services.pool.call(attempt.folder, packet, self)
+        self.waiting_since = time.monotonic()
+        try:
+            done = await self._services.pool.call(
+                attempt.folder, packet, self, fresh=fresh, grace=attempt.grace / 1000
+            )
+        finally:
+            self.start_clock()
         if done.error is not None:
             raise ActionFailed(done.error)
         return msgspec.json.decode(done.output)

@@ -42,10 +42,15 @@ class TimerQueue:
         with self._lock:
             return hint_of(self._heap[0]) if self._heap else None
 
-    def count_with_first(self, most: int) -> int:
-        """About how many hints are due together with the first; a heap keeps them near its top."""
+    def upcoming(self, through: int) -> list[Hint]:
+        """In no order. It looks only at these, as a heap keeps them near its top."""
         with self._lock:
-            return sum(entry[0] == self._heap[0][0] for entry in self._heap[:most])
+            heap, found, places = self._heap, [], [0]
+            for place in places:
+                if place < len(heap) and heap[place][0] <= through:
+                    found.append(hint_of(heap[place]))
+                    places += (2 * place + 1, 2 * place + 2)
+        return found
 
     def take(self, through: int) -> Hint | None:
         with self._lock:

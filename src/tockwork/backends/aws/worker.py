@@ -30,6 +30,7 @@ from tockwork.triggers.watching import PollFailed
 from tockwork.worker import tasks
 from tockwork.worker.driver import Begin, Driver, Turn
 from tockwork.worker.executor import Executor
+from tockwork.worker.needs import need_of
 from tockwork.worker.timer_queue import TimerQueue
 
 logger = logging.getLogger(__name__)
@@ -60,14 +61,17 @@ class Worker:
     blocking: Blocking = asyncio.to_thread
     sleep: Callable[[float], Awaitable[object]] = asyncio.sleep
     stop_check_seconds: float = 2
+    _ran_python: bool = False
 
     def handle(self, event: dict[str, Any], context: Any) -> Any:
         if "Records" not in event:
             return self._try_out(event)
         deadline = self.engine.now() + context.get_remaining_time_in_millis() - TIME_TO_SETTLE
         ended: list[Run] = []
+        unfinished = len(event["Records"])
 
         async def handle_record(record: Any) -> None:
+            nonlocal unfinished
             try:
                 if run := await self.work(read_hint(record.body), deadline):
                     _log(run)
@@ -75,6 +79,12 @@ class Worker:
             except Exception:
                 logger.exception("could not handle a message", extra={"body": record.body[:500]})
                 raise
+            finally:
+                unfinished -= 1
+                if self._ran_python and not unfinished:
+                    # Lambda is about to freeze the instance, and may never thaw it.
+                    self._ran_python = False
+                    await self.executor.flush()
 
         batch = AsyncBatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
         response = async_process_partial_response(event, handle_record, batch)
@@ -104,6 +114,7 @@ class Worker:
         folder = Path(attempt.folder or ".")
         # A path from the machine that saved the job means nothing here.
         attempt.folder = str(self.code if folder.is_absolute() else self.code / folder)
+        self._ran_python |= "Python processes" in need_of(attempt.steps, None).places
         return await self.executor.execute(attempt)
 
     async def perform(self, task: Task) -> None:

@@ -7,22 +7,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from tockwork import actions
 from tockwork.api.schemas import Signal
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.store import SqliteStore
 from tockwork.backends.local.ticker import Ticker
-from tockwork.backends.local.worker import CLAIMED_AHEAD, LocalWorker
+from tockwork.backends.local.warming import Warmer
+from tockwork.backends.local.worker import LocalWorker
 from tockwork.engine import payloads
-from tockwork.engine.changes import Hint
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import id_of, is_run_key, job_of
+from tockwork.engine.ids import id_of, is_run_key
 from tockwork.engine.ports import Secrets
-from tockwork.engine.records import Job, job_key
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
+from tockwork.worker.capacity import MEMORY, PROCESSORS
 from tockwork.worker.executor import Executor
 from tockwork.worker.fair_queue import FairQueue
+from tockwork.worker.machine import SURVEY_SECONDS
 
 LOOK_AHEAD = 45 * SECOND
 
@@ -30,7 +30,9 @@ _GATHER_SECONDS = 0.02
 """While claimed runs keep the processes busy, outcomes gather this long for one commit."""
 _LONGEST_SLEEP_SECONDS = 1.0
 """Timers stand still while a laptop sleeps, so the wall clock is looked at this often."""
-_WARM_AHEAD = 2 * SECOND
+_MEMORY_CHECK_SECONDS = 0.25
+_SETTLE_SECONDS = 5.0
+"""After the longest grace, for the runs that were interrupted to be stored."""
 
 
 class Loop:
@@ -57,7 +59,7 @@ class Loop:
         self._timer: asyncio.TimerHandle | None = None
         self._woken = self._closed = False
         self._storage_failing = False
-        self._warmed_for = 0
+        self._warmer = Warmer(queue, self._worker.needs, self.executor)
         self.ticker = Ticker(engine, store, queue)
         queue.on_earlier = self._wake_from_anywhere
         self._wake()
@@ -68,9 +70,11 @@ class Loop:
 
     def signals(self) -> list[Signal]:
         """What `status` says of the loop. Any thread may ask."""
-        if not self._storage_failing:
-            return []
-        return [Signal(name="storage", well=False, message="The state folder cannot be written.")]
+        signals = [waiting] if (waiting := self._worker.signal()) else []
+        if self._storage_failing:
+            message = "The state folder cannot be written."
+            signals.append(Signal(name="storage", well=False, message=message))
+        return signals
 
     async def drain(self) -> None:
         """Starts nothing more, and waits until what has started is stored."""
@@ -79,13 +83,15 @@ class Loop:
         await self._idle.wait()
 
     async def close(self) -> None:
-        """Interrupts what still runs."""
+        """Interrupts what still runs, and waits out its grace."""
         self._worker.draining = True
+        await asyncio.sleep(0)  # What the last turn claimed reaches the executor.
+        grace = max(self._worker.graces.values(), default=0) / SECOND
         for key in filter(is_run_key, self._driver.in_flight):
             self.executor.stop(id_of(key), "interrupted")
         # What cannot be stored now is found at the next start.
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.drain(), 5)
+            await asyncio.wait_for(self.drain(), grace + _SETTLE_SECONDS)
         self._closed = True
         self._queue.on_earlier = lambda: None
         for task in self._executions:
@@ -150,20 +156,19 @@ class Loop:
             ticking = not self._worker.draining and self.ticker.has_work
             if ticking or self._queue.cancellations:
                 return self._wake()
-            if first and self._worker.reserve(len(self._driver.in_flight), 0) > 0:
-                left = first.at - self._engine.now()
-                if left <= 0:
+            if not self._worker.draining:
+                now = self._engine.now()
+                if first and first.at <= now:
                     return self._wake()
-                wait = min(wait, left / SECOND)
-                if left <= _WARM_AHEAD and first.schedule_version and first.at != self._warmed_for:
-                    self._warm(first)
+                wait = min(wait, self._until_room(), self._warmer.step(now))
+                if first:
+                    wait = min(wait, max(0, first.at - self._engine.now()) / SECOND)
         self._timer = self._loop.call_later(wait, self._turn)
         return None
 
-    def _warm(self, hint: Hint) -> None:
-        self._warmed_for = hint.at
-        with suppress(Unavailable):
-            job = self._engine.read(Job, job_key(job_of(hint.key)))
-            if job and (modules := actions.python_modules(job.spec.steps)):
-                runs = self._queue.count_with_first(CLAIMED_AHEAD)
-                self.executor.warm(job.spec.folder, modules, runs)
+    def _until_room(self) -> float:
+        """A place comes free when work ends, which wakes the loop. These two give no sign."""
+        lacking = self._worker.capacity.lacking.values()
+        if PROCESSORS in lacking:
+            return SURVEY_SECONDS
+        return _MEMORY_CHECK_SECONDS if MEMORY in lacking else _LONGEST_SLEEP_SECONDS

@@ -7,25 +7,31 @@ from typing import Literal
 
 from tockwork.actions.attempt import Outcome
 from tockwork.actions.threads import in_thread
+from tockwork.api.schemas import Signal
 from tockwork.backends.local.claim_journal import ClaimJournal
-from tockwork.engine.commands.dispatch import Task
+from tockwork.engine.commands import waiting_slots
+from tockwork.engine.commands.dispatch import Task, Work
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.commands.watching import Poll
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
+from tockwork.engine.records import Key
+from tockwork.schedule.instants import SECOND
 from tockwork.worker import tasks
+from tockwork.worker.capacity import CLAIMED_AHEAD, MOST_CLAIMED_AHEAD, Capacity
 from tockwork.worker.driver import Begin, Driver
 from tockwork.worker.executor import Executor
-from tockwork.worker.fair_queue import FairQueue, folders_needed
+from tockwork.worker.fair_queue import FairQueue
+from tockwork.worker.needs import NeedFinder
 
 logger = logging.getLogger(__name__)
 
-MOST_IN_FLIGHT = 1024
-CLAIMED_AHEAD = 16
-"""How many runs are claimed while they have no process yet."""
-MOST_CLAIMED_AHEAD = 256
-"""When runs end as fast as they are claimed, up to this many are claimed in one commit. That needs
-a usable claim journal: without one, killing the server would mark them all `interrupted`."""
+UNHEALTHY_WAIT = 10 * SECOND
+"""Work that has waited so long for room makes `status` unhealthy."""
+_STORED_AFTER = SECOND
+_STORED_AFTER_IN_A_BURST = 15 * SECOND
+"""While slots are claimed as fast as they could be stored, storing them would only slow that."""
+_STORED_PER_TURN = 100
 
 
 class LocalWorker:
@@ -40,22 +46,62 @@ class LocalWorker:
         journal: ClaimJournal,
         on_end: Callable[[], None],
     ) -> None:
-        self._engine, self._executor, self._secrets = engine, executor, secrets
+        self._engine, self._queue, self._executor, self._secrets = engine, queue, executor, secrets
         self._most_ahead = MOST_CLAIMED_AHEAD if journal.usable else CLAIMED_AHEAD
         self.draining = False
         """Nothing more is claimed."""
+        self.needs = NeedFinder(engine)
+        self.capacity = queue.room = Capacity(executor.machine, self.needs, self._most_ahead)
         self.driver = Driver(engine, queue, self, capacity=self, journal=journal, on_end=on_end)
-        queue.full_folders = executor.full_folders
-        queue.folders_needed = partial(folders_needed, engine)
+        self.graces: dict[str, int] = {}
+        """Of each run that is being executed."""
+        self._last_burst = 0
+        self._longest_wait: tuple[int, str, str] | None = None
 
     def reserve(self, in_flight: int, ended: int) -> int:
-        if self.draining:
-            return 0
-        ahead = min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
-        return min(ahead - self._executor.waiting, MOST_IN_FLIGHT - in_flight)
+        now = self._engine.now()
+        self._note_longest_wait()
+        if ended >= CLAIMED_AHEAD:
+            self._last_burst = now
+        in_a_burst = 0 <= now - self._last_burst < SECOND
+        if self.capacity.lacking or in_a_burst:
+            patience = _STORED_AFTER_IN_A_BURST if in_a_burst else _STORED_AFTER
+            for hint in self._queue.waiting_slots(now - patience, _STORED_PER_TURN):
+                waiting_slots.store_as_queued(self._engine, hint)
+        else:
+            self._queue.waiting_slots(0, 1)  # Forgets those that were taken.
+        self.capacity.begin_turn()
+        self._queue.reopen()
+        return 0 if self.draining else min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
+
+    def hold(self, key: Key, work: Work) -> None:
+        self.capacity.hold(key, work)
+
+    def release(self, key: Key) -> None:
+        self.capacity.release(key)
+
+    def signal(self) -> Signal | None:
+        """Says what is waiting for room, and who has that room. Any thread may ask."""
+        if (longest := self._longest_wait) is None:
+            return None
+        since, waiter, lacking = longest
+        waited, holders = self._engine.now() - since, self.capacity.holders(lacking)
+        if waited < SECOND or not holders:
+            return None
+        holder, count = holders.most_common(1)[0]
+        message = (
+            f"{_name(waiter)} has waited {waited // SECOND} s for lack of room ({lacking}):"
+            f" {_name(holder)} holds {count:,} of the {holders.total():,} places in use."
+        )
+        return Signal(name="capacity", well=waited < UNHEALTHY_WAIT, message=message)
 
     async def execute(self, claim: Claim, begin: Begin) -> Outcome:
-        return await self._executor.execute(claim.attempt, begin)
+        attempt = claim.attempt
+        self.graces[attempt.run_id] = attempt.grace
+        try:
+            return await self._executor.execute(attempt, begin)
+        finally:
+            self.graces.pop(attempt.run_id, None)
 
     async def perform(self, task: Task) -> None:
         try:
@@ -66,3 +112,13 @@ class LocalWorker:
 
     def stop(self, run_id: str, status: Literal["cancelled"]) -> None:
         self._executor.stop(run_id, status)
+
+    def _note_longest_wait(self) -> None:
+        heads = ((self._queue.head_of(line), what) for line, what in self.capacity.lacking.items())
+        waits = ((hint.at, hint.key[0], what) for hint, what in heads if hint)
+        self._longest_wait = min(waits, default=None)
+
+
+def _name(partition: str) -> str:
+    kind, _, name = partition.partition("#")
+    return "a watcher" if kind == "watch" else name

@@ -25,9 +25,15 @@ from tockwork.errors import InvalidJobs
 @file_options
 def validate(paths: tuple[Path, ...], state: Path, stack: str | None, as_json: bool) -> None:
     """Check job files, or folders of them, and report every error at once."""
+    from tockwork.cli import calls
+
     stack = chosen_stack(stack)
     try:
         project = projects.load(paths, state, stack)
+        faults, doubts = calls.check(project, on_aws=bool(stack))
+        if faults:
+            raise InvalidJobs(faults)
+        project.warnings.extend(doubts)
     except InvalidJobs as error:
         if as_json:
             errors = [problem._asdict() for problem in error.problems]

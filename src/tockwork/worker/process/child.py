@@ -1,4 +1,4 @@
-"""A child process: runs one folder's functions, one at a time, and tidies up after each."""
+"""A child process: runs one module's functions, one at a time, and exits as a script does."""
 
 import asyncio
 import faulthandler
@@ -7,19 +7,19 @@ import os
 import signal
 import sys
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from inspect import isawaitable
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 
 from tockwork.errors import TockworkError
 from tockwork.worker.context import Context, encode_output
 from tockwork.worker.process import code, wire
+from tockwork.worker.process.residue import ImportedFiles, Residue
 
 _PLAIN_RESULTS = frozenset({type(None), dict, list, str, int, float, bool})
 
@@ -33,49 +33,72 @@ def prepare() -> None:
     logging.lastResort.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
     logging.root.setLevel(logging.INFO)
     faulthandler.enable()
+    # Without this, libraries such as python-dotenv take the process for an interactive one.
+    sys.modules["__main__"].__file__ = wire.__file__
 
 
-def serve(channel: int) -> NoReturn:
-    os.set_inheritable(channel, False)
-    signal.signal(wire.INTERRUPTION, _exit_saying_where)
-    Child(channel).serve()
-
-
-def _exit_saying_where(_: int, frame: FrameType | None) -> NoReturn:
-    try:
-        code.report_position(frame)
-    finally:
-        os._exit(1)
+class Stopped(KeyboardInterrupt):
+    """Raised in a function whose run is being stopped. What tidies up after Ctrl-C does so now."""
 
 
 class Child:
     def __init__(self, channel: int) -> None:
+        os.set_inheritable(channel, False)
         self._channel = channel
         self._buffer = bytearray()
         self._asking = threading.Lock()
         self._pid = os.getpid()
-        self._folder = ""
         self._functions: dict[str, Callable[..., Any]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._spoiled = False
-        self._remember()
+        self._calling = self._stopped = self._spoiled = False
+        self._residue = Residue()
 
-    def serve(self) -> NoReturn:
-        while True:
-            packet = self._receive()
-            if isinstance(packet, wire.Call):
-                self._finish(self._call(packet))
-            elif isinstance(packet, wire.Preload):
-                self._finish(self._preload(packet.modules))
-            elif isinstance(packet, wire.Enter):
-                self._folder = packet.folder
-                code.add_folder(packet.folder)
+    def serve(self) -> None:
+        """Returns when the process should exit."""
+        signal.signal(wire.INTERRUPTION, self._stop)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [wire.INTERRUPTION])
+        with suppress(EOFError, ConnectionError, Stopped):
+            self._send(wire.Started())
+            self._enter()
+            while not self._spoiled:
+                packet = self._receive()
+                if isinstance(packet, wire.Probe):
+                    self._send(wire.Verdict(self._residue.needs_exit()))
+                elif self._imported.changed():
+                    self._send(wire.Outdated())
+                elif isinstance(packet, wire.Call):
+                    self._finish(self._call(packet))
+        self._stopped = True
+
+    def _enter(self) -> None:
+        enter = self._receive()
+        assert isinstance(enter, wire.Enter)
+        self._folder, self._once = enter.folder, enter.once
+        self._imported = ImportedFiles(enter.folder)
+        # The run that needs the module will meet the same errors, and report them.
+        with suppress(OSError):
+            code.add_folder(enter.folder)
+        if enter.preload:
+            with suppress(Exception, SystemExit), self._imported.recording():
+                os.chdir(self._folder)
+                code.find_module(enter.module, self._folder)
+                self._residue.remember()
+
+    def _stop(self, _: int, frame: FrameType | None) -> None:
+        code.report_position(frame)
+        if self._stopped:
+            return  # It is exiting already.
+        self._stopped = self._spoiled = True
+        if self._calling and callable(signal.getsignal(signal.SIGTERM)):
+            signal.raise_signal(signal.SIGTERM)  # The job has its own way to stop.
+        else:
+            raise Stopped
 
     def _receive(self) -> wire.ToChild:
         while (body := wire.take_frame(self._buffer)) is None:
             chunk = os.read(self._channel, wire.READ_BYTES)
             if not chunk:
-                os._exit(0)
+                raise EOFError
             self._buffer += chunk
         packet: wire.ToChild = wire.decode_to_child(body)
         return packet
@@ -97,6 +120,7 @@ class Child:
             call.joined,
         )
         try:
+            self._calling = True
             os.chdir(self._folder)
             function = self._functions.get(call.target) or self._load(call.target)
             result = function(context, **msgspec.json.decode(call.arguments))
@@ -104,29 +128,23 @@ class Child:
                 result = self._await(result)
         except SystemExit as stop:
             return wire.Done(error=code.explain_exit(stop))
+        except Stopped:
+            return wire.Done(error="stopped")
         except BaseException as error:
             self._spoiled |= isinstance(error, MemoryError)
             return wire.Done(error=code.report(error))
+        finally:
+            self._calling = False
         try:
             return wire.Done(encode_output(result))
         except TockworkError as error:
             return wire.Done(error=str(error))
 
     def _load(self, target: str) -> Callable[..., Any]:
-        self._send(wire.Loading(True))
-        function = self._functions[target] = code.find_function(target, self._folder)
-        self._remember()
-        self._send(wire.Loading(False))
+        with self._imported.recording():
+            function = self._functions[target] = code.find_function(target, self._folder)
+        self._residue.remember()
         return function
-
-    def _preload(self, modules: list[str]) -> wire.Done:
-        for module in modules:
-            # The run that needs the module will meet the same error, and report it.
-            with suppress(Exception, SystemExit):
-                os.chdir(self._folder)
-                code.find_module(module, self._folder)
-                self._remember()
-        return wire.Done()
 
     def _await(self, awaitable: Awaitable[Any]) -> Any:
         # One loop for all runs, since modules keep clients that are bound to it.
@@ -158,46 +176,10 @@ class Child:
             self._send(question)
             return self._receive()
 
-    def _remember(self) -> None:
-        """What importing a module set up, such as variables from a `.env` file, is kept."""
-        self._environment = dict(_raw_environment())
-        self._umask = os.umask(0o077)
-        os.umask(self._umask)
-        self._threads = threading.active_count()
-        self._streams = sys.stdout, sys.stderr
-
     def _finish(self, done: wire.Done) -> None:
         if os.getpid() != self._pid:
             os._exit(0)  # The function forked, and this copy returned too.
-        if _raw_environment() != self._environment:
-            os.environb.clear()
-            os.environb.update(self._environment)
-            time.tzset()
-        os.umask(self._umask)
-        signal.alarm(0)
-        try:
-            sys.stdout.flush()
-        except (ValueError, OSError, AttributeError):
-            self._spoiled = True
-        # Whatever is left running would write to the next run's log, or bring that run down.
-        done.reusable = not (
-            self._spoiled
-            or (sys.stdout, sys.stderr) != self._streams
-            or sys.stderr.closed
-            or threading.active_count() > self._threads
-            or _has_children()
-        )
+        # After an import that failed, the next run must not find the half that worked.
+        self._spoiled |= self._once or not self._functions or not self._residue.clear()
+        done.reusable = not self._spoiled
         self._send(done)
-
-
-def _raw_environment() -> dict[bytes, bytes]:
-    """Comparing `os.environ` itself would take longer than all the rest of a short run."""
-    return os.environb._data  # type: ignore[attr-defined, no-any-return]
-
-
-def _has_children() -> bool:
-    try:
-        os.waitpid(-1, os.WNOHANG)
-    except ChildProcessError:
-        return False
-    return True

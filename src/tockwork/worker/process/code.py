@@ -16,6 +16,7 @@ from typing import Any
 from tockwork.errors import NotFound
 from tockwork.limits import KB
 from tockwork.parsing.spelling import IN_BRACKETS, suggestion
+from tockwork.worker.process import layout
 
 _CAUSE_CHARACTERS = 64 * KB
 """The server shortens an error further, once it has masked the secrets in it."""
@@ -37,9 +38,15 @@ class _UncachedLoader(machinery.SourceFileLoader):
 
 
 def add_folder(folder: str) -> None:
+    whole = layout.import_path(folder, sys.path)
+    own = [folder, *(path for path in whole if path not in sys.path)]
+    installed = (sys.prefix + "/lib", sys.base_prefix + "/lib")
+
     def find_in_folder(path: str) -> machinery.FileFinder:
         place = Path(path)
-        if not place.is_relative_to(folder) or "site-packages" in path or not place.is_dir():
+        if path.startswith(installed) or "site-packages" in path:
+            raise ImportError(path)
+        if not (any(map(place.is_relative_to, own)) and place.is_dir()):
             raise ImportError(path)
         return machinery.FileFinder(
             path,
@@ -50,7 +57,7 @@ def add_folder(folder: str) -> None:
 
     sys.path_hooks.insert(0, find_in_folder)
     sys.path_importer_cache.pop(folder, None)
-    sys.path.insert(0, folder)
+    sys.path[:] = whole
 
 
 def find_module(name: str, folder: str) -> ModuleType:

@@ -11,39 +11,39 @@ import signal
 import socket
 import sys
 import time
-import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from dataclasses import dataclass
 
 from tockwork.worker.process import child, process_tree, supervisor
 from tockwork.worker.process.wire import EXIT, INTERRUPTION, NOT_FORKED, ORDER, READ_BYTES, Order
 
 _LAST_KILL_SECONDS = 5
 
-EntryPoint = Callable[..., NoReturn]
-"""What a forked process does, given its descriptors."""
+_LINGER_POLL_MILLISECONDS = 100
 
 
-def _work(channel: int, output: int) -> NoReturn:
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    os.close(output)
-    child.serve(channel)
+@dataclass(slots=True)
+class _Forked:
+    pid: int
+    stopping: list[int] | None = None
+    """Once it is asked to stop: all that it had started."""
+    code: int | None = None
 
 
-_ENTRY_POINTS: dict[int, EntryPoint] = {Order.FORK: _work, Order.SUPERVISE: supervisor.supervise}
+class _InChild(Exception):
+    """Leaves the fork server's loop, so that a child can end by returning from `main`."""
 
 
 class ForkServer:
     def __init__(self, orders: socket.socket, exits: int) -> None:
         self._orders = orders
         self._exits = exits
-        self._numbers: dict[int, int] = {}
-        """The server's number for each child, by process id."""
+        self._children: dict[int, _Forked] = {}
+        """By the server's number for each."""
         self._woken, self._wake = os.pipe()
 
     def serve(self) -> None:
+        """Returns once the server has gone."""
         os.set_blocking(self._wake, False)
         signal.set_wakeup_fd(self._wake, warn_on_full_buffer=False)
         # Only the server's end ends the fork server: it has to be there to clear up.
@@ -54,17 +54,17 @@ class ForkServer:
         events = select.poll()
         events.register(self._orders, select.POLLIN)
         events.register(self._woken, select.POLLIN)
-        try:
-            with suppress(ConnectionError):
-                while True:
-                    for descriptor, _ in events.poll():
-                        if descriptor == self._woken:
-                            os.read(self._woken, READ_BYTES)
-                            self._reap()
-                        elif not self._obey():
-                            return
-        finally:
-            self._kill_all()
+        with suppress(ConnectionError):
+            while True:
+                lingering = any(one.code is not None for one in self._children.values())
+                ready = dict(events.poll(_LINGER_POLL_MILLISECONDS if lingering else None))
+                if self._woken in ready:
+                    os.read(self._woken, READ_BYTES)
+                if self._woken in ready or lingering:
+                    self._reap()
+                if self._orders.fileno() in ready and not self._obey():
+                    break
+        self._kill_all()
 
     def _obey(self) -> bool:
         """False once the server has gone."""
@@ -72,79 +72,112 @@ class ForkServer:
         if not data:
             return False
         order, number = ORDER.unpack(data)
-        if order in _ENTRY_POINTS:
-            self._fork(number, _ENTRY_POINTS[order], descriptors)
-        elif pid := next((pid for pid, known in self._numbers.items() if known == number), None):
-            if order == Order.KILL:
+        if order in (Order.FORK, Order.SUPERVISE):
+            self._fork(order, number, descriptors)
+        elif order == Order.KILL_LEFTOVERS:
+            known = {forked.pid for forked in self._children.values()}
+            for pid in set(process_tree.children_of(os.getpid())) - known:
                 process_tree.kill_tree(pid)
-            else:
-                os.kill(pid, INTERRUPTION)
+        elif forked := self._children.get(number):
+            _kill(forked) if order == Order.KILL else _interrupt(forked)
         return True
 
-    def _fork(self, number: int, entry_point: EntryPoint, descriptors: list[int]) -> None:
+    def _fork(self, order: int, number: int, descriptors: list[int]) -> None:
         try:
             pid = os.fork()
         except OSError:
             os.write(self._exits, EXIT.pack(number, NOT_FORKED))
         else:
             if pid == 0:
-                self._become_child(entry_point, descriptors)
-            self._numbers[pid] = number
+                self._become_child()
+                if order == Order.SUPERVISE:
+                    supervisor.supervise(*descriptors)
+                raise _InChild(*descriptors)
+            self._children[number] = _Forked(pid)
         for descriptor in descriptors:
             os.close(descriptor)
 
-    def _become_child(self, entry_point: EntryPoint, descriptors: list[int]) -> NoReturn:
-        try:
-            os.setsid()
-            signal.set_wakeup_fd(-1)
-            for number in (signal.SIGCHLD, signal.SIGTERM):
-                signal.signal(number, signal.SIG_DFL)
-            for descriptor in (self._orders.detach(), self._exits, self._woken, self._wake):
-                os.close(descriptor)
-            process_tree.die_with_parent()
-            process_tree.adopt_orphans()
-            process_tree.volunteer_for_oom_killer()
-            entry_point(*descriptors)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
+    def _become_child(self) -> None:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
+        for descriptor in (self._orders.detach(), self._exits, self._woken, self._wake):
+            os.close(descriptor)
+        process_tree.die_with_parent()
+        process_tree.adopt_orphans()
+        process_tree.volunteer_for_oom_killer()
 
     def _reap(self) -> None:
-        exits = []
+        codes = {}
         with suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
-                pid, status = reaped
-                if pid in self._numbers:
-                    process_tree.kill_group(pid)
-                    exits.append((self._numbers.pop(pid), os.waitstatus_to_exitcode(status)))
-        self._kill_orphans()
-        for number, code in exits:
-            os.write(self._exits, EXIT.pack(number, code))
-
-    def _kill_orphans(self) -> None:
-        for pid in process_tree.children_of(os.getpid()):
-            if pid not in self._numbers:
-                process_tree.kill_tree(pid)
+                codes[reaped[0]] = os.waitstatus_to_exitcode(reaped[1])
+        for number, forked in list(self._children.items()):
+            forked.code = codes.get(forked.pid, forked.code)
+            if forked.code is None:
+                continue
+            if forked.stopping is None:
+                if forked.code:  # A crash: its subprocesses must not go on beside a retry.
+                    process_tree.kill_group(forked.pid)
+            elif any(map(_exists, [-forked.pid, *forked.stopping])):
+                continue  # They have the rest of the grace.
+            del self._children[number]
+            os.write(self._exits, EXIT.pack(number, forked.code))
 
     def _kill_all(self) -> None:
-        for pid in self._numbers:
-            process_tree.kill_tree(pid)
-        self._numbers.clear()
-        # A process that forked as it was killed leaves an orphan, which then becomes ours.
+        doomed = [pid for forked in self._children.values() for pid in _tree(forked.pid)]
+        for forked in self._children.values():
+            _kill(forked)
         deadline = time.monotonic() + _LAST_KILL_SECONDS
         with suppress(ChildProcessError):
-            while time.monotonic() < deadline:
+            while any(map(_exists, doomed)) and time.monotonic() < deadline:
                 if not os.waitpid(-1, os.WNOHANG)[0]:
-                    self._kill_orphans()
                     time.sleep(0.002)
 
 
-def main() -> NoReturn:
+def _tree(root: int) -> list[int]:
+    tree = [root]
+    for pid in tree:
+        tree += process_tree.children_of(pid)
+    return tree
+
+
+def _interrupt(forked: _Forked) -> None:
+    forked.stopping = _tree(forked.pid)[1:]
+    for pid in forked.stopping:
+        with suppress(OSError):
+            os.kill(pid, signal.SIGTERM)
+    os.kill(forked.pid, INTERRUPTION)
+
+
+def _kill(forked: _Forked) -> None:
+    for pid in (forked.pid, *(forked.stopping or ())):
+        process_tree.kill_tree(pid)
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+def main() -> None:
     orders, exits = map(int, sys.argv[1:3])
     del sys.argv[1:]
     child.prepare()
+    # Until a child is ready for it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [INTERRUPTION])
     # The collector would otherwise write to every inherited object, and so copy it to each child.
     gc.freeze()
-    ForkServer(socket.socket(fileno=orders), exits).serve()
-    os._exit(0)
+    try:
+        ForkServer(socket.socket(fileno=orders), exits).serve()
+        os._exit(0)
+    except _InChild as forked:
+        channel, output = forked.args
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    child.Child(channel).serve()

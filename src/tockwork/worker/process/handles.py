@@ -155,6 +155,8 @@ class ChildProcess:
         self._loop = asyncio.get_running_loop()
         self._received = bytearray()
         self._unsent = bytearray()
+        self._exiting = False
+        self._output_open = True
         self._channel, their_channel = socket.socketpair()
         with their_channel:
             # A pipe rather than a socket, which programs could not open as /dev/stdout.
@@ -188,10 +190,17 @@ class ChildProcess:
             self._loop.add_writer(self._channel.fileno(), self._write_channel)
         return True
 
+    def let_exit(self) -> None:
+        """The child reads no more, and ends as a script does."""
+        self._exiting = True
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+
     def kill(self) -> None:
         self._fork_server.order(Order.KILL, self._number)
 
     def interrupt(self) -> None:
+        self._exiting = True
         self._fork_server.order(Order.INTERRUPT, self._number)
 
     def drain_output(self) -> None:
@@ -209,27 +218,31 @@ class ChildProcess:
         if not self._unsent:
             self._loop.remove_writer(self._channel.fileno())
 
-    def _read_channel(self) -> None:
+    def _read_channel(self) -> bool:
         try:
             chunk = self._channel.recv(READ_BYTES)
         except BlockingIOError:
-            return
+            return False
         except OSError:
             chunk = b""
         if not chunk:
             # It may be alive, having closed its end. The fork server will say how it ended.
             self._loop.remove_reader(self._channel.fileno())
-            self.kill()
+            if not self._exiting:
+                self.kill()
         self._received += chunk
         while self._received and (body := wire.take_frame(self._received)) is not None:
             try:
                 packet = wire.decode_from_child(body)
             except msgspec.DecodeError:
                 self.kill()
-                return
+                return False
             self._listener.received(packet)
+        return bool(chunk)
 
     def _read_output(self) -> bool:
+        if not self._output_open:
+            return False
         try:
             chunk = os.read(self._output, READ_BYTES)
         except BlockingIOError:
@@ -238,13 +251,17 @@ class ChildProcess:
             self._listener.printed(chunk)
         else:
             self._loop.remove_reader(self._output)
+            os.close(self._output)
+            self._output_open = False
         return bool(chunk)
 
     def _exited(self, cause: str) -> None:
+        self._exiting = True
+        while self._read_channel():
+            pass
+        # The pipe stays open for any process that the child left, which SIGPIPE would kill.
         self.drain_output()
-        self._loop.remove_reader(self._output)
         self._loop.remove_reader(self._channel.fileno())
         self._loop.remove_writer(self._channel.fileno())
-        os.close(self._output)
         self._channel.close()
         self._listener.exited(cause)

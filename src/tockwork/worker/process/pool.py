@@ -1,190 +1,100 @@
 """Warm children for Python actions: as few as keep the processors busy, and more while they wait.
 
-Each folder of code has children of its own, so modules of the same name never meet.
+A child serves one module of one folder, so nothing that an import sets up reaches another.
 """
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Callable, Iterable
 
-from tockwork.limits import PROCESSES_PER_FOLDER, PYTHON_PROCESSES
+from tockwork.worker.machine import Machine
 from tockwork.worker.process import wire
-from tockwork.worker.process.handles import KILL_PATIENCE, ChildProcess, ForkServerProcess
+from tockwork.worker.process.handles import KILL_PATIENCE, ForkServerProcess
+from tockwork.worker.process.members import Caller, Member, Module, Request
 
+MOST_CHILDREN = 512
 SHORT_RUNNING_CHILDREN = 16
-"""How many of a folder's children may be idle or on short calls. More would not go faster."""
+"""How many of a module's children may be idle or on short calls. More would not go faster."""
+LONG_QUEUE = 16
+"""Only a burst of short calls is claimed so far ahead. If they turn out to be heavy, they wait."""
 REVIEW_EVERY = 0.01
 """Seconds. A call that spans two reviews is a long one, and makes room for another child."""
-LOADING_PATIENCE = 2.0
-"""Seconds before a slow import counts as a long call."""
 IDLE_SECONDS = 10.0
 LAST_IDLE_SECONDS = 300.0
-LAST_CHILDREN = 2
-"""The most recently used children stay for longer, so that frequent jobs find their code loaded."""
-INTERRUPT_PATIENCE = 0.25
-"""Seconds that a stopped child has to say where it was, before it is killed."""
+LAST_CHILDREN = 16
+"""So many modules keep one child for longer, so that frequent jobs find their code loaded."""
+KEPT_PER_MODULE = 4
+"""Children that are each kept for one frequent job, which other jobs' bursts then cannot delay."""
+EXIT_PATIENCE = 10.0
+"""Seconds that an idle child has to join its threads and run its `atexit` functions."""
+
+_REMEMBERED_JOBS = 1000
+_SHORT_OF_MEMORY = 0.7
 
 
-class Caller(Protocol):
-    def begin(self) -> None:
-        """Called before a child can see the call."""
-
-    def write(self, chunk: bytes) -> None: ...
-
-    def secret(self, name: str) -> str | None: ...
-
-    def parent(self) -> str: ...
-
-    def share_secrets(self, known: set[str]) -> None:
-        """Afterwards the caller masks all of `known`, and `known` has all the caller's."""
-
-
-class _Request:
-    __slots__ = ("call", "caller", "child", "counted", "done")
-
-    def __init__(self, call: wire.Call, caller: Caller) -> None:
-        self.call = call
-        self.caller = caller
-        self.done: asyncio.Future[wire.Done] = asyncio.get_running_loop().create_future()
-        self.child: _Child | None = None
-        self.counted = False
-        """Whether it had to wait for a child, and so was counted in `Pool.waiting`."""
-
-
-class _Folder:
-    def __init__(self, path: str | None) -> None:
-        self.path = str(Path(path or ".").absolute())
-        self.queue: deque[_Request] = deque()
-        self.idle: list[_Child] = []
-        self.short_running = 0
-        self.size = 0
-
-
-class _Child:
-    def __init__(self, pool: Pool, folder: _Folder) -> None:
-        self.pool = pool
-        self.folder = folder
-        self.request: _Request | None = None
-        self.since = time.monotonic()
-        """When it last became idle, or began to load code."""
-        self.loading = True
-        self.reviewed = False
-        self.slow = False
-        self.outdated = False
-        self.preloaded: set[str] = set()
-        self.secrets: set[str] = set()
-        """All that it was ever told, as a module may keep one and print it in a later run."""
-        self._gone = asyncio.Event()
-        self.process = ChildProcess(pool.fork_server, self)
-        self.process.send(wire.Enter(folder.path))
-
-    def received(self, packet: wire.FromChild) -> None:
-        if isinstance(packet, wire.Done):
-            self.process.drain_output()
-            self.loading = False
-            self._answer(packet)
-            self.pool.release(self, packet.reusable and not self.outdated)
-        elif isinstance(packet, wire.Loading):
-            self.loading = packet.active
-            self.since = time.monotonic()
-        elif self.request is None:
-            return
-        elif isinstance(packet, wire.WantParent):
-            self.process.send(wire.Parent(self.request.caller.parent()))
-        else:
-            self._tell_secret(self.request, packet.name)
-
-    def printed(self, chunk: bytes) -> None:
-        if self.request is not None:
-            self.request.caller.write(chunk)
-
-    def exited(self, cause: str) -> None:
-        self._answer(wire.Done(error=cause))
-        self._gone.set()
-        self.pool.release(self, reusable=False)
-
-    async def stop(self) -> None:
-        self.process.interrupt()
-        try:
-            await self._wait_until_gone(INTERRUPT_PATIENCE)
-        finally:
-            self.process.kill()
-        await self._wait_until_gone(KILL_PATIENCE)
-
-    async def _wait_until_gone(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._gone.wait(), seconds)
-
-    def _tell_secret(self, request: _Request, name: str) -> None:
-        try:
-            value = request.caller.secret(name)
-        except Exception as error:
-            self._answer(wire.Done(error=f"could not read secret {name!r}: {error}"))
-            self.pool.release(self, reusable=False)
-            return
-        self.process.send(wire.Secret(value))
-
-    def _answer(self, done: wire.Done) -> None:
-        request, self.request = self.request, None
-        if request is not None:
-            request.caller.share_secrets(self.secrets)
-            if not request.done.done():
-                request.done.set_result(done)
+def most_children(machine: Machine) -> int:
+    """Each takes two descriptors, and together they may have a quarter of all."""
+    return min(MOST_CHILDREN, machine.descriptors // 8)
 
 
 class Pool:
-    def __init__(self, fork_server: ForkServerProcess, on_begin: Callable[[], None] | None) -> None:
-        self.fork_server = fork_server
-        self._on_begin = on_begin
-        self._folders: dict[str | None, _Folder] = {}
-        self._children: set[_Child] = set()
+    def __init__(self, machine: Machine, on_begin: Callable[[], None] | None) -> None:
+        self.fork_server = ForkServerProcess()
+        self._machine, self._on_begin = machine, on_begin
+        self._modules: dict[tuple[str | None, str, bool], Module] = {}
+        self._backlogged: dict[Module, None] = {}
+        self._children: set[Member] = set()
+        self._exiting: set[asyncio.Future[None]] = set()
         self._review_timer: asyncio.TimerHandle | None = None
         self._shrink_timer: asyncio.TimerHandle | None = None
 
     @property
     def waiting(self) -> int:
-        full = self.full_folders()
-        return sum(len(folder.queue) for path, folder in self._folders.items() if path not in full)
+        return sum(len(module.queue) for module in self._backlogged)
 
-    def full_folders(self) -> Collection[str | None]:
-        if self._has_room():
-            return ()
-        folders = self._folders.items()
-        return {path for path, one in folders if one.queue and one.size >= PROCESSES_PER_FOLDER}
-
-    async def call(self, path: str | None, call: wire.Call, caller: Caller) -> wire.Done:
-        """Cancelling kills the child, and all that it started."""
-        folder = self._folders.get(path) or self._add_folder(path)
-        request = _Request(call, caller)
-        folder.queue.append(request)
-        self._serve(folder)
-        if request.child is None and not request.done.done():
-            request.counted = True
+    async def call(
+        self, folder: str | None, call: wire.Call, caller: Caller, *, fresh: bool, grace: float
+    ) -> wire.Done:
+        """Cancelling raises an exception in the function. After `grace` seconds it is killed,
+        with all that it started."""
+        module = self._module(folder, call.target.partition(":")[0], fresh)
+        request = Request(call, caller)
+        kept = module.kept.pop(call.job, None)
+        if kept is None or not self._hand_over(request, kept):
+            module.queue.append(request)
+            if module not in self._backlogged:
+                self._serve(module)
+            request.waited = request.child is None
         try:
             return await request.done
         except asyncio.CancelledError:
-            await self._withdraw(folder, request)
+            if (child := request.child) is None:
+                caller.write(b"The function was never called: every process was busy.\n")
+                if request in module.queue:
+                    self._dequeue(module, request)
+            elif child.request is request:
+                self._remove(child)
+                await child.stop(grace)
             raise
 
-    def warm(self, path: str | None, modules: Iterable[str], children: int) -> None:
-        folder = self._folders.get(path) or self._add_folder(path)
-        with suppress(OSError):  # Runs will report it, if it lasts.
-            while folder.short_running < min(children, SHORT_RUNNING_CHILDREN) and self._has_room():
-                folder.idle.append(self._fork(folder))
-        wanted = dict.fromkeys(modules)
-        for child in folder.idle[::-1][:children]:
-            child.since = time.monotonic()
-            if new := [module for module in wanted if module not in child.preloaded]:
-                folder.idle.remove(child)
-                child.preloaded.update(new)
-                child.loading = True
-                child.process.send(wire.Preload(new))
+    def warm(self, folder: str | None, names: Iterable[str], runs: int) -> None:
+        """A guess, so it takes nothing that is scarce."""
+        machine = self._machine
+        for name in names:
+            module = self._module(folder, name, fresh=False)
+            for child in (*module.idle[-runs:], *module.kept.values()):
+                child.idle_since = time.monotonic()
+            while module.size < min(runs, SHORT_RUNNING_CHILDREN):
+                starting = sum(not child.started for child in self._children)
+                machine.survey()
+                if starting + machine.computing >= SHORT_RUNNING_CHILDREN or self._is_crowded():
+                    return
+                try:
+                    module.idle.append(self._fork(module, preload=True))
+                except OSError:  # Runs will report it, if it lasts.
+                    return
 
     def outdate(self) -> None:
         """No later call goes to a child that exists now."""
@@ -194,144 +104,184 @@ class Pool:
                 self._retire(child)
         self._serve_all()
 
+    async def flush(self) -> None:
+        """Retires each idle child that may have something left to send or write, and waits.
+        Kills what functions have left running."""
+        for child in list(self._children):
+            if child.request is None and await child.needs_exit(EXIT_PATIENCE):
+                self._retire(child)
+        await self._await_exits()
+        self.fork_server.order(wire.Order.KILL_LEFTOVERS, 0)
+
     async def close(self) -> None:
+        for child in list(self._children):
+            self._retire(child)
+        await self._await_exits()
         for timer in (self._review_timer, self._shrink_timer):
             if timer is not None:
                 timer.cancel()
         self._review_timer = self._shrink_timer = None
         await self.fork_server.close()
 
-    def release(self, child: _Child, reusable: bool) -> None:
-        folder = child.folder
-        if not reusable:
-            self._retire(child)
-            self._serve_all()
-        elif child in self._children:
-            if child.slow:
-                child.slow = False
-                folder.short_running += 1
-            child.since = time.monotonic()
-            folder.idle.append(child)
-            if folder.queue:
-                self._serve(folder)
+    def release(self, child: Member) -> None:
+        module, job = child.module, child.job
+        if child.outdated or child not in self._children:
+            return self.replace(child)
+        child.idle_since = time.monotonic()
+        if job in module.jobs and not module.queue and len(module.kept) < KEPT_PER_MODULE:
+            if module.kept.setdefault(job, child) is child:
+                return self._count_as_short(child, False)
+        elif job:
+            if len(module.jobs) >= _REMEMBERED_JOBS:
+                module.jobs.clear()
+            module.jobs.add(job)
+        self._count_as_short(child, True)
+        module.idle.append(child)
+        return self._serve(module)
 
-    def _add_folder(self, path: str | None) -> _Folder:
-        folder = self._folders[path] = _Folder(path)
-        return folder
+    def replace(self, child: Member) -> None:
+        self._retire(child)
+        self._serve(child.module)
+
+    def _module(self, folder: str | None, name: str, fresh: bool) -> Module:
+        key = folder, name, fresh
+        return self._modules.get(key) or self._modules.setdefault(key, Module(*key))
 
     def _serve_all(self) -> None:
-        for folder in self._folders.values():
-            if folder.queue:
-                self._serve(folder)
+        for module in list(self._backlogged):
+            self._serve(module)
 
-    def _serve(self, folder: _Folder) -> None:
-        while folder.queue:
+    def _serve(self, module: Module) -> None:
+        while module.queue:
+            request = module.queue[0]
+            if request.done.cancelled():
+                self._dequeue(module, request)
+                continue
             try:
-                child = folder.idle.pop() if folder.idle else self._grow(folder)
+                child = module.idle.pop() if module.idle else self._grow(module)
             except OSError as error:
-                if self._children:
-                    child = None  # Out of descriptors, say. One of the others will come free.
-                else:
-                    failure = wire.Done(error=f"could not start a process: {error}")
-                    request = self._dequeue(folder, folder.queue[0])
-                    if not request.done.done():
-                        request.done.set_result(failure)
+                child = None  # Out of descriptors, say. One of the others will come free.
+                if not self._children:
+                    self._dequeue(module, request)
+                    request.done.set_result(wire.Done(error=f"could not start a process: {error}"))
                     continue
             if child is None:
+                self._backlogged[module] = None
                 if self._review_timer is None:
                     loop = asyncio.get_running_loop()
                     self._review_timer = loop.call_later(REVIEW_EVERY, self._review)
                 return
-            request = folder.queue[0]
-            if request.done.cancelled():
-                folder.idle.append(child)
-                self._dequeue(folder, request)
-                continue
-            request.caller.begin()
-            if child.process.send(request.call):
-                request.child, child.request, child.reviewed = child, request, False
-                if child.secrets:
-                    request.caller.share_secrets(child.secrets)
-                self._dequeue(folder, request)
-            else:
-                self._retire(child)
+            if self._hand_over(request, child):
+                self._dequeue(module, request)
+        self._backlogged.pop(module, None)
 
-    def _dequeue(self, folder: _Folder, request: _Request) -> _Request:
-        folder.queue.remove(request)
-        if request.counted and self._on_begin is not None:
+    def _hand_over(self, request: Request, child: Member) -> bool:
+        request.caller.begin()
+        if not child.process.send(request.call):
+            self._retire(child)
+            return False
+        request.child, child.request, child.reviewed = child, request, False
+        child.job = request.call.job
+        if child.started:
+            request.caller.start_clock()
+        if child.secrets:
+            request.caller.share_secrets(child.secrets)
+        return True
+
+    def _dequeue(self, module: Module, request: Request) -> None:
+        module.queue.remove(request)
+        if request.waited and self._on_begin is not None:
             self._on_begin()
-        return request
 
-    async def _withdraw(self, folder: _Folder, request: _Request) -> None:
-        child = request.child
-        if child is None:
-            request.caller.write(b"The function was never called: every process was busy.\n")
-            if request in folder.queue:
-                self._dequeue(folder, request)
-        elif child.request is request:
-            self._remove(child)
-            await child.stop()
-
-    def _has_room(self) -> bool:
-        return len(self._children) < PYTHON_PROCESSES
-
-    def _grow(self, folder: _Folder) -> _Child | None:
-        if folder.short_running >= SHORT_RUNNING_CHILDREN:
+    def _grow(self, module: Module) -> Member | None:
+        machine, waiting = self._machine, len(module.queue)
+        enough = min(max(machine.most_computing, waiting // 4), SHORT_RUNNING_CHILDREN)
+        if module.short_running >= enough:
             return None
-        if not self._has_room():
-            spare = next((other.idle[0] for other in self._folders.values() if other.idle), None)
-            # At the limit, swap another folder's idle child. Above it, let the pool shrink instead.
-            if spare is not None and len(self._children) == PYTHON_PROCESSES:
-                self._retire(spare)
-            elif folder.size >= PROCESSES_PER_FOLDER:
+        if waiting > LONG_QUEUE and module.size - len(module.kept) >= enough:
+            machine.survey()
+            if machine.computing >= machine.most_computing or self._is_crowded():
                 return None
-        return self._fork(folder)
+        idle = [child for child in self._children if child.request is None]
+        if not self._is_crowded():
+            idle = [child for child in idle if len(child.module.idle) > 1]
+            idle = [child for child in idle if child.job and child in child.module.idle]
+        if idle:
+            self._retire(min(idle, key=lambda child: child.idle_since))
+        return self._fork(module) if len(self._children) < most_children(machine) else None
 
-    def _fork(self, folder: _Folder) -> _Child:
-        child = _Child(self, folder)
+    def _is_crowded(self) -> bool:
+        machine = self._machine
+        full = len(self._children) >= most_children(machine)
+        return full or machine.memory_taken > _SHORT_OF_MEMORY
+
+    def _fork(self, module: Module, *, preload: bool = False) -> Member:
+        child = Member(self, module, preload)
         self._children.add(child)
-        folder.short_running += 1
-        folder.size += 1
+        module.short_running += 1
+        module.size += 1
         if self._shrink_timer is None:
             self._shrink_later()
         return child
 
-    def _retire(self, child: _Child) -> None:
-        if child in self._children:
-            self._remove(child)
-            child.process.kill()
+    def _retire(self, child: Member) -> None:
+        if child not in self._children:
+            return
+        self._remove(child)
+        if not child.gone.done():
+            child.process.let_exit()
+            timer = asyncio.get_running_loop().call_later(EXIT_PATIENCE, child.process.kill)
+            self._exiting.add(child.gone)
+            child.gone.add_done_callback(self._exiting.discard)
+            child.gone.add_done_callback(lambda _: timer.cancel())
 
-    def _remove(self, child: _Child) -> None:
+    async def _await_exits(self) -> None:
+        if self._exiting:
+            await asyncio.wait(self._exiting, timeout=EXIT_PATIENCE + KILL_PATIENCE)
+
+    def _remove(self, child: Member) -> None:
         self._children.remove(child)
-        child.folder.size -= 1
-        child.folder.short_running -= not child.slow
-        if child in child.folder.idle:
-            child.folder.idle.remove(child)
+        child.module.size -= 1
+        self._count_as_short(child, False)
+        module = child.module
+        if child in module.idle:
+            module.idle.remove(child)
+        elif module.kept.get(child.job) is child:
+            del module.kept[child.job]
+
+    def _count_as_short(self, child: Member, short_running: bool) -> None:
+        child.module.short_running += short_running - child.short_running
+        child.short_running = short_running
 
     def _review(self) -> None:
         """Marks long calls. It counts reviews, not time, so a stalled server does not mark all."""
         self._review_timer = None
-        now = time.monotonic()
         for child in self._children:
-            if child.slow:
-                continue
-            if child.loading:
-                child.slow = now - child.since > LOADING_PATIENCE
-            elif child.request is not None:
-                child.slow, child.reviewed = child.reviewed, True
-            child.folder.short_running -= child.slow
+            if child.request is not None and child.started:
+                if child.reviewed:
+                    self._count_as_short(child, False)
+                child.reviewed = True
         self._serve_all()
 
     def _shrink_later(self) -> None:
-        self._shrink_timer = asyncio.get_running_loop().call_later(IDLE_SECONDS / 4, self._shrink)
+        self._shrink_timer = asyncio.get_running_loop().call_later(IDLE_SECONDS / 10, self._shrink)
 
     def _shrink(self) -> None:
         self._shrink_timer = None
-        now = time.monotonic()
-        # This includes children that are stuck in a preload.
+        if self._machine.memory_taken > _SHORT_OF_MEMORY:
+            self._machine.survey()
+        crowded = self._machine.memory_taken > _SHORT_OF_MEMORY
+        now, lasting = time.monotonic(), set[Module]()
         idle = [child for child in self._children if child.request is None]
-        for rank, child in enumerate(sorted(idle, key=lambda child: -child.since)):
-            if now - child.since > (LAST_IDLE_SECONDS if rank < LAST_CHILDREN else IDLE_SECONDS):
+        for child in sorted(idle, key=lambda child: -child.idle_since):
+            patience = IDLE_SECONDS
+            if crowded:
+                patience = IDLE_SECONDS / (10 if child in child.module.idle else 2)
+            elif child.module not in lasting and len(lasting) < LAST_CHILDREN:
+                lasting.add(child.module)
+                patience = LAST_IDLE_SECONDS
+            if now - child.idle_since > patience:
                 self._retire(child)
+        self._modules = {key: one for key, one in self._modules.items() if one.size or one.queue}
         if self._children:
             self._shrink_later()

@@ -13,10 +13,12 @@ class Order(IntEnum):
 
     FORK = 1
     INTERRUPT = 2
-    """Asks a child to print where it is, and exit."""
+    """Raises an exception in a child's function, and sends SIGTERM to all that it started."""
     KILL = 3
     SUPERVISE = 4
     """Forks the supervisor of a command."""
+    KILL_LEFTOVERS = 5
+    """Kills what children that have ended left running."""
 
 
 INTERRUPTION = signal.SIGUSR2
@@ -32,13 +34,16 @@ class Packet(Struct, tag=True, array_like=True, gc=False):
 
 
 class Enter(Packet):
-    """A child's first packet: the folder whose code it will run for all its life."""
+    """A child's first packet: the module that it will serve for all its life."""
 
     folder: str
+    module: str
+    preload: bool
+    once: bool
 
 
-class Preload(Packet):
-    modules: list[str]
+class Probe(Packet):
+    """Asks an idle child for a `Verdict`."""
 
 
 class Call(Packet):
@@ -62,10 +67,16 @@ class Parent(Packet):
     output: str
 
 
-class Loading(Packet):
-    """The child begins or ends importing code: work that more children would only repeat."""
+class Started(Packet):
+    pass
 
-    active: bool
+
+class Outdated(Packet):
+    """In the place of `Done`: nothing was called, as a file that the import read has changed."""
+
+
+class Verdict(Packet):
+    needs_exit: bool
 
 
 class WantSecret(Packet):
@@ -80,10 +91,11 @@ class Done(Packet):
     output: bytes = b"null"
     error: str | None = None
     reusable: bool = True
+    """If not, the child goes on to exit."""
 
 
-ToChild = Enter | Preload | Call | Secret | Parent
-FromChild = Loading | WantSecret | WantParent | Done
+ToChild = Enter | Probe | Call | Secret | Parent
+FromChild = Started | Outdated | Verdict | WantSecret | WantParent | Done
 
 READ_BYTES = 64 * 1024
 _LENGTH = struct.Struct("=I")

@@ -1,0 +1,220 @@
+"""Whether there is room for more work on this machine, and whose turn it is to have it.
+
+Work needs a place of its kind, and a process also needs memory and a processor. One job may take
+half of the places, and all work together three quarters of the places and of the memory. The rest
+is kept for jobs that have nothing running, and are either prompt or of a family with nothing
+running. So a flood, whether of one job or of many like it, leaves room for the others.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands.dispatch import Work
+from tockwork.engine.records import Key
+from tockwork.worker.machine import Machine
+from tockwork.worker.needs import Need, NeedFinder, Place
+from tockwork.worker.process.commands import DESCRIPTORS_PER_COMMAND
+from tockwork.worker.process.pool import most_children
+
+MOST_COMMANDS = 2048
+MOST_CONNECTIONS = 768
+MOST_OTHER_RUNS = 1024
+MOST_TASKS = 64
+"""Of notices, and again of polls."""
+CLAIMED_AHEAD = 16
+MOST_CLAIMED_AHEAD = 256
+"""When runs end as fast as they are claimed, up to this many are claimed in one commit. That needs
+a usable claim journal: without one, killing the server would mark them all `interrupted`."""
+
+_JOB_SHARE, _COMMON_SHARE, _NEW_FAMILY_SHARE = 1 / 2, 3 / 4, 7 / 8
+_PROMPT_SECONDS = 0.1
+"""A job whose runs end so soon is prompt."""
+_BRIEF_SECONDS = 2.0
+"""So is one whose runs end within this time, while its family has nothing running."""
+_TRICKLE_SECONDS = 0.5
+"""While long computations fill the processors, a job with nothing running may still start, once
+nothing has for this long, times the number of processes to a core."""
+_SURVEY_KEEPS_SECONDS = 0.25
+_REMEMBERED_JOBS = 100_000
+
+MEMORY, PROCESSORS = "memory", "processors"
+
+
+class Held(NamedTuple):
+    owner: str
+    """The partition of its key: one job's runs, one job's notices, or one source."""
+    need: Need
+    since: float
+
+
+class Capacity:
+    def __init__(
+        self,
+        machine: Machine,
+        needs: NeedFinder,
+        most_ahead: int = MOST_CLAIMED_AHEAD,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._machine, self._needs = machine, needs
+        self._most_ahead, self._clock = most_ahead, clock
+        # A quarter of the descriptors stay free, for the API and the store.
+        quarter = machine.descriptors // 4
+        self.limits: dict[Place, int] = {
+            "Python processes": most_children(machine),
+            "commands": min(MOST_COMMANDS, quarter // DESCRIPTORS_PER_COMMAND),
+            "connections": min(MOST_CONNECTIONS, quarter * 3 // 4),
+            "runs": MOST_OTHER_RUNS,
+            "notices": min(MOST_TASKS, quarter // 8),
+            "polls": min(MOST_TASKS, quarter // 8),
+        }
+        self.held: dict[Key, Held] = {}
+        self.lacking: dict[Hashable, str] = {}
+        """What each line that was refused in this turn lacks."""
+        self._places = dict.fromkeys(self.limits, 0)
+        self._owners: dict[str, int] = {}
+        self._families: dict[Need, int] = {}
+        self._took: dict[str, float] = {}
+        self._processes = 0
+        self._spare = machine.most_computing
+        """How many more processes may start before the next survey."""
+        self._prompt_runs: set[Key] = set()
+        self._surveys = self._ended_since_survey = 0
+        self._ended_promptly: dict[Need, int] = {}
+        self._ahead: dict[Need, int] = {}
+        """For a burst of short calls, which share processes: how many this turn may claim."""
+        self._now = self._surveyed = self._last_new_job = clock()
+
+    def begin_turn(self) -> None:
+        self._now = self._clock()
+        self.lacking = {}
+        self._ahead = {}
+        for need, ended in self._ended_promptly.items():
+            wanted = min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
+            if ended > 1 and (more := wanted - self._families.get(need, 0)) > 0:
+                self._ahead[need] = more
+        self._ended_promptly = {}
+
+    def is_prompt(self, owner: str) -> bool:
+        return self._took.get(owner, _BRIEF_SECONDS) < _BRIEF_SECONDS
+
+    def refuse(self, hint: Hint) -> Hashable | None:
+        """None if there is room. Otherwise the line to wait in, with all that lack the same."""
+        if (need := self._needs.of_hint(hint)) is None:
+            return None
+        owner = hint.key[0]
+        running = self._owners.get(owner, 0)
+        prompt = not running and self._is_prompt_now(owner, need)
+        lacking = self._lacks(need, running, prompt)
+        if lacking is None or self._needs.is_bookkeeping(hint):
+            return None
+        line = owner if running else (need, prompt)
+        self.lacking[line] = lacking
+        return line
+
+    def is_bookkeeping(self, hint: Hint) -> bool:
+        return self._needs.is_bookkeeping(hint)
+
+    def hold(self, key: Key, work: Work) -> None:
+        owner, need = key[0], self._needs.of_work(key, work)
+        running = self._owners.get(owner, 0)
+        prompt = need.processes and not running and self._is_prompt_now(owner, need)
+        self.held[key] = Held(owner, need, self._now)
+        self._owners[owner] = running + 1
+        self._families[need] = self._families.get(need, 0) + 1
+        for place in need.places:
+            self._places[place] += 1
+        if need.processes:
+            self._processes += 1
+            if self._ahead.get(need):
+                self._ahead[need] -= 1
+                return
+            self._spare -= 1
+            if prompt:
+                self._prompt_runs.add(key)
+            elif not running:
+                self._last_new_job = self._now
+
+    def release(self, key: Key) -> None:
+        owner, need, since = self.held.pop(key)
+        if left := self._owners.pop(owner) - 1:
+            self._owners[owner] = left
+        if left := self._families.pop(need) - 1:
+            self._families[need] = left
+        for place in need.places:
+            self._places[place] -= 1
+        took = self._clock() - since
+        if len(self._took) > _REMEMBERED_JOBS:
+            self._took.clear()
+        # One slow run, as when the machine is busy, does not cost a job its standing.
+        self._took[owner] = min(took, 2 * self._took.get(owner, took) + 0.01)
+        if need.processes:
+            self._processes -= 1
+            self._prompt_runs.discard(key)
+            self._ended_since_survey += 1
+            if took < _PROMPT_SECONDS:
+                self._spare = min(self._spare + 1, self._machine.most_computing)
+                if need.modules and len(need.places) == 1:
+                    self._ended_promptly[need] = self._ended_promptly.get(need, 0) + 1
+
+    def holders(self, lacking: str) -> Counter[str]:
+        """How much each owner has of what is lacking. Any thread may ask."""
+        return Counter(
+            owner
+            for owner, need, _ in list(self.held.values())
+            if lacking in need.places or (need.processes and lacking in (MEMORY, PROCESSORS))
+        )
+
+    def _is_prompt_now(self, owner: str, need: Need) -> bool:
+        took = self._took.get(owner, _BRIEF_SECONDS)
+        return took < (_PROMPT_SECONDS if need in self._families else _BRIEF_SECONDS)
+
+    def _lacks(self, need: Need, running: int, prompt: bool) -> str | None:
+        newcomer = not running and need not in self._families
+        share = 1 if prompt else _NEW_FAMILY_SHARE if newcomer else _COMMON_SHARE
+        for place in need.places:
+            limit = self.limits[place]
+            if self._places[place] >= share * limit or running >= _JOB_SHARE * limit:
+                return place
+        if not need.processes:
+            return None
+        machine, ahead = self._machine, self._ahead.get(need)
+        if ahead:
+            return None
+        most = machine.most_computing
+        if self._processes < most and not running:
+            return None  # However large a few jobs are, they cannot stop all the others.
+        if prompt and self._has_room_for_prompt():
+            return None
+        if ahead is None:
+            self._survey()
+        if machine.memory_taken >= share:
+            return MEMORY
+        if ahead is None and self._spare > 0:
+            return None
+        if newcomer and self._spare > -most:
+            return None
+        pause = _TRICKLE_SECONDS * max(machine.computing, most) / machine.cores
+        return None if not running and self._now - self._last_new_job > pause else PROCESSORS
+
+    def _has_room_for_prompt(self) -> bool:
+        """Many jobs that were prompt may fall due together, or turn slow."""
+        most = 2 * self._machine.most_computing
+        if len(self._prompt_runs) >= most:
+            lately = self._now - _BRIEF_SECONDS
+            self._prompt_runs = {key for key in self._prompt_runs if self.held[key].since > lately}
+        return len(self._prompt_runs) < most
+
+    def _survey(self) -> None:
+        if self._spare > 0 and self._now - self._surveyed < _SURVEY_KEEPS_SECONDS:
+            return
+        machine = self._machine
+        machine.survey()
+        if machine.surveys != self._surveys:
+            self._spare = machine.most_computing - machine.computing
+            if machine.computing < machine.cores:
+                # Those that ended were waiting, and so will their successors, most likely.
+                self._spare += min(self._ended_since_survey, 4 * machine.most_computing)
+            self._surveys, self._surveyed, self._ended_since_survey = machine.surveys, self._now, 0

@@ -1,0 +1,86 @@
+"""What a piece of work will occupy, found out before it is claimed."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from tockwork import actions
+from tockwork.actions import Needs
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands.dispatch import Work
+from tockwork.engine.commands.settle import Claim
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import is_run_key, job_of
+from tockwork.engine.records import UNFINISHED, Job, Key, Notice, Run, job_key
+
+Place = Literal["Python processes", "commands", "connections", "runs", "notices", "polls"]
+"""Each kind has places of its own. They are named as `status` shows them."""
+
+_PLACES: dict[Needs, Place] = {
+    Needs.PYTHON_PROCESS: "Python processes",
+    Needs.COMMAND_PROCESS: "commands",
+    Needs.CONNECTION: "connections",
+}
+_REMEMBERED_JOBS = 100_000
+
+
+class Need(NamedTuple):
+    """Work with equal needs is one family, which is expected to behave alike."""
+
+    places: tuple[Place, ...]
+    source: str | None = None
+    """A job's folder, or a notice's recipient."""
+    modules: tuple[str, ...] = ()
+    processes: bool = False
+
+
+class NeedFinder:
+    """It remembers each job's needs, so that a burst reads no job twice. After an edit they may
+    be out of date for one claim, which corrects them."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._jobs: dict[str, Need] = {}
+        self._last: tuple[object, str | None, Need] = None, None, Need(())
+
+    def of_hint(self, hint: Hint) -> Need | None:
+        """None if it can only lead to bookkeeping."""
+        partition = hint.key[0]
+        if need := self._jobs.get(partition):
+            return need
+        if is_run_key(hint.key):
+            job = self._engine.read(Job, job_key(job_of(hint.key)))
+            return self._remember(partition, job.spec.steps, job.spec.folder) if job else None
+        if partition.startswith("notices#"):
+            notice = self._engine.read(Notice, hint.key)
+            return Need(("notices",), notice.to) if notice else None
+        return Need(("polls",)) if partition.startswith("watch#") else None
+
+    def of_work(self, key: Key, work: Work) -> Need:
+        if isinstance(work, Claim):
+            return self._remember(key[0], work.attempt.steps, work.attempt.folder)
+        return Need(("notices",), work.to) if isinstance(work, Notice) else Need(("polls",))
+
+    def is_bookkeeping(self, hint: Hint) -> bool:
+        """Whether its run has ended, or is at work already."""
+        if hint.schedule_version is not None or not is_run_key(hint.key):
+            return False
+        run = self._engine.read(Run, hint.key)
+        return run is None or run.status not in UNFINISHED or bool(run.claim and not run.repeatable)
+
+    def _remember(
+        self, partition: str, steps: tuple[dict[str, Any], ...], folder: str | None
+    ) -> Need:
+        if self._last[0] != steps or self._last[1] != folder:
+            self._last = steps, folder, need_of(steps, folder)
+        if len(self._jobs) > _REMEMBERED_JOBS:
+            self._jobs.clear()
+        need = self._jobs[partition] = self._last[2]
+        return need
+
+
+def need_of(steps: Iterable[dict[str, Any]], folder: str | None) -> Need:
+    every = actions.with_polls(steps)
+    needs = {actions.kind(one["kind"]).needs for one in every if one["kind"] in actions.KINDS}
+    places = tuple(place for need, place in _PLACES.items() if need in needs) or ("runs",)
+    processes = Needs.PYTHON_PROCESS in needs or Needs.COMMAND_PROCESS in needs
+    return Need(places, folder, tuple(actions.python_modules(every)), processes)

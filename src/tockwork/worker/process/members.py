@@ -1,0 +1,143 @@
+"""The pool's records: a call, the module that it needs, and the child that serves it."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tockwork.worker.process import wire
+from tockwork.worker.process.handles import KILL_PATIENCE, ChildProcess
+
+if TYPE_CHECKING:
+    from tockwork.worker.process.pool import Pool
+
+
+class Caller(Protocol):
+    def begin(self) -> None:
+        """Called before a child can see the call."""
+
+    def start_clock(self) -> None:
+        """Called when the call has a child that is running."""
+
+    def write(self, chunk: bytes) -> None: ...
+
+    def secret(self, name: str) -> str | None: ...
+
+    def parent(self) -> str: ...
+
+    def share_secrets(self, known: set[str]) -> None:
+        """Afterwards the caller masks all of `known`, and `known` has all the caller's."""
+
+
+class Request:
+    __slots__ = ("call", "caller", "child", "done", "waited")
+
+    def __init__(self, call: wire.Call, caller: Caller) -> None:
+        self.call = call
+        self.caller = caller
+        self.done: asyncio.Future[wire.Done] = asyncio.get_running_loop().create_future()
+        self.child: Member | None = None
+        self.waited = False
+
+
+class Module:
+    def __init__(self, folder: str | None, name: str, fresh: bool) -> None:
+        self.folder = str(Path(folder or ".").absolute())
+        self.name, self.fresh = name, fresh
+        self.queue: deque[Request] = deque()
+        self.idle: list[Member] = []
+        self.kept: dict[str, Member] = {}
+        """Idle too, by job."""
+        self.jobs: set[str] = set()
+        self.short_running = 0
+        self.size = 0
+
+
+class Member:
+    def __init__(self, pool: Pool, module: Module, preload: bool) -> None:
+        self.pool, self.module = pool, module
+        self.request: Request | None = None
+        self.job = ""
+        self.idle_since = time.monotonic()
+        self.started = self.reviewed = self.outdated = False
+        self.short_running = True
+        self.last_answer: wire.Done | None = None
+        """Held back until it has exited: as with a script, its threads are part of the run."""
+        self.secrets: set[str] = set()
+        """All that it was ever told, as a module may keep one and print it in a later run."""
+        self.gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._verdict: asyncio.Future[bool] | None = None
+        self.process = ChildProcess(pool.fork_server, self)
+        self.process.send(wire.Enter(module.folder, module.name, preload, module.fresh))
+
+    def received(self, packet: wire.FromChild) -> None:
+        request = self.request
+        if isinstance(packet, wire.Done):
+            if packet.reusable:
+                self.process.drain_output()
+                self._answer(packet)
+                self.pool.release(self)
+            else:
+                self.last_answer = packet
+                self.process.let_exit()
+        elif isinstance(packet, wire.Started):
+            self.started = True
+            if request is not None:
+                request.caller.start_clock()
+        elif isinstance(packet, wire.Verdict):
+            if self._verdict is not None:
+                self._verdict.set_result(packet.needs_exit)
+        elif request is None:
+            return
+        elif isinstance(packet, wire.Outdated):
+            self.request = request.child = None
+            if not request.done.done():
+                self.module.queue.appendleft(request)
+            self.pool.replace(self)
+        elif isinstance(packet, wire.WantParent):
+            self.process.send(wire.Parent(request.caller.parent()))
+        else:
+            self._tell_secret(request, packet.name)
+
+    def printed(self, chunk: bytes) -> None:
+        if self.request is not None:
+            self.request.caller.write(chunk)
+
+    def exited(self, cause: str) -> None:
+        self._answer(self.last_answer or wire.Done(error=cause))
+        self.gone.set_result(None)
+        self.pool.replace(self)
+
+    async def needs_exit(self, patience: float) -> bool:
+        verdict = self._verdict = asyncio.get_running_loop().create_future()
+        self.process.send(wire.Probe())
+        either: list[asyncio.Future[Any]] = [verdict, self.gone]
+        await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+        return not verdict.done() or verdict.result()
+
+    async def stop(self, grace: float) -> None:
+        self.process.interrupt()
+        try:
+            await asyncio.wait([self.gone], timeout=grace)
+        finally:
+            self.process.kill()
+        await asyncio.wait([self.gone], timeout=KILL_PATIENCE)
+
+    def _tell_secret(self, request: Request, name: str) -> None:
+        try:
+            value = request.caller.secret(name)
+        except Exception as error:
+            self.last_answer = wire.Done(error=f"could not read secret {name!r}: {error}")
+            self.process.kill()
+            return
+        self.process.send(wire.Secret(value))
+
+    def _answer(self, done: wire.Done) -> None:
+        request, self.request = self.request, None
+        if request is not None:
+            request.caller.share_secrets(self.secrets)
+            if not request.done.done():
+                request.done.set_result(done)
