@@ -31,20 +31,6 @@ def test_jobs_take_turns_and_each_keeps_its_order():
     assert fair_queue.first() == hint("later", 11)
 
 
-def test_what_needs_a_full_folder_is_set_aside_until_there_is_room():
-    fair_queue, full = FairQueue(), {"/code"}
-    fair_queue.full_folders = lambda: full
-    fair_queue.folders_needed = lambda hint: ["/code"] if "python" in hint.key[0] else []
-    waiting = [hint("python-a", 1), hint("python-b", 2), hint("python-a", 3)]
-    fair_queue.send([*waiting, hint("http", 4)])
-
-    assert drain(fair_queue, 10) == [hint("http", 4)]
-    assert fair_queue.first() is None
-    full.clear()
-    assert fair_queue.first() == waiting[0]
-    assert sorted(drain(fair_queue, 10)) == waiting
-
-
 def test_after_the_clock_is_set_back_nothing_is_taken_early_or_lost():
     fair_queue = FairQueue()
     fair_queue.send([hint("a", 100), hint("a", 101)])
@@ -66,9 +52,9 @@ def hold(ctx):
         time.sleep(0.05)
     return len(ctx.parent)
 """
-FEW_PROCESSES = """#!{python}
-from tockwork import limits
-limits.PYTHON_PROCESSES, limits.PROCESSES_PER_FOLDER = 3, 1
+FEW_DESCRIPTORS = """#!{python}
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 import runpy
 runpy.run_module("tockwork", run_name="__main__")
 """
@@ -78,9 +64,14 @@ def python(function):
     return {"action": {"kind": "python", "call": f"tasks:{function}"}}
 
 
-def test_with_every_process_busy_other_kinds_and_folders_run(tmp_path):
+def capacity_message(server):
+    signals = server.client.status()["signals"]
+    return next((one["message"] for one in signals if one["name"] == "capacity"), None)
+
+
+def test_while_one_job_has_all_that_it_may_others_run_and_status_names_it(tmp_path):
     program, other = tmp_path / "few", tmp_path / "other"
-    program.write_text(FEW_PROCESSES.format(python=sys.executable))
+    program.write_text(FEW_DESCRIPTORS.format(python=sys.executable))
     program.chmod(0o700)
     other.mkdir()
     (other / "jobs.yaml").write_text("jobs: {far: {action: {kind: python, call: tasks:records}}}")
@@ -90,15 +81,19 @@ def test_with_every_process_busy_other_kinds_and_folders_run(tmp_path):
     jobs = {
         "list": python("records"),
         "item": python("hold") | {"schedule": each},
+        "near": python("records"),
         "shell": {"action": {"kind": "shell", "command": "echo 1"}},
     }
     with Server(tmp_path, jobs=jobs, program=str(program)) as server:
         server.finish("list", 80)
-        eventually(lambda: len(server.runs("item", "running")) > 3)
+        eventually(lambda: len(server.runs("item", "running")) == 8)
 
         assert server.finish("shell")["output"] == 1
         assert server.finish("far", 0)["output"] == []
+        assert server.finish("near", 0)["output"] == []
         assert len(server.runs("item", "queued")) > 40
+        waiting = eventually(lambda: capacity_message(server))
+        assert "(Python processes): item holds 8 " in waiting
 
         (tmp_path / "go").touch()
         eventually(lambda: len(server.runs("item", "succeeded")) == 80)

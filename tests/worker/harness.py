@@ -42,13 +42,11 @@ class Bench:
         self.now = START
         self.secrets = {}
         self.saved = []
-        self.begun = 0
         self.save_log = lambda run_id, text: self.saved.append(text)
         self.executor = Executor(
             self.secrets,
             save_log=lambda run_id, text: self.save_log(run_id, text),
             now=lambda: self.now,
-            on_begin=self._count_beginning,
         )
         self._runs = 0
 
@@ -57,7 +55,7 @@ class Bench:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(source))
 
-    def attempt(self, *steps, timeout=PATIENCE * 1000, folder=None, **data):
+    def attempt(self, *steps, timeout=PATIENCE * 1000, grace=0, job=None, folder=None, **data):
         folder = str(folder or self.folder)
         draft, _ = compile_job(
             "job", {"steps": list(steps)}, settings={}, folder=folder, backend="local", now=START
@@ -65,7 +63,7 @@ class Bench:
         self._runs += 1
         return Attempt(
             run_id=f"run-{self._runs}",
-            job="job",
+            job=job or "job",
             attempt=2,
             trigger="manual",
             scheduled_for=START,
@@ -76,6 +74,7 @@ class Bench:
             folder=folder,
             steps=draft.spec.steps,
             timeout=timeout,
+            grace=grace,
             data={name: json.dumps(item) for name, item in data.items()},
         )
 
@@ -113,6 +112,3 @@ class Bench:
         """Waits for a job to write this file."""
         path = self.folder / name
         return self.wait_until(lambda: path.exists() and path.read_text())
-
-    def _count_beginning(self):
-        self.begun += 1

@@ -157,18 +157,18 @@ def test_stopping_a_command_kills_what_it_started_in_other_groups(bench):
 
 
 def test_a_timeout_kills_even_a_function_that_never_yields(bench):
-    pid = output(bench.call("return os.getpid()"))
+    bench.write("import os\ndef main(ctx): return sum(range(ctx.input)) or os.getpid()", "busy.py")
+    pid = output(bench.run(python("main", "busy"), input=0))
 
-    outcome = bench.call("sum(range(10**15))", timeout=200)
+    outcome = bench.run(python("main", "busy"), input=10**15, timeout=200, grace=100)
 
     assert (outcome.status, outcome.error) == ("timedOut", "timed out after 200ms")
     assert not is_alive(pid)
 
 
 @pytest.mark.parametrize(("function", "place"), [("hang", "hang"), ("hang_async", "wait_for_ever")])
-def test_a_stopped_run_says_where_it_was(bench, monkeypatch, function, place):
-    monkeypatch.setattr("tockwork.worker.process.pool.INTERRUPT_PATIENCE", 60)
-    attempt = bench.attempt(python(function))
+def test_a_stopped_run_says_where_it_was(bench, function, place):
+    attempt = bench.attempt(python(function), grace=60_000)
     task = bench.start(attempt)
     bench.read("process_tree")
     bench.executor.stop(attempt.run_id, "cancelled")
@@ -180,21 +180,41 @@ def test_a_stopped_run_says_where_it_was(bench, monkeypatch, function, place):
     assert "tockwork/worker" not in log
 
 
-def test_what_a_finished_function_leaves_running_is_killed(bench):
-    wait_for_deaths(bench, output(bench.run(python("process_tree"))))
+def test_what_a_finished_function_leaves_running_lives_until_a_freeze(bench):
+    child, *left = output(bench.run(python("process_tree")))
+    assert not is_alive(child)
+    assert all(map(is_alive, left))
+
+    bench.finish(bench.executor.flush())
+
+    wait_for_deaths(bench, left)
 
 
-def test_a_thread_left_running_cannot_reach_the_next_run(bench):
-    body = "import threading; threading.Timer(600, print).start(); return os.getpid()"
-    wait_for_deaths(bench, [output(bench.call(body))])
+def test_a_subprocess_that_is_left_may_print_and_outlives_the_server(bench):
+    script = "until [ -e go ]; do sleep .02; done; echo out; echo 1 >printed; exec sleep 600"
+    pid = output(
+        bench.call(f"import subprocess; return subprocess.Popen(['sh', '-c', {script!r}]).pid")
+    )
+    bench.write("", "go")
+    bench.read("printed")
+    bench.finish(bench.executor.close())
+
+    assert is_alive(pid)
+    os.kill(pid, signal.SIGKILL)
+
+
+def test_a_thread_that_never_ends_is_timed_out(bench):
+    outcome = bench.call("import threading; threading.Timer(600, print).start()", timeout=300)
+    assert outcome.status == "timedOut"
 
 
 def test_a_child_that_died_while_idle_costs_no_run(bench):
-    pid = output(bench.call("return os.getpid()"))
+    bench.write("import os\ndef main(ctx): return os.getpid()", "idle.py")
+    pid = output(bench.run(python("main", "idle")))
     os.kill(pid, signal.SIGKILL)
     eventually(lambda: not is_alive(pid))  # The loop stands still, so it misses the death.
 
-    assert output(bench.call("return os.getpid()")) != pid
+    assert output(bench.run(python("main", "idle"))) != pid
 
 
 def test_a_dead_fork_server_is_replaced(bench):

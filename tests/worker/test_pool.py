@@ -46,14 +46,15 @@ def marks(bench, kind):
 
 def test_waiting_calls_each_get_a_child_and_idle_ones_go(bench, lock, monkeypatch):
     monkeypatch.setattr(pool, "IDLE_SECONDS", 0.1)
-    tasks = start_many(bench, "held", 130)
+    monkeypatch.setattr(pool, "LONG_QUEUE", 40)
+    tasks = start_many(bench, "held", 40)
 
-    bench.wait_until(lambda: len(marks(bench, "begun")) == 130)
+    bench.wait_until(lambda: len(marks(bench, "begun")) == 40)
     lock.close()
 
     pids = pids_of(bench, tasks)
-    assert len(pids) == 130
-    bench.wait_until(lambda: sum(map(is_alive, pids)) == pool.LAST_CHILDREN)
+    assert len(pids) == 40
+    bench.wait_until(lambda: sum(map(is_alive, pids)) == 1)
 
 
 def test_short_calls_share_a_few_children(bench, lock, monkeypatch):
@@ -66,28 +67,22 @@ def test_calls_one_after_another_share_one_child(bench, lock):
     assert len({output(bench.run(python("quick"))) for _ in range(20)}) == 1
 
 
-def test_past_the_limit_attempts_wait_and_can_be_stopped_before_they_begin(
-    bench, lock, monkeypatch
-):
-    monkeypatch.setattr(pool, "PYTHON_PROCESSES", 2)
-    monkeypatch.setattr(pool, "PROCESSES_PER_FOLDER", 1)
-    *tasks, last = start_many(bench, "held", 5)
-    bench.wait_until(lambda: len(marks(bench, "begun")) == 2)
-    assert (len(bench.executor.full_folders()), bench.executor.waiting, bench.begun) == (1, 0, 0)
+def test_waiting_for_a_process_is_not_part_of_a_timeout(bench, lock, monkeypatch):
+    monkeypatch.setattr(pool, "MOST_CHILDREN", 1)
+    (held,) = start_many(bench, "held", 1)
+    bench.wait_until(lambda: marks(bench, "begun"))
+    patient, cancelled = start_many(bench, "quick", 2, timeout=1500)
+    bench.finish(asyncio.sleep(1.6))
+    assert bench.executor.waiting == 2
 
-    bench.executor.stop("run-5", "cancelled")
-    assert "never called" in bench.finish(last).log
-    assert (len(bench.executor.full_folders()), bench.begun) == (1, 1)
-
+    bench.executor.stop("run-3", "cancelled")
+    assert "never called" in bench.finish(cancelled).log
     lock.close()
-    assert len(pids_of(bench, tasks)) == 2
-    assert (len(bench.executor.full_folders()), bench.executor.waiting, bench.begun) == (0, 0, 3)
-    assert "run-5" not in marks(bench, "begun")
+    assert len(pids_of(bench, [held, patient])) == 1
 
 
 def test_at_the_limit_an_idle_child_makes_way_for_another_folder(bench, lock, monkeypatch):
-    monkeypatch.setattr(pool, "PYTHON_PROCESSES", 1)
-    monkeypatch.setattr(pool, "PROCESSES_PER_FOLDER", 0)
+    monkeypatch.setattr(pool, "MOST_CHILDREN", 1)
     bench.write(TASKS, "other/tasks.py")
     here = start_many(bench, "quick", 1)
     there = start_many(bench, "quick", 1, folder=bench.folder / "other")
@@ -95,20 +90,17 @@ def test_at_the_limit_an_idle_child_makes_way_for_another_folder(bench, lock, mo
     assert len(pids_of(bench, here + there)) == 2
 
 
-def test_at_the_limit_another_folder_still_gets_a_process(bench, lock, monkeypatch):
-    monkeypatch.setattr(pool, "PYTHON_PROCESSES", 2)
-    monkeypatch.setattr(pool, "PROCESSES_PER_FOLDER", 1)
-    bench.write(TASKS, "other/tasks.py")
+def test_a_frequent_job_keeps_its_child_through_a_flood_in_its_module(bench, lock):
+    (own,) = {output(bench.run(python("quick"), job="frequent")) for _ in range(2)}
     held = start_many(bench, "held", 3)
-    bench.wait_until(lambda: len(marks(bench, "begun")) == 2)
+    bench.wait_until(lambda: len(marks(bench, "begun")) == 3)
 
-    assert pids_of(bench, start_many(bench, "quick", 1, folder=bench.folder / "other"))
+    assert output(bench.run(python("quick"), job="frequent")) == own
     lock.close()
-    assert all(bench.finish(task).status == "succeeded" for task in held)
+    assert own not in pids_of(bench, held)
 
 
-def test_an_import_that_hangs_does_not_hold_up_other_jobs(bench, lock, monkeypatch):
-    monkeypatch.setattr(pool, "LOADING_PATIENCE", 0.05)
+def test_an_import_that_hangs_does_not_hold_up_other_jobs(bench, lock):
     bench.write("import time; time.sleep(600)", "stuck.py")
     for _ in range(pool.SHORT_RUNNING_CHILDREN):
         bench.start(bench.attempt(python("main", "stuck")))
@@ -120,11 +112,12 @@ def test_warming_imports_ahead_and_survives_a_broken_module(bench, lock):
     bench.write("raise SystemExit", "broken.py")
     for _ in range(2):
         bench.do(lambda: bench.executor.warm(str(bench.folder), ["broken", "absent", "tasks"], 3))
-    bench.wait_until(lambda: len(bench.executor._pool._folders[str(bench.folder)].idle) == 3)
+    bench.wait_until(lambda: len(marks(bench, "imported")) == 3)
 
     warmed = set(map(int, marks(bench, "imported")))
 
     assert pids_of(bench, start_many(bench, "quick", 3)) == warmed
+    assert "no module absent" in bench.run(python("main", "absent")).error
 
 
 def test_a_folder_that_is_gone_fails_the_run(bench):

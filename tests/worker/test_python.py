@@ -246,7 +246,7 @@ def test_a_runs_changes_to_its_process_are_undone_but_an_imports_are_kept(bench)
         os.environ["FROM_IMPORT"] = "kept"
 
         def main(ctx):
-            seen = [os.getpid(), os.getcwd(), os.umask(0o777), signal.alarm(600), time.tzname,
+            seen = [time.timezone, os.getcwd(), os.umask(0o777), signal.alarm(600), time.tzname,
                     subprocess.getoutput("echo $FROM_IMPORT $FROM_RUN $HOME")]
             os.chdir("/")
             os.environ.update(FROM_RUN="leaked", TZ="XYZ-3")
@@ -264,8 +264,9 @@ def test_a_runs_changes_to_its_process_are_undone_but_an_imports_are_kept(bench)
 
 @pytest.mark.parametrize("body", ["sys.stdout.close()", "sys.stdout = open(os.devnull, 'w')"])
 def test_a_run_cannot_silence_the_next(bench, body):
-    assert bench.call(body).status == "succeeded"
-    assert bench.call("print('heard')").log == "heard\n"
+    bench.write(f"import os, sys\ndef first(ctx): {body}\ndef second(ctx): print('heard')")
+    assert bench.run(python("first")).status == "succeeded"
+    assert bench.run(python("second")).log == "heard\n"
 
 
 def test_a_function_may_use_multiprocessing(bench):

@@ -6,7 +6,6 @@ is kept for jobs that have nothing running, and are either prompt or of a family
 running. So a flood, whether of one job or of many like it, leaves room for the others.
 """
 
-import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
@@ -55,8 +54,8 @@ class Capacity:
         self,
         machine: Machine,
         needs: NeedFinder,
-        most_ahead: int = MOST_CLAIMED_AHEAD,
-        clock: Callable[[], float] = time.monotonic,
+        most_ahead: int,
+        clock: Callable[[], float],
     ) -> None:
         self._machine, self._needs = machine, needs
         self._most_ahead, self._clock = most_ahead, clock

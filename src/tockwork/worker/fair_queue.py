@@ -107,14 +107,8 @@ class FairQueue(TimerQueue):
             due = []
             while self._heap and self._heap[0][0] <= through:
                 due.append(heapq.heappop(self._heap))
-        for number, entry in enumerate(due):
-            try:
-                self._line_up(entry)
-            except BaseException:
-                with self._lock:
-                    self._heap += due[number:]
-                    heapq.heapify(self._heap)
-                raise
+        for entry in due:
+            self._line_up(entry)
 
     def _line_up(self, entry: Entry) -> None:
         name, room = entry[1][0], self.room

@@ -8,7 +8,7 @@ from tockwork.actions import Needs
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Work
 from tockwork.engine.commands.settle import Claim
-from tockwork.engine.core import Engine
+from tockwork.engine.core import Engine, T
 from tockwork.engine.ids import is_run_key, job_of
 from tockwork.engine.records import UNFINISHED, Job, Key, Notice, Run, job_key
 
@@ -48,10 +48,10 @@ class NeedFinder:
         if need := self._jobs.get(partition):
             return need
         if is_run_key(hint.key):
-            job = self._engine.read(Job, job_key(job_of(hint.key)))
+            job = self._read(Job, job_key(job_of(hint.key)))
             return self._remember(partition, job.spec.steps, job.spec.folder) if job else None
         if partition.startswith("notices#"):
-            notice = self._engine.read(Notice, hint.key)
+            notice = self._read(Notice, hint.key)
             return Need(("notices",), notice.to) if notice else None
         return Need(("polls",)) if partition.startswith("watch#") else None
 
@@ -64,8 +64,14 @@ class NeedFinder:
         """Whether its run has ended, or is at work already."""
         if hint.schedule_version is not None or not is_run_key(hint.key):
             return False
-        run = self._engine.read(Run, hint.key)
+        run = self._read(Run, hint.key)
         return run is None or run.status not in UNFINISHED or bool(run.claim and not run.repeatable)
+
+    def _read(self, kind: type[T], key: Key) -> T | None:
+        try:
+            return self._engine.read(kind, key)
+        except Exception:
+            return None  # The hint then goes to be dispatched, which reports the fault.
 
     def _remember(
         self, partition: str, steps: tuple[dict[str, Any], ...], folder: str | None

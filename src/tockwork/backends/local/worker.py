@@ -1,6 +1,7 @@
 """The local server's worker: the driver, with this machine's processes and threads."""
 
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Literal
@@ -45,13 +46,14 @@ class LocalWorker:
         secrets: Secrets,
         journal: ClaimJournal,
         on_end: Callable[[], None],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._engine, self._queue, self._executor, self._secrets = engine, queue, executor, secrets
         self._most_ahead = MOST_CLAIMED_AHEAD if journal.usable else CLAIMED_AHEAD
         self.draining = False
         """Nothing more is claimed."""
         self.needs = NeedFinder(engine)
-        self.capacity = queue.room = Capacity(executor.machine, self.needs, self._most_ahead)
+        self.capacity = queue.room = Capacity(executor.machine, self.needs, self._most_ahead, clock)
         self.driver = Driver(engine, queue, self, capacity=self, journal=journal, on_end=on_end)
         self.graces: dict[str, int] = {}
         """Of each run that is being executed."""
