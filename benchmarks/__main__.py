@@ -19,6 +19,7 @@ NAMES = (
     "history",
     "pipelines",
     "growth",
+    "neighbours",
     "triggers",
     "console",
     "aws_cost",

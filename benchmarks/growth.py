@@ -32,9 +32,6 @@ def records(ctx):
 
 def leaky(ctx):
     return [{"id": number, "key": ctx.secret("KEY")} for number in range(ctx.input)]
-
-def hold(ctx):
-    time.sleep(60)
 """
 _PEAK = """
 import resource, subprocess, sys
@@ -140,11 +137,11 @@ def spread(server: Server, parent: str, child: str, count: int) -> float:
 
 
 def neighbour_rows(server: Server) -> Iterator[Row]:
-    def delay(measure: str, work: Callable[[], object], job: str = "neighbour") -> Row:
-        """Runs of `job` fall due every tenth of a second, from before the work until after it."""
+    def delay(measure: str, work: Callable[[], object]) -> Row:
+        """Runs fall due every tenth of a second, from before the work until after it."""
         client, began = server.client, time.time() + 1.5
         moments = [began + n / 10 for n in range(300)]
-        runs = [client.run(job, at=at(moment)) for moment in moments]
+        runs = [client.run("neighbour", at=at(moment)) for moment in moments]
         time.sleep(max(0, began - time.time()))
         work()
         due = bisect(moments, time.time() + 0.5)
@@ -163,9 +160,6 @@ def neighbour_rows(server: Server) -> Iterator[Row]:
     yield delay("an apply of 10,000 jobs", lambda: apply(server, many_jobs(10_000)))
     yield delay("a `forEach` of 10,000 items", lambda: spread(server, "numbers", "number", 10_000))
     yield delay("the masking of 4 MB", lambda: server.finish("leaky", 100_000))
-    server.finish("crowd", 400)
-    eventually(lambda: len(server.runs("holder", "running")) > 256)
-    yield delay("400 Python runs of a minute each", lambda: time.sleep(1), job="plain")
 
 
 def queued_page(count: int) -> float:
@@ -190,10 +184,7 @@ def rows() -> Iterator[Row]:
     jobs |= {
         "record": NOTHING | each_of("records"),
         "number": NOTHING | each_of("numbers"),
-        "crowd": {"action": python("numbers")},
-        "holder": {"action": python("hold")} | each_of("crowd"),
         "neighbour": NOTHING,
-        "plain": {"action": {"kind": "value", "value": 1}},
     }
     with local_server() as server:
         (server.folder / "tasks.py").write_text(TASKS + MORE_TASKS)

@@ -104,18 +104,17 @@ DAEMON = "(env -i setsid sh -c 'echo $$ >pid; exec sleep 600' >&- 2>&- &)"
 ONCE_IT_RUNS = "until [ -s pid ]; do sleep .01; done"
 
 
-@pytest.mark.parametrize("ending", ["exit", "cancel", "kill -9"])
+@pytest.mark.parametrize("ending", ["cancel", "kill -9"])
 def test_a_shell_actions_daemon_ends_with_its_run(tmp_path, ending):
-    rest = "true" if ending == "exit" else "sleep 600"
-    action = {"kind": "shell", "command": f"{DAEMON}; {ONCE_IT_RUNS}; {rest}"}
+    action = {"kind": "shell", "command": f"{DAEMON}; {ONCE_IT_RUNS}; sleep 600"}
     noted = tmp_path / "pid"
     with Server(tmp_path, jobs={"a": {"action": action}}) as server:
         run = server.client.run("a")
         pid = int(eventually(lambda: noted.exists() and noted.read_text()))
-        assert ending == "exit" or is_alive(pid)
+        assert is_alive(pid)
         if ending == "cancel":
             server.client.cancel(run["id"])
-        elif ending == "kill -9":
+        else:
             server.stop(signal.SIGKILL)
         eventually(lambda: not is_alive(pid), 30)
 

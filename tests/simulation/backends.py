@@ -301,7 +301,10 @@ class Local(Backend):
                 world.wake(server)
 
         executor = SimpleNamespace(
-            execute=self._execute, stop=self.integrations.stop, machine=ample_machine()
+            execute=self._execute,
+            stop=self.integrations.stop,
+            machine=ample_machine(),
+            starting=int,
         )
         journal = SimpleNamespace(usable=True, enter=self._enter)
         worker = LocalWorker(self._engine, queue, executor, None, journal, wake)

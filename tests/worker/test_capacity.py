@@ -33,7 +33,7 @@ class Rig:
         self.machine = StatedMachine(**size)
         store, blobs = SqliteStore(folder / "db"), FileBlobs(folder / "blobs")
         self.engine = Engine(store, blobs, FairQueue(), lambda: self.now)
-        executor = SimpleNamespace(machine=self.machine, execute=self._execute)
+        executor = SimpleNamespace(machine=self.machine, execute=self._execute, starting=int)
         journal = SimpleNamespace(usable=True, enter=lambda tokens: [tuple] * len(tokens))
         self.worker = LocalWorker(
             self.engine, self.engine.queue, executor, None, journal, tuple, lambda: self.now / 1000

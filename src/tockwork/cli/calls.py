@@ -42,7 +42,7 @@ def _calls(
     for number, step in enumerate(steps):
         field = f"steps[{number}]" if "steps" in project.definitions[job] else "action"
         for action, within in zip(actions.with_polls([step]), ("", ".until.action"), strict=False):
-            if action["kind"] == "python":
+            if actions.kind(action["kind"]).needs is actions.Needs.PYTHON_PROCESS:
                 yield f"{field}{within}.call", action["call"]
 
 

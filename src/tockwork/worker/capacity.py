@@ -54,10 +54,11 @@ class Capacity:
         self,
         machine: Machine,
         needs: NeedFinder,
+        starting: Callable[[], int],
         most_ahead: int,
         clock: Callable[[], float],
     ) -> None:
-        self._machine, self._needs = machine, needs
+        self._machine, self._needs, self._starting = machine, needs, starting
         self._most_ahead, self._clock = most_ahead, clock
         # A quarter of the descriptors stay free, for the API and the store.
         quarter = machine.descriptors // 4
@@ -80,7 +81,7 @@ class Capacity:
         self._spare = machine.most_computing
         """How many more processes may start before the next survey."""
         self._prompt_runs: set[Key] = set()
-        self._surveys = self._ended_since_survey = 0
+        self._surveys = self._ended_since_survey = self._started_in_turn = 0
         self._ended_promptly: dict[Need, int] = {}
         self._ahead: dict[Need, int] = {}
         """For a burst of short calls, which share processes: how many this turn may claim."""
@@ -89,7 +90,7 @@ class Capacity:
     def begin_turn(self) -> None:
         self._now = self._clock()
         self.lacking = {}
-        self._ahead = {}
+        self._ahead, self._started_in_turn = {}, 0
         for need, ended in self._ended_promptly.items():
             wanted = min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
             if ended > 1 and (more := wanted - self._families.get(need, 0)) > 0:
@@ -131,6 +132,7 @@ class Capacity:
                 self._ahead[need] -= 1
                 return
             self._spare -= 1
+            self._started_in_turn += 1
             if prompt:
                 self._prompt_runs.add(key)
             elif not running:
@@ -212,8 +214,9 @@ class Capacity:
         machine = self._machine
         machine.survey()
         if machine.surveys != self._surveys:
-            self._spare = machine.most_computing - machine.computing
-            if machine.computing < machine.cores:
+            computing = machine.computing + self._starting() + self._started_in_turn
+            self._spare = machine.most_computing - computing
+            if computing < machine.cores:
                 # Those that ended were waiting, and so will their successors, most likely.
                 self._spare += min(self._ended_since_survey, 4 * machine.most_computing)
             self._surveys, self._surveyed, self._ended_since_survey = machine.surveys, self._now, 0

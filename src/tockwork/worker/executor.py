@@ -19,7 +19,7 @@ _LAST_LOOK_SECONDS = (0.01, 1.0)
 class _Running:
     """A segment in progress. It is stopped by cancelling its task, which each action obeys."""
 
-    __slots__ = ("_loop", "_segment", "_timer", "task", "why")
+    __slots__ = ("_loop", "_timer", "segment", "task", "why")
 
     def __init__(self, segment: Segment) -> None:
         self._loop = asyncio.get_running_loop()
@@ -27,7 +27,7 @@ class _Running:
         assert task is not None
         self.task = task
         self.why: Stop | None = None
-        self._segment = segment
+        self.segment = segment
         self._timer = self._loop.call_later(segment.attempt.timeout / 1000, self._time_out)
 
     def stop(self, why: Stop) -> None:
@@ -41,7 +41,7 @@ class _Running:
         self._timer.cancel()
 
     def _time_out(self) -> None:
-        segment = self._segment
+        segment = self.segment
         # uvloop counts from the start of its turn, so after a long turn it calls too early.
         left = segment.deadline - (segment.waiting_since or time.monotonic())
         if left > 0:
@@ -81,6 +81,11 @@ class Executor:
     def waiting(self) -> int:
         """How many attempts are waiting for a Python process."""
         return self._pool.waiting
+
+    def starting(self) -> int:
+        """How many attempts have a process on its way, which no survey can see yet."""
+        segments = (running.segment for running in self._running.values())
+        return max(0, sum(one.waiting_since is not None for one in segments) - self.waiting)
 
     async def execute(self, attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Outcome:
         """Every fault becomes an outcome. Only cancelling the caller's task makes this raise.

@@ -286,7 +286,12 @@ class Segment:
     # Processes, for actions
 
     async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
-        return await self._services.commands.run(command, stdout, stderr, self.begin)
+        def begin() -> None:
+            self.start_clock()
+            self.begin()
+
+        self.waiting_since = time.monotonic()
+        return await self._services.commands.run(command, stdout, stderr, begin)
 
     def parent(self) -> str:
         return self.attempt.data["parent"]
