@@ -48,7 +48,7 @@ BYSTANDER = {
     "schedule": {"kind": "interval", "every": "1s"},
     "action": {"kind": "python", "call": "bystander:main"},
 }
-COSTLY = "$count([1..400].([1..400].($ * 2))) > 0"
+COSTLY = "range(70000) | map('string') | map('upper') | map('int') | sum > 0"
 
 
 @dataclass
@@ -91,9 +91,9 @@ class Scene:
             self.stack.enter_context(socket.create_connection(address, 1)).sendall(first_bytes)
 
     def hook(self, **fields: str) -> str:
-        job = {"schedule": {"kind": "webhook", **fields}, "action": python("nothing")}
+        job = {"trigger": {"kind": "webhook", **fields}, "action": python("nothing")}
         self.server.client.save("hook", job)
-        return str(self.server.client.job("hook")["hookUrl"])
+        return self.server.client.hook("hook")["url"]
 
 
 def shell(command: str, **fields: str) -> dict[str, Any]:

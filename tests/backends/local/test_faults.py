@@ -40,7 +40,8 @@ def leave(ctx):
 
 def fork(ctx):
     if os.fork() == 0:
-        time.sleep(600)
+        while not Path("go").exists():
+            time.sleep(0.1)
     return "forked"
 
 def hoard(ctx):
