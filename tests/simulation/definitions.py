@@ -92,7 +92,8 @@ class Author:
     def _edge(self, earlier):
         if len(earlier) > 1 and self.chance(0.3):
             parents = sorted(self.world.random.sample(earlier, 2))
-            return {"kind": "afterAll", "parents": parents, "within": self.pick(["90s", "3600s"])}
+            join = {"kind": "afterAll", "parents": parents, "match": "latest"}
+            return join | {"within": self.pick(["90s", "3600s"])}
         parent = self.pick(earlier)
         edge = {"kind": "afterParent", "parent": parent}
         if self._actions[parent] is _SWITCH and self.chance(0.6):

@@ -152,13 +152,17 @@ MUTATIONS = {
         followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 5
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.fires, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
     ),
     "a join is emptied when it fires": Mutation(
-        joins.arrive, "= {}, newest", "= fresh, newest", "joins_fire_once_for_each_meeting", 7
+        joins.arrive_latest,
+        "= {}, newest",
+        "= fresh, newest",
+        "joins_fire_once_for_each_meeting",
+        7,
     ),
     "catching up skips a slot that has run": Mutation(
-        slot_ranges._take_next,
+        slot_ranges._next_run,
         "engine.store.get(run_key(slot_run)) is None",
         "True",
         "nothing_is_left_to_do",

@@ -106,9 +106,9 @@ class People:
         last, every = first + 3 * MINUTE, self.world.chance(0.5)
 
         def call(engine):
-            return backfills.start(engine, name, first, last, every_slot=every, dry_run=False)[0]
+            return backfills.start(engine, name, first, last, every_slot=every).slots
 
-        self._ask("backfill", call, job=name)
+        self._ask("backfill", call, job=name, all=every)
 
     def signal(self, name, jobs):
         """Something happens at a job's source, or its webhook is called, maybe more than once."""

@@ -15,12 +15,13 @@ def given(run):
 
 
 def last_attempts(history, incarnation):
-    """The runs that others may follow. A reminder that was taken back never happened."""
+    """The runs that others may follow. One that was cancelled before it started never happened."""
     for run in incarnation.runs:
         if run.ended is NEVER or run["status"] == "skipped" or run["nextAttempt"]:
             continue
         taken_back = history.request_of(run.ended)["what"] in ("remind", "withdraw")
-        if not taken_back:
+        unstarted = run["status"] == "cancelled" and run.started is NEVER and run.attempt == 1
+        if not taken_back and not unstarted:
             yield run
 
 
@@ -140,6 +141,14 @@ def children_fire_once(history):
                     history.seen["branch"] += len(items) * ("branch" in edge)
                     history.seen["forEach"] += len(items) * ("forEach" in edge)
                     history.seen["forEach in pages"] += len(items) >= 50
+            # A repair evaluates a bad `forEach` once more, as it is written then.
+            for name, _ in dict.fromkeys(
+                tuple(item["retrigger"]) for _, item in run.states if "retrigger" in item
+            ):
+                bad = [one for one in children[run.id] if one["job"] == name and one.lacked_a_list]
+                for key, edge, _ in edges[incarnation.name] if bad else ():
+                    if history.incarnations[key].name == name and "forEach" in edge:
+                        allowed.update((key, item) for item in _items(edge, run))
             for child in children.pop(run.id, ()):
                 if not any(name.startswith("parents.") for name in child.data):
                     history.seen["afterParent"] += 1
@@ -150,7 +159,7 @@ def children_fire_once(history):
                 yield f"{run.id} lacks the children {list(owed - found)}"
             if found - allowed:
                 yield f"{run.id} has the spare children {list(found - allowed)}"
-    yield from (f"{found[0].id} follows no last attempt" for found in children.values())
+    yield from (f"{found[0].id} follows no last attempt" for found in children.values() if found)
 
 
 def joins_fire_once_for_each_meeting(history):

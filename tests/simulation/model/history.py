@@ -90,6 +90,11 @@ class Run:
     def state_at(self, index):
         return next((item for write, item in self.states[::-1] if write["index"] < index), {})
 
+    @property
+    def lacked_a_list(self):
+        """It only records a bad `forEach`. Rerunning it evaluates that again."""
+        return self.started is NEVER and (self["error"] or "").startswith("forEach")
+
     def value(self, name):
         return json.loads(self.data.get(name) or "null")
 
@@ -128,6 +133,12 @@ class History:
 
     def request_of(self, write):
         return self.requests.get(write.get("step"), {"what": None})
+
+    def lineage(self, run):
+        """The run, and those above it, nearest first."""
+        while run:
+            yield run
+            run = self.runs.get(run["parentRun"])
 
     def _take(self, event):
         match event["kind"]:

@@ -1,6 +1,7 @@
 """People are told of what they asked to hear of, at least once, and of nothing else."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 from tests.simulation.model.followups import last_attempts
 from tests.simulation.model.history import FAILURES, MINUTE, NEVER, duration
@@ -22,40 +23,94 @@ def every_notice_is_sent(history):
             yield f"{notice['key']} was never sent"
 
 
+class _Outcome(NamedTuple):
+    """The end of a run, or of a fan-out. `status` is None if a rerun leaves it open."""
+
+    write: dict
+    name: str
+    status: str | None
+    backfill: bool
+    fan_out: str | None = None
+
+
+def _fan_out(history, run):
+    """The run that made the outermost list above it."""
+    return [None, *(one["parentRun"] for one in history.lineage(run) if "item" in one.data)][-1]
+
+
+def _outcomes(history, key):
+    """In the order of their writes. The successes of a fan-out count once, when all have ended."""
+    incarnation = history.incarnations[key]
+    outcomes = [
+        _Outcome(run.ended, run.id, run["status"], run["backfill"], _fan_out(history, run))
+        for run in last_attempts(history, incarnation)
+        if run["status"] != "cancelled"
+    ]
+    for write, item in history.writes["fanout"]:
+        if item["life"] == key and item.get("pending") is False:
+            runs = [run for run in incarnation.runs if _fan_out(history, run) == item["anchor"]]
+            statuses = {run["status"] for run in runs if not run["nextAttempt"]} - {"skipped"}
+            if any(run["repair"] or run["rerunBy"] for run in runs):
+                outcomes.append(_Outcome(write, item["anchor"], None, False))
+            elif statuses == {"succeeded"}:
+                outcomes.append(_Outcome(write, item["anchor"], "succeeded", runs[0]["backfill"]))
+    return sorted(outcomes, key=lambda outcome: outcome.write["index"])
+
+
 def outcomes_are_told_once(history):
     told = defaultdict(list)
-    for _, notice in _new_notices(history):
-        if run := notice["message"].get("run"):
-            told[run].append((notice["message"]["occasion"], notice["to"]))
-    for incarnation in history.incarnations.values():
-        runs = [run for run in last_attempts(history, incarnation) if run["status"] != "cancelled"]
-        runs.sort(key=lambda run: run.ended["index"])
-        steady = all(
-            one.job.get("notify") == incarnation.versions[0].job.get("notify")
-            for one in incarnation.versions
-        )
+    for write, notice in _new_notices(history):
+        message = notice["message"]
+        if run := history.runs.get(message.get("run")):
+            whole = _fan_out(history, run) and run["status"] == "succeeded"
+            told[write["index"] if whole else run.id].append((message["occasion"], notice["to"]))
+    for key, incarnation in history.incarnations.items():
+        job = incarnation.versions[0].job
+        steady = all(one.job.get("notify") == job.get("notify") for one in incarnation.versions)
         streak = 0  # None when outcomes raced, so that their order is open.
-        for number, run in enumerate(runs):
-            found = told.pop(run.id, [])
+        outcomes, failed, reopened = _outcomes(history, key), set(), set()
+        for number, outcome in enumerate(outcomes):
+            write, name, status, backfill, fan_out = outcome
+            found = told.pop(name, []) if history.runs[name].ended is write else []
+            found += told.pop(write["index"], [])
             if len(found) != len(set(found)):
-                yield f"{run.id} was told of twice"
-            if number and runs[number - 1].ended["index"] >= run.ended["began"]:
+                yield f"{name} was told of twice"
+            raced = number and outcomes[number - 1].write["index"] >= write["began"]
+            if status is None:
+                reopened.add(name)
+            if raced or status is None or (fan_out in reopened and status in FAILURES):
                 streak = before = None
-            elif run["status"] in FAILURES:
+            elif fan_out and (status == "succeeded" or fan_out in failed):
+                before = None
+                if found:
+                    yield f"{name} was told of apart from its fan-out"
+            elif backfill:
+                before = int(status in FAILURES)
+            elif status in FAILURES:
                 streak = before = None if streak is None else streak + 1
             else:
                 streak, before = 0, streak
+            if fan_out and status in FAILURES:
+                failed.add(fan_out)
             if steady and before is not None:
-                choices = _expected(incarnation.versions[0].job, run, before)
+                choices = _expected(job, status, before)
                 if sorted(found) not in choices:
-                    yield f"{run.id} led to the notices {found}, not {choices[0]}"
+                    yield f"{name} led to the notices {found}, not {choices[0]}"
+        if steady and "succeeded" in job.get("notify", {}).get("on", ()):
+            judged = {outcome.name for outcome in outcomes} | failed
+            for run in incarnation.runs:
+                fan_out = _fan_out(history, run)
+                whole = (one for one in incarnation.runs if _fan_out(history, one) == fan_out)
+                if fan_out and fan_out not in judged:
+                    if all(one["status"] == "succeeded" for one in whole):
+                        yield f"the fan-out of {fan_out} was never told of"
     yield from (f"{run} was told of, but is no last attempt" for run in told)
 
 
-def _expected(job, run, failures):
+def _expected(job, status, failures):
     notify = job.get("notify", {"to": []})
     wanted, enough = notify.get("on", _USUAL), failures >= notify.get("after", 1)
-    if run["status"] in FAILURES:
+    if status in FAILURES:
         occasions = ["failed" if enough else None]
     else:
         occasions = ["recovered" if enough else "succeeded", "recovered"]
@@ -78,6 +133,7 @@ def overdue_means_no_success_for_so_long(history):
             (run.ended["index"], run["finishedAt"])
             for run in incarnation.runs
             if run["status"] == "succeeded" and run.ended["index"] < write["began"]
+            if not run["backfill"] and not _fan_out(history, run)
             if run.ended["began"] > _expecting_since(incarnation, write)
         ]
         last = max(successes, default=(0, 0))[1]
@@ -89,7 +145,9 @@ def overdue_means_no_success_for_so_long(history):
         last = incarnation.versions[-1]
         if last.active and "expectSuccessEvery" in last.job and not overdue.get(key):
             finishes = [
-                run["finishedAt"] for run in incarnation.runs if run["status"] == "succeeded"
+                outcome.write["at"]
+                for outcome in _outcomes(history, key)
+                if outcome.status not in FAILURES and not outcome.backfill and not outcome.fan_out
             ]
             quiet = history.end["at"] - max([last.write["latest"], *finishes])
             if quiet > duration(last.job["expectSuccessEvery"]) + 3 * MINUTE:

@@ -87,7 +87,10 @@ def refusals_have_a_cause(history):
 def _has_cause(history, run):
     end = run.ended
     versions = run.incarnation.during(end)
-    patient = run.attempt > 1 or run["trigger"] == "backfill"
+    again = run.attempt > 1 or run["trigger"] == "backfill" or run["rerunOf"]
+    patient = again or any(
+        above["trigger"] == "backfill" or above["rerunOf"] for above in history.lineage(run)
+    )
     started = (other for other in run.incarnation.runs if other.claimed["index"] < end["index"])
     match run["reason"]:
         case "missed":
@@ -95,7 +98,7 @@ def _has_cause(history, run):
         case "filtered":
             return not run.value("input")["wanted"]
         case "disabled":
-            return not patient and not all(version.active for version in versions)
+            return not again and not all(version.active for version in versions)
         case "deleted":
             return run.incarnation.deletion["index"] < end["index"]
         case "overlap":

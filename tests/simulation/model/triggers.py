@@ -1,6 +1,6 @@
 """Each request and each event leaves one record, however often it is delivered or polled."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 from tests.simulation.model.followups import given
@@ -16,6 +16,8 @@ def each_request_has_one_record(history):
         if request["what"] not in ("run now", "remind", "rerun"):
             continue
         runs = made.pop(step, [])
+        if request["what"] == "rerun" and history.runs[request["run"]].lacked_a_list and not runs:
+            continue  # What comes of it are children of its parent.
         if len(runs) > 1 or ("answer" in request and [r.id for r in runs] != [request["answer"]]):
             yield f"a request to {request['what']} left {len(runs)} records"
         for run in runs:
@@ -53,12 +55,27 @@ def backfills_run_their_slots_in_turn(history):
         cut_short = incarnation.deletion is not NEVER or any(
             run["reason"] == "requested" for run in runs
         )
-        if slots != (promised[: len(slots)] if cut_short else promised):
+        owed = [at for at in promised if not cut_short or at < max(slots, default=0)]
+        left_out = Counter(owed) - Counter(slots)
+        if (
+            slots != sorted(slots)
+            or Counter(slots) - Counter(promised)
+            or not all(_had_a_run(incarnation, at, slot_range) for at in left_out)
+        ):
             yield f"a backfill of {incarnation.name} ran {slots} for {promised}"
     stored = {request["step"] for request, _ in requests.values()}
     for step, request in history.requests.items():
         if request["what"] == "backfill" and request.get("answer") and step not in stored:
             yield f"a backfill of {request['job']} was lost"
+
+
+def _had_a_run(incarnation, slot, backfill):
+    """Such a slot is repaired, or left alone. The pipeline simulation checks which."""
+    return any(
+        run["scheduledFor"] == slot and run["series"] != backfill and run["status"] != "skipped"
+        for run in incarnation.runs
+        if not run["parentRun"]
+    )
 
 
 def _by_event(incarnation):

@@ -52,7 +52,9 @@ def enqueue(change: Change, run: Run, job: Job, now: int) -> None:
     """Adds a new run. One that is due joins the wait queue at once, to keep its order there."""
     run.due_at = max(run.ready_at, now)
     change.puts.append(run)
-    if job.spec.uses_wait_queue and run.ready_at <= now:
+    # There a repair would displace other runs, and several would wait for each other for ever.
+    stands_aside = job.spec.overlap == "replace" and run.repair is not None
+    if job.spec.uses_wait_queue and run.ready_at <= now and not stands_aside:
         join_wait_queue(change, run)
 
 
