@@ -11,7 +11,7 @@ from tockwork import actions
 from tockwork.actions.attempt import Attempt
 from tockwork.actions.step import Step
 from tockwork.expressions import Scope, check_template
-from tockwork.worker.process.supervisor import run_here
+from tockwork.worker.process.commands import Commands
 
 HOSTILE = [
     "$(touch pwned)",
@@ -73,7 +73,12 @@ class Run:
             self,
         )
 
-    run_command = staticmethod(run_here)
+    async def run_command(self, command, stdout, stderr):
+        commands = Commands(guarded=True)
+        try:
+            return await commands.run(command, stdout, stderr, lambda: None)
+        finally:
+            await commands.close()
 
     @property
     def log(self):

@@ -1,5 +1,3 @@
-import os
-import signal
 from pathlib import Path
 
 import pytest
@@ -60,7 +58,6 @@ def test_one_stream_never_splits_a_line_of_the_other(halves, between):
         ({"command": "kill -9 $$"}, "ended by signal 9", None),
         ({"command": ["./nowhere"]}, "cannot run ./nowhere: No such file", None),
         ({"command": "true", "cwd": "/nowhere"}, "cannot enter /nowhere: No such file", None),
-        ({"command": "yes"}, "printed over 4 MB", None),
         ({"command": ["echo", "{{ 'x' * 3000000 }}"]}, "too long for the system", None),
         ({"command": "echo {{ '\\x00' }}"}, "NUL", None),
         ({"command": ["echo", "{{ '\\x00' }}"]}, "NUL", None),
@@ -103,18 +100,6 @@ def test_a_shell_with_options():
 def test_a_value_too_long_for_the_environment_still_reaches_a_script():
     value = "$(x) ä\n" * 100_000
     assert shell("printf '<%s>' {{ $input }}", input=value) == f"<{value}>"
-
-
-def test_background_processes_end_with_the_command():
-    pid = shell("sleep 600 & echo $!")
-    assert not is_gone(os.getpid())
-    eventually(lambda: is_gone(pid))
-
-
-def test_a_process_that_left_the_group_does_not_hold_the_run(tmp_path):
-    escape = "setsid sh -c 'echo $$ >pid; exec sleep 600' & until [ -s pid ]; do sleep .01; done"
-    assert run("shell", {"command": f"{escape}; echo done"}, folder=tmp_path) == "done"
-    os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
 
 
 def test_cancelling_kills_the_group_and_logs_what_was_printed():

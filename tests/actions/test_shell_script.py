@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.actions.harness import HOSTILE, run, save
 from tockwork.actions.shell_script import with_variables
+from tockwork.actions.step import ActionFailed
 
 # In a script V is the expression, and in its output V is the value. Two words would show as <a><b>.
 PLACES = [
@@ -94,26 +95,11 @@ def test_other_types_arrive_as_one_word_of_json():
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        ("echo $((V + 1))", "arithmetic"),
-        ('echo "$(( (1) + $(echo V) ))"', "arithmetic"),
-        ("((V))", "arithmetic"),
-        ("echo $[V]", "arithmetic"),
-        ("cat <<EOF\n$((V))\nEOF", "arithmetic"),
-        ('n="V"; echo $((n + 1))', r"n is used in the shell's arithmetic.*\| int"),
-        ("n=V\n[[ $n -gt 1 ]]", "n is used in the shell's arithmetic"),
-        ("a[V]=1", "arithmetic"),
-        ("declare -i n=V", "arithmetic"),
-        ("[[ a && V -gt 1 ]]", "numeric test"),
-        ('if [[ 1 -eq "V" ]]; then :; fi', "numeric test"),
         ("echo ${a[V]}", r"inside \$\{"),
         ("echo ${a:V }", r"inside \$\{"),
         ("eval echo V", "after eval"),
         ("if true; then A=1 command eval 'V'; fi", "after eval"),
-        ("let n=V", "after let"),
         ("trap 'rm V' EXIT", "after trap"),
-        ("read V", "variable's name"),
-        ("export V=1", "variable's name"),
-        ("printf -v V x", "variable's name"),
         ("echo x >& V", "after >&"),
         ("sudo -u me /bin/bash -lc 'echo V'", "a shell reads again"),
         ("sh <<EOF\necho V\nEOF", "a shell reads again"),
@@ -132,14 +118,90 @@ def test_places_that_cannot_be_made_safe_are_refused_on_save(script, message):
         save("shell", command=script.replace("V", "{{ $input }}"))
 
 
-def test_arithmetic_may_use_a_variable_that_can_only_be_a_number():
-    fields = {
-        "command": "a={{ $input | int }}; echo $((a + B))",
-        "env": {"B": "{{ $input | int }}"},
-    }
-    assert run("shell", fields, input="21") == 42
-    with pytest.raises(ValueError, match="B is used in the shell's arithmetic"):
-        save("shell", command=fields["command"], env={"B": "{{ $input }}"})
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_arithmetic_takes_whole_numbers(shell):
+    command = "a={{ $input }}; echo $((a + B + {{ $input }}))"
+    fields = {"command": command, "shell": shell, "env": {"B": "{{ $input }}"}}
+    assert run("shell", fields, input="14") == 42
+    with pytest.raises(ActionFailed, match="not a whole number"):
+        run("shell", fields, input="PATH=1")
+
+
+# Each would run the value in $n, were it not stopped.
+EVALUATING = [
+    's=abcdef; echo "${s:0:$n}"',
+    's=abcdef; echo "${s:n}"',
+    "echo $((n + 1))",
+    "echo $(( ((((n)))) ))",
+    "echo $[n]",
+    "m=n; ((m > 1))",
+    "for ((i = 0; i < n; i++)); do :; done",
+    "let m=n+1",
+    "[[ $n -eq 1 ]]",
+    "[[ a && 1 -lt n ]]",
+    "[[ -v $n ]]",
+    '[ -v "$n" ]',
+    'a=(1 2); echo "${a[n]}"',
+    "a[$n]=1",
+    "a=([n]=1)",
+    'echo "${!n}"',
+    'echo "${n@P}"',
+    'read "$n" <<< 1',
+    'printf -v "$n" 1',
+    'z=(1); unset "$n"',
+    'declare "$n=1"',
+    "declare -i m=$n",
+    "declare -i m; m=$n",
+    'declare -i m; read -r m <<< "$n"',
+    'declare -n m=$n; echo "$m"',
+    "RANDOM=$n",
+    'f() { local m=$1; echo $((m)); }; f "$n"',
+    'f() { echo $(($1)); }; f "$n"',
+    'echo "$n" | while read -r m; do echo $((m)); done',
+    'x=$(echo "$((n))")',
+    "echo $((FROM_ENV))",
+    """m=$(tr -d '"' < "$TOCKWORK_INPUT/input.json"); echo $((m))""",
+    """echo $(( $(tr -d '"' < "$TOCKWORK_INPUT/input.json") ))""",
+    "cat <<EOF\n$((n))\nEOF",
+    'while read -r m; do :; done <<< "$((n))"',
+    "case 1 in $((n))) ;; esac",
+    "case $((n)) in 1) ;; esac",
+    "echo 'echo $((n))' > part; . ./part",
+    """echo 'echo $(($1))' > part; bash part "$n\"""",
+    "eval 'echo $((n))'",
+    "[[ $n =~ (.*) ]]; echo $((BASH_REMATCH[1]))",
+]
+
+
+@pytest.mark.parametrize("shell", ["bash", "bash --posix"])
+@pytest.mark.parametrize("script", EVALUATING)
+def test_a_value_never_runs_wherever_it_travels(script, shell, tmp_path):
+    command = f"n={{{{ $input }}}}; {script}"
+    fields = {"command": command, "shell": shell, "env": {"FROM_ENV": "{{ $input }}"}}
+    with pytest.raises(ActionFailed, match="run a command that is hidden|could run as a command"):
+        run("shell", fields, input="z[$(touch pwned)]", folder=tmp_path)
+    assert not (tmp_path / "pwned").exists()
+
+
+@pytest.mark.parametrize("script", ['let "a[$n]++"', 'declare -a a="($n)"', "echo >&$n"])
+def test_a_bare_substitution_never_runs(script, tmp_path):
+    fields = {"command": f"n={{{{ $input }}}}; {script}", "shell": "bash"}
+    with pytest.raises(ActionFailed, match="hidden in a value"):
+        run("shell", fields, input="`touch pwned`", folder=tmp_path)
+    assert not (tmp_path / "pwned").exists()
+
+
+@pytest.mark.parametrize("value", ["see [`x`](url) and $(this)", "rows[$(date)]"])
+def test_text_that_looks_like_code_is_usable_beside_arithmetic(value):
+    script = """
+        v={{ $input }}; declare -i n=2; declare -A seen
+        f() { local text="$1"; printf '%s|%d|' "$text" $((n + 1)); }
+        f "$v"; export V="a $v"; read -r line <<< "$v"; read -r line <<< "$line"
+        [[ $v == "$line" && $n -eq 2 && abc =~ (b) ]]; printf '%s|' "${BASH_REMATCH[1]}"
+        false | true || printf '%s|' "${PIPESTATUS[0]}"; : last; echo "$_|${v:0:3}"
+    """
+    printed = run("shell", {"command": script, "shell": "bash -euo pipefail"}, input=value)
+    assert printed == f"{value}|3|b|1|last|{value[:3]}"
 
 
 FRAGMENTS = [*"'\"`\\$(){}[]#\n ;|&<>a=", "$(", "${", "<<E", "<<'E'", "\nE\n", "case ", "{{ 1 }}"]

@@ -2,127 +2,194 @@
 
 import asyncio
 import codecs
+import errno
 import os
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from tockwork import limits
-from tockwork.actions.step import ActionFailed, Command, Step
+from tockwork.actions.step import Command, Step
 
 _READ_BYTES = 64 * limits.KB
-_LAST_READS = 16
+_LAST_READS = 17
 """Enough to empty the largest pipe. Bounded, as a process that escaped may keep writing."""
 _QUOTED_CHARACTERS = 1000
+_STARTING_AT_ONCE = 4
+"""A starting command holds twice the descriptors, and counts as begun if the server is killed."""
+_DESCRIPTOR_RETRY_SECONDS = 0.1
+
+_turns: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
 
 
 class Ended(NamedTuple):
-    output: bytes
+    output: bytes | None
+    """None if it was too much to keep."""
     failure: str | None
 
 
 async def run_process(
-    arguments: list[str], environment: dict[str, str], folder: Path, step: Step, *, echo: bool
+    arguments: list[str],
+    environment: dict[bytes, bytes],
+    folder: Path,
+    temporary: dict[bytes, dict[str, bytes]],
+    step: Step,
+    *,
+    echo: bool,
 ) -> Ended:
     """With `echo`, standard output goes to the log too."""
-    command = Command(
-        list(map(os.fsencode, arguments)),
-        {os.fsencode(name): os.fsencode(value) for name, value in environment.items()},
-        os.fsencode(folder.absolute()),
-    )
-    streams = _Streams(step.log, echo, on_flood=lambda: running.cancel())
-    running = asyncio.create_task(step.processes.run_command(command, *streams.writing))
-    status = 0
+    steps = step.attempt.steps
+    # After any other step there is more to do, and no time left for it.
+    is_last = step.index >= len(steps) - 1 and not (steps and "until" in steps[-1])
+    streams = _Streams(step.log, echo)
     try:
-        status = await running
-    except BaseException as error:
-        if not (streams.flooded and isinstance(error, asyncio.CancelledError)):
-            streams.finish()
-            # The run will have no output, so what was printed is shown in its log.
-            streams.log_output(len(streams.output))
-            raise
-    streams.finish()
-    if streams.flooded:
-        raise ActionFailed(
-            f"the command printed over {limits.DATA_BYTES // limits.MB} MB and was stopped; "
-            "send what is not its result to a file, or to the log with >&2"
+        stdout, stderr = await streams.open()
+        command = Command(
+            list(map(os.fsencode, arguments)),
+            environment,
+            os.fsencode(folder),
+            temporary,
+            step.attempt.grace / 1000,
+            streams,
+            beats_timer=lambda: is_last and not step.seconds_left,
         )
-    return Ended(bytes(streams.output), _failure(status, streams.errors) if status else None)
+        status = await step.processes.run_command(command, stdout, stderr)
+    except BaseException:
+        # The run will have no output, so what was printed is shown in its log.
+        streams.finish(show_output=True)
+        raise
+    streams.finish(show_output=False)
+    output = None if streams.output is None else bytes(streams.output)
+    return Ended(output, _failure(status, streams.errors) if status else None)
 
 
-def _pipe(opened: ExitStack) -> tuple[int, int]:
-    ends = os.pipe()
-    for end in ends:
-        opened.callback(os.close, end)
-    return ends
+def _turn(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    if loop not in _turns:
+        for closed in [other for other in list(_turns) if other.is_closed()]:
+            _turns.pop(closed, None)
+        _turns[loop] = asyncio.Semaphore(_STARTING_AT_ONCE)
+    return _turns[loop]
+
+
+async def _pipe() -> tuple[int, int]:
+    while True:
+        try:
+            return os.pipe()
+        except OSError as error:
+            if error.errno not in (errno.EMFILE, errno.ENFILE):
+                raise
+        await asyncio.sleep(_DESCRIPTOR_RETRY_SECONDS)
 
 
 class _Streams:
     """Keeps standard output, and passes what is printed to the log as it comes."""
 
-    def __init__(
-        self, log: Callable[[str], None], echo: bool, on_flood: Callable[[], object]
-    ) -> None:
-        self.output = bytearray()
+    def __init__(self, log: Callable[[str], None], echo: bool) -> None:
+        self.output: bytearray | None = bytearray()
         self.errors = ""
         """The end of standard error."""
         self._log, self._echo = log, echo
-        self._logged = 0
-        """How much of `output` is in the log."""
-        self._on_flood = on_flood
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._unlogged = bytearray()
+        self._notes: list[str] = []
+        self._at_line_start = True
+        decoder = codecs.getincrementaldecoder("utf-8")
+        self._output_text, self._error_text = decoder("replace"), decoder("replace")
         self._loop = asyncio.get_running_loop()
-        with ExitStack() as opened:
-            (output, stdout), (errors, stderr) = _pipe(opened), _pipe(opened)
-            self._pipes = opened.pop_all()
-        self.writing = stdout, stderr
-        self._receivers = {output: self._keep, errors: self._pass_on}
-        for pipe in self._receivers:
-            os.set_blocking(pipe, False)
-            self._loop.add_reader(pipe, self._read, pipe)
+        self._receivers: dict[int, Callable[[bytes], None]] = {}
+        self._writing: list[int] = []
+        self._has_turn = False
+        self._closed = asyncio.Event()
 
-    @property
-    def flooded(self) -> bool:
-        return len(self.output) > limits.DATA_BYTES
+    async def open(self) -> list[int]:
+        """The ends that the command writes to."""
+        await _turn(self._loop).acquire()
+        self._has_turn = True
+        for receiver in (self._keep, self._pass_on):
+            reading, writing = await _pipe()
+            self._writing.append(writing)
+            self._receivers[reading] = receiver
+            os.set_blocking(reading, False)
+            self._loop.add_reader(reading, self._read, reading)
+        return self._writing
 
-    def finish(self) -> None:
-        for pipe in self._receivers:
+    def handed_over(self) -> None:
+        while self._writing:
+            os.close(self._writing.pop())
+        if self._has_turn:
+            self._has_turn = False
+            _turn(self._loop).release()
+
+    async def wait_closed(self) -> None:
+        await self._closed.wait()
+
+    def drain(self) -> bool:
+        for pipe in list(self._receivers):
             for _ in range(_LAST_READS):
                 if not self._read(pipe):
                     break
-            self._loop.remove_reader(pipe)
-        self._pipes.close()
-        # Cut at the limit, its last line might end inside a secret.
-        if self._echo and not self.flooded:
-            self.log_output(len(self.output))
+        return not self._receivers
+
+    def note(self, line: str) -> None:
+        self._notes.append(line)
+
+    def finish(self, *, show_output: bool) -> None:
+        self.handed_over()
+        self.drain()
+        for pipe in list(self._receivers):
+            self._close(pipe)
+        self._write(self._error_text.decode(b"", final=True))
+        rest = self.output if show_output and not self._echo else self._unlogged
+        self._write(self._output_text.decode(rest or b"", final=True))
+        for line in self._notes:
+            self._write(f"{line}\n" if self._at_line_start else f"\n{line}\n")
 
     def _read(self, pipe: int) -> bool:
         try:
-            self._receivers[pipe](os.read(pipe, _READ_BYTES))
+            chunk = os.read(pipe, _READ_BYTES)
         except BlockingIOError:
             return False
-        return True
+        if chunk:
+            self._receivers[pipe](chunk)
+        else:
+            self._close(pipe)
+        return bool(chunk)
+
+    def _close(self, pipe: int) -> None:
+        self._loop.remove_reader(pipe)
+        os.close(pipe)
+        del self._receivers[pipe]
+        if not self._receivers:
+            self._closed.set()
 
     def _keep(self, chunk: bytes) -> None:
-        if not self.flooded:
+        if self.output is not None:
             self.output += chunk
-            # Interleaving the two streams within a line could split a secret, and so unmask it.
-            if self._echo and b"\n" in chunk and self.errors[-1:] in "\r\n":
-                self.log_output(self.output.rindex(b"\n") + 1)
-            if self.flooded:
-                self._on_flood()
+            if len(self.output) > limits.DATA_BYTES:
+                self.output = None
+        if not self._echo:
+            return
+        self._unlogged += chunk
+        # Interleaving the two streams within a line could split a secret, and so unmask it.
+        if b"\n" in chunk and self.errors[-1:] in "\r\n":
+            self._log_output(self._unlogged.rindex(b"\n") + 1)
+        elif len(self._unlogged) > 2 * limits.LOG_BYTES:
+            # What is held back fills the log's tail, so this cut is in the part that is left out.
+            self._log_output(len(self._unlogged) - limits.LOG_BYTES)
 
-    def log_output(self, end: int) -> None:
-        if end > self._logged:
-            self._log(self.output[self._logged : end].decode(errors="replace"))
-            self._logged = end
+    def _log_output(self, end: int) -> None:
+        self._write(self._output_text.decode(self._unlogged[:end]))
+        del self._unlogged[:end]
 
     def _pass_on(self, chunk: bytes) -> None:
-        text = self._decoder.decode(chunk)
-        self._log(text)
+        text = self._error_text.decode(chunk)
+        self._write(text)
         self.errors = (self.errors + text)[-2 * _QUOTED_CHARACTERS :]
+
+    def _write(self, text: str) -> None:
+        if text:
+            self._log(text)
+            self._at_line_start = text.endswith("\n")
 
 
 def _failure(status: int, errors: str) -> str:

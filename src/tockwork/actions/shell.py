@@ -3,26 +3,32 @@
 import os
 import re
 import shlex
-import tempfile
 from pathlib import Path, PurePath
 from typing import Annotated, Any, NotRequired
 
+import msgspec
 from typing_extensions import TypedDict
 
 from tockwork import limits
-from tockwork.actions import ActionKind, Needs, shell_script
+from tockwork.actions import ActionKind, Needs, shell_guard, shell_script
 from tockwork.actions.fields import Text
 from tockwork.actions.process import run_process
 from tockwork.actions.step import ActionFailed, Step
-from tockwork.expressions import Scope, render_text
+from tockwork.expressions import render_text
 from tockwork.expressions.syntax import HOLE, outline
 from tockwork.expressions.template import pieces
 from tockwork.expressions.values import as_text, json_or_text
+from tockwork.parsing.data import placeholder
 from tockwork.parsing.fields import Check, Parse
 from tockwork.schedule.instants import to_iso
 
 _LONGEST_IN_ENVIRONMENT = 16 * limits.KB
 """Linux refuses a variable of over 128 KB, so a script reads longer values from files."""
+_OWN_SETTINGS = [
+    b"TOCKWORK_" + name
+    for name in (b"TABLE", b"SHARDS", b"BUCKET", b"QUEUE", b"ALARM_URLS", b"URL", b"DEAD_LETTERS")
+]
+"""How a stack's functions find its parts. TOCKWORK_STACK stays, for the CLI and the client."""
 
 
 def _command(written: Any) -> str | list[str]:
@@ -66,41 +72,66 @@ def check(fields: Fields) -> None:
         return
     if "{{" in words[position]:
         shell_script.with_variables(words[position])
-    shell_script.refuse_computing_with_text(words[position], fields.get("env", {}))
 
 
 async def run(fields: Fields, step: Step) -> Any:
     attempt = step.attempt
-    with tempfile.TemporaryDirectory(prefix="tockwork-", ignore_cleanup_errors=True) as scratch:
-        inputs = Path(scratch, "input")
-        inputs.mkdir()
-        if attempt.data.get("input", "null") != "null":
-            (inputs / "input.json").write_bytes(attempt.data["input"].encode())
-        environment = {
-            **os.environ,
-            "TOCKWORK_INPUT": str(inputs),
-            "TOCKWORK_JOB": attempt.job,
-            "TOCKWORK_RUN_ID": attempt.run_id,
-            "TOCKWORK_ATTEMPT": str(attempt.attempt),
-            "TOCKWORK_SCHEDULED_FOR": to_iso(attempt.scheduled_for),
-            **{name: render_text(text, step.scope) for name, text in fields.get("env", {}).items()},
-        }
-        words = _words(fields)
-        position = _script_position(words)
-        arguments = [
-            _script(word, step.scope, environment, Path(scratch))
-            if index == position and "{{" in word
-            else render_text(word, step.scope)
-            for index, word in enumerate(words)
-        ]
-        _refuse_nul(*arguments, *environment.values())
-        # A named step prints for later steps, and that may be a token which is stored nowhere else.
-        echo = "name" not in fields
-        ended = await run_process(arguments, environment, _folder(fields, step), step, echo=echo)
-    output = json_or_text(ended.output.removesuffix(b"\n"))
+    written = {name: render_text(text, step.scope) for name, text in fields.get("env", {}).items()}
+    variables = {
+        "TOCKWORK_JOB": attempt.job,
+        "TOCKWORK_RUN_ID": attempt.run_id,
+        "TOCKWORK_ATTEMPT": str(attempt.attempt),
+        "TOCKWORK_SCHEDULED_FOR": to_iso(attempt.scheduled_for),
+        **written,
+    }
+    given = attempt.data.get("input", "null")
+    temporary = {b"TOCKWORK_INPUT": {} if given == "null" else {"input.json": given.encode()}}
+    data = [written[name] for name, text in fields.get("env", {}).items() if "{{" in text]
+    arguments = _words(fields)
+    position = _script_position(arguments)
+    for index, word in enumerate(arguments):
+        if "{{" not in word:
+            continue
+        if index == position:
+            values = [piece.text for piece in pieces(word, step.scope) if piece.expression]
+            arguments[index] = _script(word, values, variables, temporary)
+            data += values
+        else:
+            arguments[index] = render_text(word, step.scope)
+            data.append(arguments[index])
+    _refuse_nul(*arguments, *written.values(), *data)
+    shell_guard.protect(arguments, position, variables, [*data, given])
+    folder = _folder(fields, step)
+    # A named step prints for later steps, and that may be a token which is stored nowhere else.
+    echo = "name" not in fields
+    ended = await run_process(
+        arguments, _environment(folder, variables), folder, temporary, step, echo=echo
+    )
+    output = _output(ended.output)
     if ended.failure:
-        raise ActionFailed(ended.failure, output if ended.output else None)
+        raise ActionFailed(ended.failure, None if ended.output == b"" else output)
     return output
+
+
+def _environment(folder: Path, variables: dict[str, str]) -> dict[bytes, bytes]:
+    environment = dict(os.environb)
+    for name in _OWN_SETTINGS:
+        environment.pop(name, None)
+    environment[b"PWD"] = os.fsencode(folder)
+    return environment | {os.fsencode(name): os.fsencode(text) for name, text in variables.items()}
+
+
+def _output(printed: bytes | None) -> Any:
+    if printed is not None:
+        output = json_or_text(printed.removesuffix(b"\n"))
+        # Escapes can make the JSON longer than what was printed.
+        if len(msgspec.json.encode(output)) <= limits.DATA_BYTES:
+            return output
+    cause = (
+        f"the command printed over {limits.DATA_BYTES // limits.MB} MB; "
+        "send what is not its result to a file, or to the log with >&2"
+    )
+    return msgspec.Raw(placeholder(cause).encode())
 
 
 def _words(fields: Fields) -> list[str]:
@@ -117,20 +148,27 @@ def _script_position(words: list[str]) -> int | None:
     )
 
 
-def _script(template: str, scope: Scope, environment: dict[str, str], scratch: Path) -> str:
-    """The script, with its values added to `environment`."""
-    values = [piece.text for piece in pieces(template, scope) if piece.expression]
-    _refuse_nul(*values)
+def _script(
+    template: str,
+    values: list[str],
+    variables: dict[str, str],
+    temporary: dict[bytes, dict[str, bytes]],
+) -> str:
+    """The script, with its values added to `variables`, or the long ones to `temporary`."""
+    script = shell_script.with_variables(template)
     loading = ""
     for number, value in enumerate(values, start=1):
         name = shell_script.VARIABLE.format(number)
+        if shell_script.computes_with(script, name) and not re.fullmatch(r"[-+]?[0-9]+", value):
+            raise ActionFailed("a value in the shell's arithmetic is not a whole number")
         if len(value) <= _LONGEST_IN_ENVIRONMENT:
-            environment[name] = value
+            variables[name] = value
         else:
             # The dot keeps final line breaks, which $(...) would drop.
-            (scratch / name).write_bytes(f"{value}.".encode())
-            loading += f"{name}=$(cat {shlex.quote(str(scratch / name))}); {name}=${{{name}%.}}; "
-    return loading + shell_script.with_variables(template)
+            temporary.setdefault(b"TOCKWORK_VALUES", {})[name] = f"{value}.".encode()
+            loading += f'unset {name}; {name}=$(command -p cat "$TOCKWORK_VALUES/{name}"); '
+            loading += f"{name}=${{{name}%.}}; "
+    return loading + script
 
 
 def _refuse_nul(*texts: str) -> None:
@@ -146,7 +184,7 @@ def _folder(fields: Fields, step: Step) -> Path:
         if piece.expression and piece.expression.is_data and ".." in written[start:].split("/"):
             raise ActionFailed(f"{piece.expression} gives .. as a part of cwd")
     _refuse_nul(written)
-    return Path(step.attempt.folder or "", os.path.expanduser(written))  # noqa: PTH111
+    return Path(step.attempt.folder or "", os.path.expanduser(written)).absolute()  # noqa: PTH111
 
 
 KIND = ActionKind("shell", Fields, run, Needs.COMMAND_PROCESS, check)

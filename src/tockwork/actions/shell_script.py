@@ -1,17 +1,17 @@
 """Turns a shell script with expressions into one that reads variables in their place.
 
 No value is ever written into the script, so the shell never parses one. The script is read only
-to learn how each variable must be quoted to stay one word, and to refuse the places where a
-shell evaluates even a variable's content.
+to learn how each variable must be quoted to stay one word, and to refuse an expression that
+is written straight into text for a shell to parse. `shell_guard` covers where a value goes next.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import PurePath
 
-from tockwork.expressions.syntax import HOLE, outline, split
+from tockwork.expressions.syntax import HOLE, outline
 
 SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"}
 VARIABLE = "TOCKWORK_VALUE_{}"
@@ -19,26 +19,18 @@ VARIABLE = "TOCKWORK_VALUE_{}"
 
 _BARE = f'"${{{HOLE}}}"'
 _IN_DOUBLE_QUOTES = f"${{{HOLE}}}"
+_IN_ARITHMETIC = f"${{{HOLE}:?}}"
 _IN_SINGLE_QUOTES = f"'{_BARE}'"
 
 _KEYWORDS = {"!", "{", "if", "then", "elif", "else", "while", "until", "do", "time"}
 _WRAPPERS = {"command", "builtin", "exec"}
-_EVALUATE_ARGUMENTS = {"eval", "let", "trap", "alias"}
-_TAKE_NAMES = {"declare", "typeset", "local", "export", "readonly", "unset", "read"}
-_NUMERIC_TESTS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}
+_EVALUATE_ARGUMENTS = {"eval", "trap", "alias"}
 _ASSIGNMENT = re.compile(r"\w+\+?=")
-_SUBSCRIPT = re.compile(rf"\w*\[[^=]*{HOLE}[^=]*\]\+?=")
 _REDIRECTION = re.compile(r"<<<|[<>]&|&?>>?\|?|<>?")
 _HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])++)""")
 _ANSI_QUOTED = re.compile(r"\$'(?:[^'\\]|\\.)*+'", re.DOTALL)
 _BACKQUOTED = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
-_GIVE_NUMBERS = {"int", "float", "length", "count", "epoch"}
-_ASSIGNS_HOLE = re.compile(rf"\b(\w++)=\S{{0,200}}{HOLE}")
-_COMPUTES = re.compile(
-    r"\(\(.{0,200}?\)\)|\[\[[^]]{0,200} -(?:eq|ne|[lg][te]) [^]]{0,200}|\blet .*"
-)
 
-_ARITHMETIC = "in the shell's arithmetic, which runs what it is given; compute inside {{ }} instead"
 _SECOND_SHELL = (
     "in text that a shell reads again; pass it as an argument, as in "
     """sh -c 'echo "$1"' - {{ $input.name }}"""
@@ -55,24 +47,9 @@ def with_variables(template: str) -> str:
     return first + "".join(VARIABLE.format(n) + text for n, text in enumerate(rest, start=1))
 
 
-def refuse_computing_with_text(template: str, environment: Mapping[str, str]) -> None:
-    """Bash, which is also Lambda's sh, runs what a variable holds when arithmetic uses it."""
-    script = _text_holes(template)
-    unsafe = {name for name, value in environment.items() if HOLE in _text_holes(value)}
-    unsafe.update(_ASSIGNS_HOLE.findall(script))
-    if used := unsafe.intersection(re.findall(r"\w+", " ".join(_COMPUTES.findall(script)))):
-        raise ValueError(
-            f"{min(used)} is used in the shell's arithmetic, which runs what it is given; "
-            "end its expression with | int"
-        )
-
-
-def _text_holes(template: str) -> str:
-    """An outline without the expressions that can only give a number."""
-    return "".join(
-        part if isinstance(part, str) else "0" if part.last_filter in _GIVE_NUMBERS else HOLE
-        for part in split(template)
-    )
+def computes_with(script: str, variable: str) -> bool:
+    """Whether the variable's expression stood in arithmetic, in a script from `with_variables`."""
+    return _IN_ARITHMETIC.replace(HOLE, variable) in script
 
 
 def is_shell(program: str) -> bool:
@@ -116,24 +93,11 @@ def _command(words: list[str]) -> list[str]:
     return []
 
 
-def _check_command(words: list[str], in_test: bool) -> None:
-    """`in_test`: the words are inside `[[ ]]`."""
+def _check_command(words: list[str]) -> None:
     name, *arguments = _command(words) or [""]
     refuse_second_shell(words)
     if name in _EVALUATE_ARGUMENTS:
         _refuse_hole("".join(arguments), f"after {name}, which runs what it is given")
-    as_name = "as a variable's name, where a shell may run it"
-    if name in _TAKE_NAMES:
-        _refuse_hole("".join(word.partition("=")[0] for word in arguments), as_name)
-        if any(re.fullmatch(r"-\w*[aAin]\w*", word) for word in arguments):
-            _refuse_hole("".join(arguments), _ARITHMETIC)
-    for before, word in pairwise(["", *words]):
-        if _SUBSCRIPT.match(word):
-            _refuse_hole(word, _ARITHMETIC)
-        if in_test and _NUMERIC_TESTS & {before, word}:
-            _refuse_hole(before + word, "in a numeric test of [[ ]], which runs it; use [ ]")
-        if before == "-v" and (in_test or name in ("[", "test", "printf")):
-            _refuse_hole(word, as_name)
 
 
 class _Reader:
@@ -167,7 +131,6 @@ class _Reader:
         words: list[str] = []
         documents: list[tuple[int, re.Match[str], list[str]]] = []
         parentheses = cases = 0
-        in_test = False
         while self._more("" if parentheses or cases else closer):
             if self._sees(" ", "\t", "\\\n"):
                 out.append(self._take(2 if self._sees("\\") else 1))
@@ -181,7 +144,7 @@ class _Reader:
             elif redirection := _REDIRECTION.match(self.text, self.at):
                 out.append(self._redirection(redirection[0]))
             elif self._sees(*"\n;&|()"):
-                _check_command(words, in_test)
+                _check_command(words)
                 words = []
                 # A case's pattern ends in a parenthesis that nothing opened.
                 parentheses = max(0, parentheses + self._sees("(") - self._sees(")"))
@@ -197,10 +160,7 @@ class _Reader:
                 if word in ("case", "esac") and not _command(words):
                     cases = max(0, cases + (1 if word == "case" else -1))
                 words.append(_unquoted(word))
-                if word == "]]":
-                    _check_command(words, in_test)
-                in_test = word == "[[" or (in_test and word != "]]")
-        _check_command(words, in_test)
+        _check_command(words)
         return "".join(out)
 
     def _redirection(self, operator: str) -> str:
@@ -273,8 +233,8 @@ class _Reader:
     def _arithmetic(self, opener: str, closer: str) -> str:
         out = self._take()
         while self._more(closer):
-            out += self._arithmetic(opener, closer) if self._sees(opener) else self._unit(_BARE)
-        _refuse_hole(out, _ARITHMETIC)
+            nested = self._sees(opener)
+            out += self._arithmetic(opener, closer) if nested else self._unit(_IN_ARITHMETIC)
         return out + self._take()
 
     def _here_document(self, opening: re.Match[str], fed: list[str]) -> tuple[str, str]:

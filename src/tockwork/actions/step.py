@@ -36,19 +36,44 @@ class Pause(Exception):
         self.duration, self.for_answer = duration, for_answer
 
 
+class Streams(Protocol):
+    """The reading side of a command's standard output and standard error."""
+
+    def handed_over(self) -> None:
+        """The command has its own copies of the writing ends."""
+
+    async def wait_closed(self) -> None: ...
+
+    def drain(self) -> bool:
+        """Reads what is waiting. True if both streams are closed."""
+
+    def note(self, line: str) -> None:
+        """Adds a line to the log, after all that the command prints."""
+
+
 class Command(NamedTuple):
     """In bytes, since the system's own names and variables need not be UTF-8."""
 
     arguments: list[bytes]
     environment: dict[bytes, bytes]
     folder: bytes
+    temporary: dict[bytes, dict[str, bytes]]
+    """For each variable that is to name a temporary folder, that folder's files."""
+    grace: float
+    """Seconds between SIGTERM and SIGKILL."""
+    streams: Streams
+    beats_timer: Callable[[], bool]
+    """Whether a cancellation now gives way to a result that is already waiting."""
 
 
 class Processes(Protocol):
     """How an action has the executor start a child process."""
 
     async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
-        """Returns its exit status. Its descendants are killed when it ends or is cancelled."""
+        """Returns its exit status, once it has exited and its streams are closed.
+
+        Cancelling stops its processes and waits for them. Cancelling again kills them at once.
+        """
 
     async def call_python(
         self, step: Step, call: str, arguments: dict[str, Any], *, fresh: bool = False

@@ -1,28 +1,224 @@
-"""The processes of `shell` actions."""
+"""The processes of `shell` actions: the server's side of the launcher."""
 
+import asyncio
+import marshal
+import os
+import resource
+import socket
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
 
-from tockwork.actions.step import Command
-from tockwork.worker.process import supervisor
-from tockwork.worker.process.handles import ForkServerProcess
+from tockwork.actions.step import ActionFailed, Command
+from tockwork.worker.process import process_tree
+from tockwork.worker.process.launcher import LENGTH, frame
 
 DESCRIPTORS_PER_COMMAND = 2
 """What a running command holds open in this process: a pipe for each of its output streams."""
 
+_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+"""Read on import, which is before the server raises its own limit."""
+_START_LAUNCHER = (
+    "import sys; sys.path.append(sys.argv.pop(1))\n"
+    "from tockwork.worker.process.launcher import main; main()"
+)
+_READ_BYTES = 65536
+_NAMED_LEFTOVERS = 20
+
+
+class _Started:
+    """What the launcher has reported about one command."""
+
+    def __init__(self, command: Command) -> None:
+        self.streams = command.streams
+        self.pid: int | None = None
+        self.status: int | None = None
+        self.failure: str | None = None
+        self.left: list[tuple[int, str]] = []
+        self.exited, self.synced, self.ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
+
+    def hear(self, event: str, detail: Any) -> None:
+        if event == "started":
+            self.pid = detail
+            self.streams.handed_over()
+        elif event == "exited":
+            self.status = detail
+            self.exited.set()
+        elif event == "failed":
+            self.failure = detail
+        elif event == "left":
+            self.left = detail
+        elif event == "synced":
+            self.synced.set()
+        else:
+            for waited_for in (self.exited, self.synced, self.ended):
+                waited_for.set()
+
+
+class _Connection:
+    """One launcher process."""
+
+    def __init__(self) -> None:
+        self.commands: dict[int, _Started] = {}
+        self.ready = asyncio.Event()
+        self.is_open = True
+        self._received = bytearray()
+        self._loop = asyncio.get_running_loop()
+        self._channel, theirs = socket.socketpair()
+        arguments = [str(Path(__file__).parents[3]), str(theirs.fileno()), str(_OPEN_FILES)]
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-S", "-c", _START_LAUNCHER, *arguments, *_places()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                # Away from the terminal, whose Ctrl-C is for the server to act on.
+                start_new_session=True,
+            )
+        self._loop.add_reader(self._channel.fileno(), self._read)
+
+    def send(self, *message: Any, descriptors: tuple[int, ...] = ()) -> None:
+        if self.is_open:
+            data = frame(*message)
+            with suppress(ConnectionError):  # Its death is about to be noticed.
+                sent = socket.send_fds(self._channel, [data], descriptors) if descriptors else 0
+                if sent < len(data):
+                    self._channel.sendall(data[sent:])
+
+    def close(self, cause: str) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._loop.remove_reader(self._channel.fileno())
+            self._channel.close()
+            self.ready.set()
+            for started in self.commands.values():
+                if started.status is None:
+                    started.hear("failed", f"the command was lost: {cause}")
+                started.hear("ended", None)
+
+    def _read(self) -> None:
+        try:
+            chunk = self._channel.recv(_READ_BYTES, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return
+        except OSError:
+            chunk = b""
+        if not chunk:
+            for started in self.commands.values():
+                if started.pid and started.status is None:
+                    process_tree.kill_tree(started.pid)
+            self.close("the process that starts commands died")
+            self.process.wait()
+            return
+        self.ready.set()
+        self._received += chunk
+        while len(self._received) >= LENGTH.size:
+            end = LENGTH.size + LENGTH.unpack_from(self._received)[0]
+            if len(self._received) < end:
+                break
+            event, number, detail = marshal.loads(self._received[LENGTH.size : end])
+            del self._received[:end]
+            if number in self.commands:
+                self.commands[number].hear(event, detail)
+
 
 class Commands:
-    """If `guarded`, its commands end with this process, however that ends."""
+    """Running commands end with this process, however that ends.
+
+    What a finished command leaves running goes on if `guarded`. Otherwise it is stopped, because
+    Lambda would freeze it and thaw it during some other run.
+    """
 
     def __init__(self, *, guarded: bool) -> None:
-        self._fork_server = ForkServerProcess() if guarded else None
+        self._keep_leftovers = guarded
+        self._launcher: _Connection | None = None
+        self._numbers = count(1)
 
     async def run(
         self, command: Command, stdout: int, stderr: int, begin: Callable[[], None]
     ) -> int:
-        begin()
-        run = self._fork_server.run_command if self._fork_server else supervisor.run_here
-        return await run(command, stdout, stderr)
+        if self._launcher is None or not self._launcher.is_open:
+            self._launcher = _Connection()
+        launcher = self._launcher
+        await launcher.ready.wait()
+        if not launcher.is_open:
+            raise ActionFailed("the process that starts commands could not start")
+        number = next(self._numbers)
+        started = launcher.commands[number] = _Started(command)
+        try:
+            begin()
+            what = command.arguments, command.environment, command.folder, command.temporary
+            launcher.send("start", number, *what, command.grace, descriptors=(stdout, stderr))
+            await self._follow(launcher, number, command)
+        finally:
+            del launcher.commands[number]
+        if started.left:
+            command.streams.note(self._describe(started.left))
+        if started.status is None:
+            raise ActionFailed(started.failure or "the command was lost")
+        return started.status
 
     async def close(self) -> None:
-        if self._fork_server:
-            await self._fork_server.close()
+        if (launcher := self._launcher) is not None:
+            self._launcher = None
+            launcher.close("the scheduler stopped")
+            await asyncio.to_thread(launcher.process.wait)
+
+    async def _follow(self, launcher: _Connection, number: int, command: Command) -> None:
+        started = launcher.commands[number]
+        try:
+            await started.exited.wait()
+            if started.status is not None:
+                await command.streams.wait_closed()
+        except asyncio.CancelledError:
+            finished = False
+            try:
+                if command.beats_timer() and launcher.is_open:
+                    # This process may have been frozen, with the news still on its way.
+                    launcher.send("sync", number)
+                    await started.synced.wait()
+                    finished = started.status is not None and command.streams.drain()
+            except asyncio.CancelledError:
+                await _stop(launcher, number, 0)
+                raise
+            if not finished:
+                await _stop(launcher, number, command.grace)
+                raise
+        launcher.send("release", number, self._keep_leftovers)
+        try:
+            await started.ended.wait()
+        except asyncio.CancelledError:
+            await _stop(launcher, number, 0)
+            if not command.beats_timer():
+                raise
+
+    def _describe(self, left: list[tuple[int, str]]) -> str:
+        names = ", ".join(f"{name} (pid {pid})" for pid, name in sorted(left)[:_NAMED_LEFTOVERS])
+        if len(left) > _NAMED_LEFTOVERS:
+            names += f" and {len(left) - _NAMED_LEFTOVERS} more"
+        if self._keep_leftovers:
+            return f"Left running: {names}"
+        return f"Stopped what the command left running, as nothing outlives a run here: {names}"
+
+
+async def _stop(launcher: _Connection, number: int, grace: float) -> None:
+    """Returns once its processes have gone. Cancelling this kills them at once."""
+    launcher.send("stop", number, grace)
+    while True:
+        try:
+            await launcher.commands[number].ended.wait()
+        except asyncio.CancelledError:
+            launcher.send("stop", number, 0)
+        else:
+            return
+
+
+def _places() -> list[str]:
+    """Where temporary folders may go, best first."""
+    chosen = (tempfile.tempdir, os.environ.get("TMPDIR"))
+    return list(dict.fromkeys([*filter(None, chosen), "/tmp", "/var/tmp", "/dev/shm"]))

@@ -9,20 +9,31 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        import ctypes
+class Process(NamedTuple):
+    pid: int
+    name: str
+    parent: int
+    group: int
+    session: int
 
-        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+def _prctl(option: int, value: int) -> bool:
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    return not ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def adopt_orphans() -> None:
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+def adopt_orphans() -> bool:
+    """False where the system does not allow it."""
+    return _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def die_with_parent() -> None:
@@ -42,6 +53,26 @@ def children_of(pid: int) -> list[int]:
         for thread in Path(f"/proc/{pid}/task").iterdir():
             children += map(int, (thread / "children").read_bytes().split())
     return children
+
+
+def describe(pid: int) -> Process | None:
+    """None if it has ended, or where the system does not say."""
+    try:
+        start, _, rest = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")
+        state, parent, group, session = rest.split()[:4]
+    except (OSError, ValueError):
+        return None
+    name = start.partition(b"(")[2].decode(errors="replace")
+    return None if state == b"Z" else Process(pid, name, int(parent), int(group), int(session))
+
+
+def variable_of(pid: int, name: bytes) -> bytes | None:
+    """From the environment that the process started with."""
+    with suppress(OSError):
+        for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+            if entry.startswith(name + b"="):
+                return entry[len(name) + 1 :]
+    return None
 
 
 def kill_group(group: int) -> None:

@@ -1,6 +1,5 @@
 """Running a `shell` action's command so that nothing of it is left afterwards."""
 
-import asyncio
 import errno
 import os
 import signal
@@ -12,23 +11,9 @@ from typing import NoReturn
 import msgspec
 
 from tockwork.actions.step import ActionFailed, Command
-from tockwork.actions.threads import in_thread
-from tockwork.worker.process import process_tree
 
 Report = int | str
 """From a supervisor: the command's exit status, or why it could not start."""
-
-
-async def run_here(command: Command, stdout: int, stderr: int) -> int:
-    """As a child of this process, which loses sight of a daemon once its parent has exited."""
-    process = _start(command, stdout, stderr, own_session=True)
-    try:
-        # Shielded, so that a killed process is still reaped.
-        return await asyncio.shield(in_thread(process.wait))
-    finally:
-        (process_tree.kill_tree if process.returncode is None else process_tree.kill_group)(
-            process.pid
-        )
 
 
 def supervise(channel: int, stdout: int, stderr: int) -> NoReturn:
@@ -68,7 +53,7 @@ def status_in(report: bytes, cause: str) -> int:
 def _start(
     command: Command, stdout: int, stderr: int, *, own_session: bool
 ) -> subprocess.Popen[bytes]:
-    arguments, environment, folder = command
+    arguments, environment, folder = command[:3]
     try:
         return subprocess.Popen(
             arguments,

@@ -1,0 +1,132 @@
+# Ends a script just before bash would run a command that is hidden in a value. See shell_guard.py.
+#
+# Before each command, a DEBUG trap finds the parts that bash evaluates as a number or as a name,
+# and looks at what their variables hold at that moment.
+
+[[ -n ${_tockwork_numbers-} ]] && return
+if [[ -n ${TOCKWORK_BASH_ENV-} && -r $TOCKWORK_BASH_ENV && ! -o posix ]]; then
+    . "$TOCKWORK_BASH_ENV"
+fi
+
+# Assigning to these evaluates the value. `declare -i` and `declare -n` add more.
+_tockwork_numbers='RANDOM SRANDOM SECONDS OPTIND HISTCMD'
+
+# Whether evaluating the text $1 could run a command. $2 is put before the values: `[` where a
+# substitution runs even outside a subscript. With $3, only names that follow a $ are variables.
+_tockwork_runs() {
+    local _tw_text=$1 _tw_held=${2-} _tw_seen=' ' _tw_name _tw_value
+    local _tw_names='([A-Za-z_][A-Za-z_0-9]*)|\$\{?([0-9]+|[@*])'
+    [[ -n ${3-} ]] && _tw_names='\$\{?!?([A-Za-z_][A-Za-z_0-9]*)|\$\{?([0-9]+|[@*])'
+    # What a substitution will print cannot be known beforehand.
+    [[ -n ${TOCKWORK_GUARD_STRICT-} && ($1 == *'$('[!\(]* || $1 == *'`'*) ]] && return 0
+    [[ $1 == *[A-Za-z_0-9]\[* ]] && _tw_held='['
+    while [[ $_tw_text =~ $_tw_names ]]; do
+        _tw_text=${_tw_text#*"${BASH_REMATCH[0]}"}
+        _tw_name=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
+        [[ $_tw_seen == *" $_tw_name "* ]] && continue
+        _tw_seen+="$_tw_name "
+        case $_tw_name in
+            [@*]) _tw_value=${_tw_arguments[*]} ;;
+            [0-9]*) _tw_value=${_tw_arguments[10#$_tw_name]} ;;
+            _) _tw_value=$_tw_last ;;
+            BASH_REMATCH) _tw_value=$_tw_matched ;;
+            *) _tw_name+='[*]' && _tw_value=${!_tw_name} ;;
+        esac
+        _tw_held+=$_tw_value
+        [[ $_tw_held =~ \[.*(\`|[\$\<\>]\(|\$\{) ]] && return 0
+        # Arithmetic follows the names in a value too.
+        [[ -z ${3-} || $_tw_held == *\[* ]] && _tw_text+=" $_tw_value"
+        [[ $_tw_held == *\[* ]] && _tw_names='([A-Za-z_][A-Za-z_0-9]*)|\$\{?([0-9]+|[@*])'
+    done
+    return 1
+}
+
+# Whether any part of the command that matches $1 could run one. The part is the group numbered $2.
+_tockwork_part() {
+    local _tw_rest=$_tw_command _tw_part
+    while [[ $_tw_rest =~ $1 ]]; do
+        _tw_part=${BASH_REMATCH[$2]}
+        _tw_rest=${_tw_rest#*"${BASH_REMATCH[0]}"}
+        _tockwork_runs "$_tw_part" "${3-}" "${4-}" && return 0
+    done
+    return 1
+}
+
+# In a subshell, so that the script's options and BASH_REMATCH stay as they are.
+_tockwork_unsafe() (
+    trap - DEBUG ERR RETURN
+    set +euxvET
+    _tw_matched=${BASH_REMATCH[*]}
+    shopt -u nocasematch
+    IFS=' ' LC_ALL=C
+    _tw_word='(("[^"]*"|\$\([^)]*\)|[^ "])+)'
+    _tw_start='^([A-Za-z_0-9]+=[^ ]* |builtin |command )*'
+    _tw_declare="$_tw_start(declare|typeset|local|export|readonly) "
+    _tw_compare=' -(eq|ne|lt|le|gt|ge) '
+    _tockwork_part '\(\((([^()]|\(([^()]|\([^()]*\))*\))*)\)\)' 1 ||
+        _tockwork_part '\(\((.*\([^()]*\([^()]*\(.*)\)\)' 1 ||
+        _tockwork_part '[A-Za-z_0-9$]\[(([^][]|\[[^]]*\])*)\]' 1 ||
+        _tockwork_part '[( ]\[([^]]*)\]\+?=' 1 ||
+        _tockwork_part '\$\{([A-Za-z_0-9]+(\[[^]]*\])?|[@*]):([^-=?+}]([^{}]|\{[^}]*\})*)\}' 3 ||
+        _tockwork_part '(\$\{![A-Za-z_0-9]+)[^[A-Za-z_0-9]' 1 '' names ||
+        _tockwork_part '(\$\{[^}]*)@P\}' 1 '[' names ||
+        _tockwork_part ">& ?$_tw_word" 1 '[' names ||
+        _tockwork_part "${_tw_start}let (.*)" 2 ||
+        _tockwork_part "$_tw_start(read|unset|mapfile|readarray|wait) ([^<]*)" 3 '' names ||
+        _tockwork_part "$_tw_start(printf|test|\[|\[\[)( .*)? -v ?$_tw_word" 4 '' names ||
+        _tockwork_part "$_tw_declare(-[a-zA-Z]* )*-[a-zA-Z]*[in](.*)" 4 ||
+        _tockwork_part "$_tw_declare(-[a-zA-Z]* )*-[a-zA-Z]*[aA].*=([\"\$].*)" 4 '[' names ||
+        { [[ $_tw_command =~ $_tw_declare ]] &&
+            _tockwork_part ' ([A-Za-z_0-9]+\+?=("[^"]*"|\([^)]*\)|[^ "])*|([^ ]+))' 3 '' names; } ||
+        { [[ $_tw_command == '[[ '* ]] &&
+            { _tockwork_part "$_tw_word$_tw_compare" 1 || _tockwork_part "$_tw_compare$_tw_word" 2; }; } ||
+        _tockwork_part "(^| )(${_tockwork_numbers// /|})(\[[^]]*\])?\+?=(\([^)]*\)|$_tw_word)" 4 ||
+        { [[ -n ${TOCKWORK_GUARD_STRICT-} ]] && {
+            [[ $_tw_command =~ (^|\ )(read|mapfile|readarray|for|printf\ -v)(\ .*)?\ (${_tockwork_numbers// /|})(\ |$) ]] ||
+                [[ $_tw_command == trap*DEBUG* ]]
+        }; }
+)
+
+_tockwork_check() {
+    # The trap fires again in the subshells below.
+    [[ -z ${_tw_busy-} ]] || return 0
+    local _tw_busy=1
+    local _tw_command=$BASH_COMMAND _tw_last=${!#} _tw_name _tw_look= IFS=' '
+    local _tw_arguments=("$0" "${@:1:$#-1}")
+    case $_tw_command in
+        *'(('* | *[!\ ]\[* | *']='* | *']+='* | *'${'*[:!@]* | *'>&'*'$'* | *' -v'* | '[['*' -'[egln]* | \
+            *let\ * | *read* | *mapfile* | *unset* | *wait* | *declare* | *typeset* | *local* | \
+            *export* | trap*) _tw_look=1 ;;
+    esac
+    for _tw_name in $_tockwork_numbers; do
+        [[ $_tw_command != *"$_tw_name"* ]] || _tw_look=1
+    done
+    [[ -n $_tw_look ]] || return 0
+    ! _tockwork_unsafe || return 1
+    case $_tw_command in
+        declare\ -*[in]* | typeset\ -*[in]* | local\ -*[in]*)
+            _tockwork_numbers=$(
+                set -f
+                _tw_look=
+                for _tw_name in $_tw_command; do
+                    [[ $_tw_name != -*[in]* ]] || _tw_look=1
+                    _tw_name=${_tw_name%%=*}
+                    [[ -z $_tw_look || $_tw_name == *[!A-Za-z_0-9]* || -z $_tw_name ||
+                        " $_tockwork_numbers " == *" $_tw_name "* ]] || _tockwork_numbers+=" $_tw_name"
+                done
+                echo "$_tockwork_numbers"
+            )
+            ;;
+    esac
+}
+
+_tockwork_stop() {
+    trap - DEBUG
+    echo "tockwork: stopped, because bash would run a command that is hidden in a value" >&2
+    [[ $BASH_SUBSHELL == 0 ]] || kill -TERM $$
+    exit 1
+}
+
+set -T
+# "$_" comes last so that it keeps its value. Without standard error, `set -x` does not trace this.
+trap '{ _tockwork_check "$@" "$_"; } 2>/dev/null || _tockwork_stop' DEBUG
