@@ -40,6 +40,15 @@ END
     assert not (backend.folder / "ran").exists()
 
 
+def test_bash_does_not_run_a_value_that_it_uses_as_a_number(backend, send):
+    script = 'n={{ $input.body }}; s=abcdef; echo "${s:0:$n}"'
+    action = {"kind": "shell", "shell": "bash", "command": script}
+    assert send(action, "3")["output"] == "abc"
+    run = send(action, "z[$(touch ran)]")
+    assert run["status"] == "failed" and "hidden in a value" in run["error"]
+    assert not (backend.folder / "ran").exists()
+
+
 def test_a_value_is_one_argument_of_a_program(send):
     run = send({"kind": "shell", "command": ["printf", "<%s>", "-{{ $input.body }}"]})
     assert run["output"] == f"<-{AWKWARD}>"

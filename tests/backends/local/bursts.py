@@ -32,17 +32,20 @@ def mark(ctx):
 
 
 def store_a_burst(server):
-    """Jobs that fall due just before the server starts, each with a child."""
+    """Jobs that fall due just before the server starts, each with a child. Half are commands."""
     due = time.time_ns() // 1_000_000
-    action = {"kind": "python", "call": "tasks:mark"}
+    actions = [
+        {"kind": "python", "call": "tasks:mark"},
+        {"kind": "shell", "command": 'echo "$TOCKWORK_RUN_ID" >>began'},
+    ]
     jobs = {}
     for number in range(PARENTS):
         after = {"kind": "afterParent", "parent": f"p{number}", "on": "completed"}
         jobs[f"p{number}"] = {
             "schedule": {"kind": "once", "at": to_iso(due - SECOND)},
-            "action": action,
+            "action": actions[number % 2],
         }
-        jobs[f"c{number}"] = {"schedule": after, "action": action}
+        jobs[f"c{number}"] = {"schedule": after, "action": actions[number // 2 % 2]}
     server.state.mkdir()
     store = SqliteStore(server.state / "tockwork.db")
     engine = Engine(store, MemoryBlobs(), TimerQueue(), lambda: due - MINUTE)
@@ -56,7 +59,10 @@ def kill_in_a_burst(folder, rng):
     (folder / "tasks.py").write_text(TASKS)
     began = folder / "began"
     began.touch()
+    temporary = folder / "tmp"
+    temporary.mkdir()
     server = Server(folder, paths=())
+    server.command = ["env", f"TMPDIR={temporary}", *server.command]
     jobs = store_a_burst(server)
     enough = rng.randrange(1, PARENTS) * 35
     with server:
@@ -68,6 +74,7 @@ def kill_in_a_burst(folder, rng):
         eventually(lambda: len(server.runs(status="completed")) >= len(jobs))
         runs = server.runs()
 
+    eventually(lambda: not any(temporary.iterdir()), what="the removal of temporary folders")
     starts = Counter(began.read_text().split())
     assert sorted(run["job"] for run in runs) == sorted(jobs), "each trigger has one record"
     assert max(starts.values()) == 1, "nothing starts twice"
