@@ -178,7 +178,7 @@ EVALUATING = [
 def test_a_value_never_runs_wherever_it_travels(script, shell, tmp_path):
     command = f"n={{{{ $input }}}}; {script}"
     fields = {"command": command, "shell": shell, "env": {"FROM_ENV": "{{ $input }}"}}
-    with pytest.raises(ActionFailed, match="run a command that is hidden|could run as a command"):
+    with pytest.raises(ActionFailed, match=r"run a command that is hidden|could run as a command"):
         run("shell", fields, input="z[$(touch pwned)]", folder=tmp_path)
     assert not (tmp_path / "pwned").exists()
 

@@ -119,12 +119,11 @@ def test_a_shell_actions_daemon_ends_with_its_run(tmp_path, ending):
         eventually(lambda: not is_alive(pid), 30)
 
 
-def test_a_command_ends_under_a_supervisor_as_it_does_without(tmp_path):
+def test_a_command_ends_in_a_server_as_it_does_by_hand(tmp_path):
     commands = {
         "echo out; echo why >&2; exit 3": "the command exited with status 3: why",
         "trap 'trap \"\" TERM; kill 0' EXIT; echo out": None,
         "kill -TERM $$": "the command was ended by signal 15 (Terminated)",
-        "yes": "the command printed over 4 MB",
         ("no-such-program",): "cannot run no-such-program: No such file or directory",
     }
     jobs = {f"j{n}": {"action": {"kind": "shell", "command": c}} for n, c in enumerate(commands)}

@@ -44,7 +44,7 @@ SCRIPTS = {
     "one long line": "head -c 6000000 /dev/zero | tr '\\0' x; touch f",
     "binary output": "seq 100000 | gzip -n | tee f.gz; printf '\\377\\000\\303' >&2",
     "verbose archive": "mkdir d; cd d; seq 300 | xargs touch; tar cvf - . | tar tf - | sort >../f",
-    "umask and limits": "umask >mask; ulimit -a >limits; nice >priority; mkdir d",
+    "umask and limits": "umask >mask; ulimit -a | grep -v locks >limits; nice >priority; mkdir d",
     "folder": 'mkdir "a b"; cd "a b"; basename "$PWD" >f; ln -s f link',
 }
 

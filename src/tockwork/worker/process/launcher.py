@@ -27,7 +27,6 @@ LENGTH = struct.Struct("!I")
 KILL_PATIENCE = 5.0
 """Seconds to wait for a killed process, which a stuck device can keep from dying."""
 _POLL_SECONDS = 0.05
-_RUN = b"TOCKWORK_RUN_ID"
 
 
 def frame(*message: Any) -> bytes:
@@ -36,8 +35,9 @@ def frame(*message: Any) -> bytes:
 
 
 class _Command:
-    def __init__(self, run: bytes | None, grace: float) -> None:
-        self.run, self.grace = run, grace
+    def __init__(self, number: int, grace: float) -> None:
+        self.mark = (os.getpid() << 40) + number
+        self.grace = grace
         self.pid = 0
         """Also its process group and its session."""
         self.folders: list[Path] = []
@@ -135,7 +135,7 @@ class Launcher:
         temporary: dict[bytes, dict[str, bytes]],
         grace: float,
     ) -> None:
-        command = self._commands[number] = _Command(environment.get(_RUN), grace)
+        command = self._commands[number] = _Command(number, grace)
         for variable, files in temporary.items():
             try:
                 made = self._folders.create(f"{number}-{len(command.folders)}", files)
@@ -147,6 +147,7 @@ class Launcher:
             else:
                 command.folders.append(made)
                 environment[variable] = bytes(made)
+        process_tree.mark_children(command.mark)
         try:
             process = _spawn(arguments, environment, folder, *streams)
         except OSError as error:
@@ -178,13 +179,15 @@ class Launcher:
     def _release(self, number: int, keep_leftovers: bool) -> None:
         """The command has exited and its streams are closed."""
         command = self._commands[number]
-        left = self._members(command, self._orphans(), with_strays=len(self._commands) == 1)
+        left = self._members(command, self._orphans())
         if left:
             self._report("left", number, [(process.pid, process.name) for process in left])
         if left and not keep_leftovers:
             self._stop(number, command.grace)
         else:
-            self._released.update(process.pid for process in left)
+            for process in left:
+                self._released.add(process.pid)
+                process_tree.copy_oom_score(os.getppid(), process.pid)
             self._end(number)
 
     def _stop(self, number: int, grace: float, orphans: list[Process] | None = None) -> None:
@@ -230,22 +233,18 @@ class Launcher:
         pids = pids - self._children.keys() - self._released
         return list(filter(None, map(process_tree.describe, pids)))
 
-    def _members(
-        self, command: _Command, orphans: list[Process], *, with_strays: bool = False
-    ) -> list[Process]:
-        """A stray has left its session and cleared its environment, so nothing says whose it is."""
+    def _members(self, command: _Command, orphans: list[Process]) -> list[Process]:
         if not self._has_proc:
             with suppress(OSError):
                 os.killpg(command.pid, 0)
                 return [Process(command.pid, "the process group", 0, command.pid, command.pid)]
             return []
-        owners = (command.run, None) if with_strays and self._adopts else (command.run,)
         pids = [command.pid] if command.pid in self._children else []
         pids += command.members
         pids += [
             orphan.pid
             for orphan in orphans
-            if orphan.session == command.pid or process_tree.variable_of(orphan.pid, _RUN) in owners
+            if orphan.session == command.pid or process_tree.has_mark(orphan.pid, command.mark)
         ]
         found: dict[int, Process] = {}
         for pid in pids:

@@ -5,6 +5,7 @@ by the nearest of our processes, so that even a daemon stays in sight.
 """
 
 import os
+import resource
 import signal
 import sys
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_RLIMIT_LOCKS = 10
 
 
 class Process(NamedTuple):
@@ -46,6 +48,12 @@ def volunteer_for_oom_killer() -> None:
         Path("/proc/self/oom_score_adj").write_bytes(b"1000")
 
 
+def copy_oom_score(source: int, target: int) -> None:
+    with suppress(OSError):
+        score = Path(f"/proc/{source}/oom_score_adj").read_bytes()
+        Path(f"/proc/{target}/oom_score_adj").write_bytes(score)
+
+
 def children_of(pid: int) -> list[int]:
     """Empty where the system does not say."""
     children: list[int] = []
@@ -66,13 +74,22 @@ def describe(pid: int) -> Process | None:
     return None if state == b"Z" else Process(pid, name, int(parent), int(group), int(session))
 
 
-def variable_of(pid: int, name: bytes) -> bytes | None:
-    """From the environment that the process started with."""
-    with suppress(OSError):
-        for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
-            if entry.startswith(name + b"="):
-                return entry[len(name) + 1 :]
-    return None
+def mark_children(mark: int) -> None:
+    """Gives the processes that are started from now on a number that their descendants inherit.
+
+    It is kept as the limit on file locks, which Linux does not enforce. Unlike a session or an
+    environment, that is something which daemons leave alone.
+    """
+    if sys.platform == "linux":
+        with suppress(ValueError, OSError):
+            resource.setrlimit(_RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+
+
+def has_mark(pid: int, mark: int) -> bool:
+    try:
+        return b" %d " % mark in Path(f"/proc/{pid}/limits").read_bytes()
+    except OSError:
+        return False
 
 
 def kill_group(group: int) -> None:
