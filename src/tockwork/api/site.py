@@ -135,7 +135,8 @@ class Site:
                 return error_response(400, "the body was cut short")
             request = head._replace(body=bytes(chunks))
             chunks.clear()
-            if is_hook and body.size <= _SMALL_BODY:
+            # A small compressed body may unpack to a large one.
+            if is_hook and body.size <= _SMALL_BODY and "content-encoding" not in head.headers:
                 return await self._batches.answer(request)
             threads = self._hook_threads if is_hook else self._api_threads
             return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
@@ -74,6 +76,17 @@ def test_a_server_whose_database_is_gone_is_unhealthy(tmp_path):
         eventually(lambda: unhealthy(server) == [])
         (server.state / "tockwork.db").unlink()
         assert unhealthy(server) == ["state"]
+
+
+def test_a_server_starts_and_runs_its_other_jobs_beside_a_damaged_one(tmp_path):
+    with Server(tmp_path, jobs={"bad": WAIT, "good": {"action": {"kind": "value", "value": 1}}}):
+        pass
+    server = Server(tmp_path)
+    with closing(sqlite3.connect(server.state / "tockwork.db")) as db, db:
+        db.execute("UPDATE items SET body = '{' WHERE pk = 'job#bad'")
+    with server:
+        assert server.finish("good")["status"] == "succeeded"
+        assert any("job#bad" in reason for reason in server.client.status()["reasons"])
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")

@@ -14,6 +14,7 @@ from tockwork.backends.local.observer import Observer
 from tockwork.backends.local.snapshots import Snapshot
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation
+from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import Job, job_key
 from tockwork.errors import InvalidJobs, TockworkError
 from tockwork.jobs.files import anchored, real_place
@@ -52,7 +53,12 @@ class Reloader:
     def apply(self) -> None:
         """Raises TockworkError, having changed nothing, if the files are refused."""
         self._seen = self._survey()
-        self._apply(quiet=False)
+        try:
+            self._apply(quiet=False)
+        except UnreadableItem as error:
+            # One damaged job must not keep the stored ones from running.
+            logger.error("The files cannot be applied: %s", error)
+            self._failure = str(error)
 
     def watch(self, reload_code: Callable[[], object]) -> None:
         self._thread = threading.Thread(target=self._watch, args=(reload_code,), daemon=True)

@@ -29,6 +29,7 @@ from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
 from tockwork.engine.commands import control, recovery
 from tockwork.engine.core import Engine
+from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import Item, Run
 from tockwork.errors import TockworkError
 from tockwork.jobs.files import anchored
@@ -70,7 +71,10 @@ def serve(
         reloader = stack.enter_context(closing(Reloader(engine, paths, folder.path, observer)))
         if paths:
             reloader.apply()
-        control.run_at_start(engine)
+        try:
+            control.run_at_start(engine)
+        except UnreadableItem as error:
+            observer.note(f"Not every job that runs at the start could be found: {error}")
         backend = Backend(
             engine=engine,
             secrets=secrets,
