@@ -124,7 +124,7 @@ def test_watchers_overdue_timers_and_joins_go_on(backend):
         expected: {expectSuccessEvery: 15m, notify: {to: ops@example.com, on: [overdue]}}
         one: {schedule: '*/10 * * * *'}
         two: {schedule: '*/10 * * * *'}
-        both: {schedule: {kind: afterAll, parents: [one, two]}}
+        both: {schedule: {kind: afterAll, parents: [one, two], match: latest}}
     """)
     polls = []
 
@@ -140,6 +140,18 @@ def test_watchers_overdue_timers_and_joins_go_on(backend):
     assert polls == [3, 8, 13, 18]
     assert [(one.message.at - START) // MINUTE for one in backend.sent] == [18]
     assert minutes(backend, "both") == [10, 20]
+
+
+def test_a_join_that_opened_under_the_wrong_clock_waits_as_long_as_usual(backend):
+    join = {"kind": "afterAll", "parents": ["one", "two"], "match": "$parent", "within": "1h"}
+    backend.apply({"one": {}, "two": {}, "both": {"schedule": join}})
+    backend.outcomes["one"] = Finished("succeeded", "7")
+    live(backend, 0)
+    glitch(backend, meanwhile=lambda: control.run_now(backend.engine, "one"))
+    live(backend, 59 * MINUTE)
+    assert not backend.runs("both")
+    live(backend, 2 * MINUTE)
+    assert [run.status for run in backend.runs("both")] == ["skipped"]
 
 
 def test_expiry_makes_up_for_a_real_outage(backend):

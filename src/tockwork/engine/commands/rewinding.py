@@ -17,12 +17,14 @@ from tockwork.engine.records import (
     Health,
     Item,
     Job,
-    Join,
+    LatestJoin,
+    MatchedJoin,
     Run,
     Semaphore,
     Watch,
     cursor_key,
     job_key,
+    join_key,
     semaphore_key,
 )
 from tockwork.engine.rules import slots, transitions
@@ -30,7 +32,6 @@ from tockwork.schedule.instants import NEVER, SECOND
 from tockwork.schedule.timetable import Point, slots_after
 
 _RUNS_CONSULTED = 20
-_MOST_JOINS = 1000
 
 
 def rewind(engine: Engine, now: int, by: int) -> None:
@@ -71,8 +72,7 @@ def _rewind_job(engine: Engine, job: Job, now: int) -> None:
     if change:
         engine.commit(change)
     if any(edge.is_join for edge in job.spec.edges):
-        for join in engine.store.partition(f"join#{job.name}", limit=_MOST_JOINS):
-            _rewind_join(engine, cast("Join", join), now)
+        _rewind_joins(engine, job, now)
 
 
 def _saved_by(point: Point, now: int) -> Point:
@@ -97,13 +97,17 @@ def _wrongly_missed(engine: Engine, cursor: Cursor, present: int) -> Run | None:
     return None
 
 
-def _rewind_join(engine: Engine, join: Join, now: int) -> None:
-    join.fired_at = min(join.fired_at, now)
-    join.arrivals = {
-        parent: replace(arrival, finished_at=min(arrival.finished_at, now))
-        for parent, arrival in join.arrivals.items()
-    }
-    engine.commit(Change(join))
+def _rewind_joins(engine: Engine, job: Job, now: int) -> None:
+    partition, after = join_key(job.name, "")
+    while page := engine.store.partition(partition, above=after, limit=indexes.PAGE):
+        after = page[-1].key[1]
+        for join in (one for one in page if isinstance(one, LatestJoin)):
+            join.fired_at = min(join.fired_at, now)
+            join.arrivals = {
+                parent: replace(arrival, finished_at=min(arrival.finished_at, now))
+                for parent, arrival in join.arrivals.items()
+            }
+            engine.commit(Change(join))
 
 
 def _rewind_timer(engine: Engine, item: Item, now: int, by: int) -> None:
@@ -112,6 +116,8 @@ def _rewind_timer(engine: Engine, item: Item, now: int, by: int) -> None:
     change = Change(item)
     if isinstance(item, Run):
         _rewind_run(engine, change, item, now, by)
+    elif isinstance(item, MatchedJoin):
+        item.due_at = item.closes_at = max(now, item.closes_at - by)
     elif isinstance(item, Health):
         assert item.due_at is not None
         ahead = max(0, (item.expected_since_at or 0) - now)
