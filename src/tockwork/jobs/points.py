@@ -19,7 +19,7 @@ from tockwork.jobs.validation import (
     check_no_secrets,
     one_or_many,
 )
-from tockwork.parsing.fields import AnyCase, Check, Parse
+from tockwork.parsing.fields import AnyCase, Parse
 from tockwork.parsing.spelling import suggestion_or_choices
 from tockwork.schedule import points
 from tockwork.schedule.durations import Duration
@@ -136,7 +136,8 @@ def _match(written: Any) -> Any:
     if "$" not in written:
         advice = suggestion_or_choices(written, words)
         raise ValueError(f"must be a period, or an expression such as $parent.orderId{advice}")
-    return bare_expression(written)
+    check_no_secrets(expression := bare_expression(written))
+    return expression
 
 
 class AfterAll(PointModel):
@@ -144,7 +145,7 @@ class AfterAll(PointModel):
 
     parents: Annotated[list[JobName], Field(min_length=1), one_or_many(str)]
     on: Annotated[Literal["succeeded", "completed"], AnyCase()] = "succeeded"
-    match: Annotated[str, Parse(_match, str), Check(check_no_secrets)] | None = Field(
+    match: Annotated[str, Parse(_match, str)] | None = Field(
         None,
         description="For parents that start separately: hour, day, week, month, latest, "
         "or an expression such as $parent.orderId.",
