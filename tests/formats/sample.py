@@ -26,7 +26,7 @@ hourly:
   jitter: 10s
   minDelay: 1m
 child: {schedule: {kind: afterParent, parent: hourly, forEach: $parent.rows}, overlap: queue}
-join: {schedule: {kind: afterAll, parents: [hourly, hook]}}
+join: {schedule: {kind: afterAll, parents: [hourly, hook], match: latest}}
 hook: {trigger: {kind: webhook, when: $input.ok}}
 files: {trigger: {kind: folder-watch, path: 's3://bucket/in'}}
 broken: {retry: 1, onFailure: handler, expectSuccessEvery: 1d, notify: {to: [ops@example.com]}}

@@ -93,6 +93,7 @@ def list_backfills(backend: Backend, job: str) -> schemas.BackfillPage:
     ranges = job_views.slot_ranges(backend.engine, job_named(backend, job))
     now = backend.engine.now()
     shown = [one for one in ranges if one.trigger == "backfill" and (one.expires_at or now) >= now]
+    shown = [backfills.with_progress(backend.engine, one) for one in shown]
     shown.sort(key=lambda one: (one.created_at, one.expires_at is None), reverse=True)
     return {"items": list(map(_backfill_json, shown[:MOST_RUNS])), "next": None}
 

@@ -37,6 +37,10 @@ def numbered(tail: str, position: int) -> str:
     return f"{tail}{position:05}"
 
 
+def unnumbered(numbered_tail: str) -> tuple[str, int]:
+    return numbered_tail[:-5], int(numbered_tail[-5:])
+
+
 def slot_run_id(job: str, incarnation: str, slot: Slot) -> str:
     return run_id(job, slot.at, digest(incarnation, slot.point))
 

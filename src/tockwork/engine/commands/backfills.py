@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.engine import payloads
@@ -13,7 +14,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import reruns, slot_ranges
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id
-from tockwork.engine.queries import pipeline_views, run_views
+from tockwork.engine.queries import old_runs, pipeline_views, run_views
 from tockwork.engine.queries.pipeline_views import Scan
 from tockwork.engine.records import (
     Job,
@@ -123,12 +124,25 @@ def find(engine: Engine, name: str, range_id: str) -> SlotRange:
     record = engine.read(SlotRange, slot_range_key(name, range_id)) if range_id.isalnum() else None
     if record is None or record.trigger != "backfill":
         raise NotFound(f"{name} has no backfill {range_id!r}")
+    return with_progress(engine, record)
+
+
+def with_progress(engine: Engine, record: SlotRange) -> SlotRange:
+    """Format 1 kept no progress, so a backfill that it began counts from its slot in flight."""
+    if record.created_at or record.expires_at or not (job := engine.job_of(record)):
+        return record
+    history = run_views.history(engine, job) if record.taken else ()
+    own = (run for run in history if run.slot_range == record.id)
+    last = next((run for run in own if run.scheduled_for == record.next_at), None)
+    record.created_at = last.ready_at if last else engine.now()
+    record.first_at, record.in_flight = record.next_at, (last.root_id,) if last else ()
+    record.total = len(record.in_flight) + sum(1 for _ in slot_ranges.take(engine, replace(record)))
     return record
 
 
 def advance(engine: Engine, record: SlotRange) -> bool:
     """Counts the pipeline runs that have ended, and starts others. False after a lost race."""
-    job, now, change = engine.job_of(record), engine.now(), Change(record)
+    job, now, change = engine.job_of(record), engine.now(), Change(with_progress(engine, record))
     if record.repairing and not record.cancelled:
         reruns.repair(engine, engine.run(record.repairing), record.id, backfill=True)
     record.repairing = record.due_at = None
@@ -209,5 +223,6 @@ def _pipeline_runs(
         if run.status != "skipped" or run.rerun_by
         if (run.trigger != "manual" or run.rerun_of) and run.attempt == 1
     ]
-    statuses = engine.each(lambda root: pipeline_views.pipeline(engine, root).status, roots)
+    old = old_runs.Reruns(engine)
+    statuses = engine.each(lambda root: pipeline_views.pipeline(engine, root, old).status, roots)
     return zip(roots, statuses, strict=True)

@@ -14,7 +14,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import events, fan_outs, joining, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered
-from tockwork.engine.queries import pipeline_views, run_views
+from tockwork.engine.queries import old_runs, pipeline_views, run_views
 from tockwork.engine.records import FAILURES, Job, Payload, Run, SlotRange, job_key, slot_range_key
 from tockwork.engine.rules import children, health, pipelines, retention, transitions
 from tockwork.engine.rules.tree import FOLLOWED, Link
@@ -49,7 +49,9 @@ class _FollowUp:
         self.change = Change(run)
         self.pieces = 0
         self.copies = payloads.Copies(engine)
-        self.links = pipeline_views.links_of(engine, run)
+        self.begun_in_format_1 = old_runs.lacks_links(run)
+        """Its other children must then be like the first, or a join would not pair them."""
+        self.links = [] if self.begun_in_format_1 else pipeline_views.links_of(engine, run)
 
     def store(self) -> bool:
         """False after a lost race."""
@@ -76,7 +78,7 @@ class _FollowUp:
 
     def _commit(self) -> bool:
         self.copies.make()
-        if self.links or "links" in self.run.data:
+        if (self.links or "links" in self.run.data) and not self.begun_in_format_1:
             links = payloads.keep_json(self.engine.blobs, f"{self.run.id}/links", self.links)
             self.run.data = self.run.data | {"links": links}
         self.pieces = 0
@@ -99,7 +101,7 @@ class _FollowUp:
             yield ""
         names = run.retrigger[:1] if run.retrigger else job.children
         jobs = self.engine.read_many(Job, [job_key(name) for name in names])
-        joins = [] if run.retrigger else self._anchored_joins(jobs)
+        joins = [] if run.retrigger or self.begun_in_format_1 else self._anchored_joins(jobs)
         for child in jobs:
             for edge in sorted(child.spec.edges, key=lambda edge: digest(edge.id)):
                 place = f"{child.name} {digest(edge.id)} "
@@ -166,7 +168,7 @@ class _FollowUp:
             return bool(evaluates) and children.is_met(edge, run)
         if not (children.is_met(edge, run) and children.existed(edge, run, self.engine.now())):
             return False
-        if not edge.is_join or edge.match or run.lacks_root:
+        if not edge.is_join or edge.match or run.lacks_root or self.begun_in_format_1:
             return True
         # A join from format 1 whose parents start separately goes on as `match: latest`.
         return not edge.all and not pipeline_views.ancestry_above(self.engine, [job]).anchors(edge)
@@ -220,6 +222,8 @@ class _FollowUp:
     def _add(self, child: Run, job: Job, data: dict[str, Payload]) -> None:
         if self.run.retrigger:
             child.repair = self.run.retrigger[1]
+        if self.begun_in_format_1:
+            child.root = None
         child.data |= self.copies.hand(child.id, data)
         self.pieces += len(child.data)
         transitions.trigger(self.change, child, job, self.now)

@@ -8,7 +8,7 @@ import msgspec
 
 from tockwork.engine import payloads
 from tockwork.engine.core import Engine
-from tockwork.engine.queries import run_views
+from tockwork.engine.queries import old_runs, run_views
 from tockwork.engine.queries.indexes import Page
 from tockwork.engine.records import Job, Join, Key, MatchedJoin, Run, job_key, run_key
 from tockwork.engine.rules import joins, pipelines
@@ -32,6 +32,8 @@ class Pipeline(NamedTuple):
 
 
 def links_of(engine: Engine, run: Run) -> list[Link]:
+    if old_runs.lacks_links(run):
+        return old_runs.links_of(engine, run)
     stored = run.data.get("links")
     return _decode_links(payloads.load(engine.blobs, stored)) if stored else []
 
@@ -44,8 +46,15 @@ class Scan:
     """Reads a tree from `start` down. With `jobs`, it reads only the runs of those jobs that are
     below `start` and count now. Without, it reads all, even what reruns have replaced."""
 
-    def __init__(self, engine: Engine, start: Run, jobs: Iterable[str] | None = None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        start: Run,
+        jobs: Iterable[str] | None = None,
+        old_reruns: old_runs.Reruns | None = None,
+    ) -> None:
         self._engine, self._start = engine, start
+        self._old_reruns = old_reruns or old_runs.Reruns(engine)
         self._jobs = None if jobs is None else set(jobs)
         self.tree = Tree({start.key: start})
 
@@ -91,6 +100,8 @@ class Scan:
 
     def _after_run(self, run: Run) -> Iterator[Key]:
         whole = self._jobs is None
+        if run.lacks_root and not run.rerun_by and pipelines.is_broken(run):
+            run.rerun_by = self._old_reruns.after(run)
         later = [one for one in (run.rerun_by, run.next_attempt) if one]
         if whole or run is not self._start:
             yield from map(run_key, later if whole else later[:1])
@@ -131,15 +142,19 @@ class Scan:
 
 
 def root_of(engine: Engine, run: Run) -> Run:
-    if run.root_id == run.id:
-        return run
-    if root := engine.read(Run, run_key(run.root_id)):
+    if root := _find_root(engine, run):
         return root
     raise NotFound(f"the first run of its pipeline run, {run.root_id}, has expired")
 
 
-def pipeline(engine: Engine, root: Run) -> Pipeline:
-    tree = Scan(engine, root).read_all()
+def _find_root(engine: Engine, run: Run) -> Run | None:
+    while run.lacks_root and (parent := engine.read(Run, run_key(run.parent_run or ""))):
+        run = parent
+    return run if run.root_id == run.id else engine.read(Run, run_key(run.root_id))
+
+
+def pipeline(engine: Engine, root: Run, old_reruns: old_runs.Reruns | None = None) -> Pipeline:
+    tree = Scan(engine, root, old_reruns=old_reruns).read_all()
     return Pipeline(root, pipelines.status(tree, root.id), tree)
 
 
@@ -148,7 +163,7 @@ def newest(
 ) -> Page[Pipeline]:
     """With `name`, the pipeline runs in which that job has a run."""
     found: dict[str, Pipeline] = {}
-    room = _RECORDS_PER_CALL
+    room, old_reruns = _RECORDS_PER_CALL, old_runs.Reruns(engine)
     while True:
         page = run_views.runs(engine, name=name, limit=max(limit, 200), after=after)
         for run in page.items:
@@ -156,9 +171,11 @@ def newest(
                 return Page(list(found.values()), after)
             after, room = run.listing.order, room - 1
             starts = run.root_id == run.id and run.parent_run is None
-            if run.root_id not in found and (starts or (name and run.root and run.parent_run)):
-                root = run if starts else engine.read(Run, run_key(run.root_id))
-                if root and _is_listed_at(run, one := pipeline(engine, root)):
+            if run.root_id not in found and (starts or (name and run.parent_run)):
+                root = _find_root(engine, run)
+                if root is None or root.id in found:
+                    continue
+                if _is_listed_at(run, one := pipeline(engine, root, old_reruns)):
                     found[root.id] = one
                     room -= len(one.tree.items)
         if (after := page.next) is None:
