@@ -72,9 +72,10 @@ class Document(Service):
     """Serves `content` at every path."""
 
     content = b""
+    content_type = "text/plain"
 
     def answer(self, call):
-        return Answer(200, self.content)
+        return Answer(200, self.content, [("content_type", self.content_type)])
 
 
 class Telegram(Service):
@@ -89,14 +90,22 @@ class Telegram(Service):
         message = {
             "message_id": self.next_id % 1000,
             "date": self.now() // SECOND,
-            "chat": {"id": chat, "type": "private"} | ({"username": username} if username else {}),
+            "chat": {"id": chat, "type": "private" if chat > 0 else "group"}
+            | ({"username": username} if username else {}),
             **({"text": text} if text else {}),
             **more,
         }
         self.queue.append((self.now(), {"update_id": self.next_id, kind: message}))
         self.next_id += 1
 
+    def migrate(self, group, supergroup):
+        self.send(None, supergroup, migrate_from_chat_id=group)
+        self.send(None, group, migrate_to_chat_id=supergroup)
+
     def answer(self, call):
+        if call.path == f"/bot{self.token}/getMe":
+            me = {"id": 4242, "is_bot": True, "first_name": "Reports", "username": "My_Bot"}
+            return Answer(200, {"ok": True, "result": me})
         if call.path != f"/bot{self.token}/getUpdates":
             return self._error(401, "Unauthorized")
         if self.has_webhook:
@@ -138,6 +147,8 @@ class Sheets(Service):
     def __init__(self, now=wall_clock):
         super().__init__(now)
         self.tabs = {"Sheet1": []}
+        """By name, in the order that the sheet shows them."""
+        self.gids = {"Sheet1": 0, "Other": 1_846_203_557}
         self.shared_with = {self.ACCOUNT, "anyone"}
         self.tokens = {}
 
@@ -159,15 +170,22 @@ class Sheets(Service):
         if call.path == "/spreadsheets/d/1aB-c_9/export" and call.values["format"] == "csv":
             if "anyone" not in self.shared_with:
                 return Answer(401, SIGN_IN_PAGE)
-            return Answer(307, b"", [("location", f"/download?gid={call.values.get('gid', 0)}")])
+            return Answer(307, b"", [("location", f"/download?gid={call.values.get('gid', '')}")])
         if call.path in ("/download", "/spreadsheets/d/e/2PACX-1v/pub"):
-            text = io.StringIO()
-            csv.writer(text).writerows(list(self.tabs.values())[int(call.values.get("gid", 0))])
-            return Answer(200, text.getvalue().encode())
+            gid = call.values.get("gid")
+            tabs = [rows for name, rows in self.tabs.items() if gid in (None, self._gid(name))]
+            if not tabs:
+                return Answer(400, SIGN_IN_PAGE)
+            text, width = io.StringIO(), max(map(len, tabs[0]), default=0)
+            csv.writer(text).writerows(row + [""] * (width - len(row)) for row in tabs[0])
+            return Answer(200, text.getvalue().removesuffix("\r\n").encode())
         document, _, cells = call.path.partition("/values/")
         if document != "/v4/spreadsheets/1aB-c_9":
             return self._error(404, "Requested entity was not found.")
         return self._values(call, cells)
+
+    def _gid(self, name):
+        return str(self.gids.setdefault(name, 1000 + len(self.gids)))
 
     def _values(self, call, cells):
         account, expires_at = self.tokens.get(call.bearer, (None, 0))
@@ -177,7 +195,10 @@ class Sheets(Service):
             return self._error(403, "The caller does not have permission")
         if self.over_limit(60, MINUTE):
             return self._error(429, "Quota exceeded for quota metric 'Read requests'")
-        tab = cells[1:-1].replace("''", "'") if cells[0] == "'" else "Sheet1"
+        if not cells:
+            listed = [{"sheetId": int(self._gid(name)), "title": name} for name in self.tabs]
+            return Answer(200, {"sheets": [{"properties": one} for one in listed]})
+        tab = cells[1:-1].replace("''", "'") if cells[0] == "'" else next(iter(self.tabs))
         if tab not in self.tabs:
             return self._error(400, f"Unable to parse range: {cells}")
         values = _without_empty_end([_without_empty_end(row) for row in self.tabs[tab]])
@@ -226,8 +247,8 @@ class Hostaway(Service):
         self.reservations = {}
         """In the order of their last update."""
         self.between_pages = lambda: None
-        self.allowance = 200
-        """Requests in ten seconds."""
+        self.allowance = 15
+        """Requests in ten seconds: the lowest limit that Hostaway has documented."""
         self.throttled = 0
 
     def save(self, number, *, active=True, **values):

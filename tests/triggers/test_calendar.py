@@ -217,8 +217,27 @@ def test_a_broken_feed_cancels_nothing(publish, watch, document, content):
         lambda content: content.replace(b"\r\n", b"\r\n\r\n"),
         lambda content: content.replace(b"\xc3", b"\xc3\r\n "),
         lambda content: content.replace(b"DTSTART", b"dtstart").replace(b"VEVENT", b"vevent"),
+        lambda content: content.decode().encode("utf-16"),
+        lambda content: ics().strip() + content,
+        lambda content: content.replace(b"PRODID", b"X-WR-CALDESC:one\r\nand two\r\nPRODID"),
+        lambda content: b"<!-- cached -->\n" + content.strip() + b"<!-- in 0.2 s -->\n<p>",
+        lambda content: content.replace(b"PRODID", b"BEGIN:VTIMEZONE\nEND:VTIMEZONE\nPRODID"),
+        lambda content: content.replace(b"END:VEVENT", b""),
     ],
-    ids=["BOM", "LF", "spaces and CR", "blank lines", "a fold inside a letter", "lower case"],
+    ids=[
+        "BOM",
+        "LF",
+        "spaces and CR",
+        "blank lines",
+        "a fold inside a letter",
+        "lower case",
+        "UTF-16",
+        "two calendars",
+        "raw line break",
+        "HTML comments",
+        "empty zone",
+        "no END",
+    ],
 )
 def test_a_feed_as_programs_save_it(publish, watch, document, save):
     publish(LUNCH + "\nLOCATION:Café")
@@ -227,7 +246,18 @@ def test_a_feed_as_programs_save_it(publish, watch, document, save):
     assert watcher.is_idle() and watcher.last.note is None
 
 
-@pytest.mark.parametrize("slip", ["RRULE:", "DURATION:P0D"])
+@pytest.mark.parametrize(
+    "slip",
+    [
+        "RRULE:",
+        "DURATION:P0D",
+        "EXDATE:",
+        "EXDATE;VALUE=DATE:",
+        "RDATE:",
+        "RECURRENCE-ID:",
+        "SEQUENCE:",
+    ],
+)
 def test_a_common_slip_changes_nothing(publish, watch, slip):
     publish(LUNCH)
     watcher = watch(on=CHANGES)
@@ -265,3 +295,164 @@ def test_fields(clock):
     assert "two jobs" in refusal(trigger | {"on": ["starting", "created"]})
     assert "goes with `on: starting`" in refusal(trigger | {"on": "created", "before": "5m"})
     assert "two years" in refusal(trigger | {"before": "999d"})
+
+
+def zone(name, offset):
+    return (
+        f"BEGIN:VTIMEZONE\nTZID:{name}\nBEGIN:STANDARD\nDTSTART:16010101T000000\n"
+        f"TZOFFSETFROM:{offset}\nTZOFFSETTO:{offset}\nEND:STANDARD\nEND:VTIMEZONE\n"
+    )
+
+
+OUTLOOK_BERLIN = (
+    "BEGIN:VTIMEZONE\nTZID:(UTC+01:00) Amsterdam\\, Berlin\n"
+    "BEGIN:STANDARD\nDTSTART:16010101T030000\n"
+    "TZOFFSETFROM:+0200\nTZOFFSETTO:+0100\nRRULE:FREQ=YEARLY;BYDAY=-1SU;BYMONTH=10\nEND:STANDARD\n"
+    "BEGIN:DAYLIGHT\nDTSTART:16010101T020000\nTZOFFSETFROM:+0100\nTZOFFSETTO:+0200\n"
+    "RRULE:FREQ=YEARLY;BYDAY=-1SU;BYMONTH=3\nEND:DAYLIGHT\nEND:VTIMEZONE\n"
+)
+BERLIN = "DTSTART;TZID=Europe/Berlin:20270302T090000"
+DAYS = "DTSTART;VALUE=DATE:20270302"
+
+
+def test_each_calendar_has_its_own_zones(document, watch):
+    event = "DTSTART;TZID=Customized Time Zone:20270302T090000\nUID:"
+    east, west = (
+        ics(event + at, head=zone("Customized Time Zone", at)) for at in ("+0100", "-0500")
+    )
+    both = ["03-02T08:00", "03-02T14:00"]
+    for content, expected in [(east, both[:1]), (west, both[1:]), (east + west, both)]:
+        document.content = ics()
+        watcher = watch(on="created")
+        document.content = content
+        assert starts(watcher.poll()) == expected
+
+
+@pytest.mark.parametrize(
+    ("event", "head", "job_zone", "expected"),
+    [
+        (
+            f"{DAYS}\nRRULE:FREQ=WEEKLY;UNTIL=20270315T230000Z",
+            "",
+            "Europe/Berlin",
+            "03-02 03-09 03-16",
+        ),
+        (
+            f"{DAYS}\nRRULE:FREQ=WEEKLY;UNTIL=20270315T230000Z",
+            OUTLOOK_BERLIN,
+            "UTC",
+            "03-02 03-09 03-16",
+        ),
+        (f"{DAYS}\nRRULE:FREQ=WEEKLY;UNTIL=20270315T235959Z", "", "Europe/Berlin", "03-02 03-09"),
+        (f"{DAYS}\nRRULE:FREQ=WEEKLY;UNTIL=20270309T000000Z", "", "America/Denver", "03-02 03-09"),
+        (
+            f"{DAYS}\nRRULE:FREQ=WEEKLY;COUNT=2\nEXDATE:20270301T230000Z",
+            "",
+            "Europe/Berlin",
+            "03-09",
+        ),
+        (f"{BERLIN}\nRRULE:FREQ=YEARLY;UNTIL=99991231T235959Z", "", "UTC", "03-02T08:00"),
+        (f"{BERLIN}\nRRULE:FREQ=DAILY;COUNT=1;UNTIL=20270401", "", "UTC", "03-02T08:00"),
+        (f"{DAYS}\nDTEND:", "", "UTC", "03-02"),
+        (
+            f"{BERLIN}\nRRULE:FREQ=WEEKLY;UNTIL=20270316",
+            "",
+            "UTC",
+            "03-02T08:00 03-09T08:00 03-16T08:00",
+        ),
+        (
+            f"{BERLIN}\nRRULE:FREQ=WEEKLY;BYDAY=MO, TU;COUNT=2;\nEXDATE:",
+            "",
+            "UTC",
+            "03-02T08:00 03-08T08:00",
+        ),
+        (
+            f"{BERLIN}\nRRULE:FREQ=HOURLY;COUNT=3\nEXDATE:20270302T090000Z",
+            "",
+            "UTC",
+            "03-02T08:00 03-02T10:00",
+        ),
+        (
+            f"{BERLIN}\nRRULE:FREQ=MINUTELY;INTERVAL=30;COUNT=2",
+            "",
+            "UTC",
+            "03-02T08:00 03-02T08:30",
+        ),
+        (
+            f"{BERLIN}\nRDATE;VALUE=PERIOD:20270304T100000Z/PT1H",
+            "",
+            "UTC",
+            "03-02T08:00 03-04T10:00",
+        ),
+        (BERLIN, "BEGIN:VTIMEZONE\nTZID:Europe/Berlin\nEND:VTIMEZONE\n", "UTC", "03-02T08:00"),
+        (BERLIN.replace("=", "=/mozilla.org/20050126_1/"), "", "UTC", "03-02T08:00"),
+        (
+            "DTSTART;TZID=(UTC+01:00) Amsterdam, Berlin:20270327T023000\nRRULE:FREQ=DAILY;COUNT=3",
+            OUTLOOK_BERLIN,
+            "UTC",
+            "03-27T01:30 03-28T01:30 03-29T00:30",
+        ),
+    ],
+    ids=range(16),
+)
+def test_series_as_programs_write_them(publish, watch, event, head, job_zone, expected):
+    watcher = watch(job_zone)
+    publish(f"UID:a\n{event}", head=head)
+    assert starts(watcher.poll(after=60 * DAY)) == expected.split()
+    assert watcher.last.note is None
+
+
+def test_a_change_to_all_later_occurrences(publish, watch):
+    watcher = watch()
+    onwards = override("0309", "0309T1000").replace("ID;", "ID;RANGE=THISANDFUTURE;")
+    publish(WEEKLY, onwards)
+    assert starts(watcher.poll(after=16 * DAY)) == ["03-02T07:00", "03-09T10:00", "03-16T10:00"]
+
+
+def test_text_keeps_its_raw_line_breaks_and_its_charset(publish, watch, document):
+    watcher = watch(on="created")
+    publish(LUNCH + "\nDESCRIPTION:Café\nNote: bring €5\nhttps://example.com\nLOCATION:Hall")
+    document.content = document.content.decode().encode("cp1252")
+    assert "not UTF-8" in watcher.peek().note
+    document.content_type = "text/calendar; charset=ISO-8859-1"
+    expected = "Café\nNote: bring €5\nhttps://example.com"
+    assert pick(watcher.poll(), "description", "location") == [(expected, "Hall")]
+
+
+def test_events_that_share_a_uid_each_have_a_life(publish, watch):
+    talk, tea = LUNCH.replace("Lunch", "Talk"), LUNCH.replace("Lunch", "Tea").replace("01T", "02T")
+    publish(LUNCH)
+    watcher, starting = watch(on=CHANGES), watch()
+    for events, expected in [
+        ([talk, LUNCH, LUNCH], [("created", "Talk")]),
+        ([tea, LUNCH, talk + "\nLOCATION:Hall"], [("updated", "Talk"), ("created", "Tea")]),
+        ([tea], [("cancelled", "Lunch"), ("cancelled", "Talk")]),
+        ([tea, talk + "\nSEQUENCE:1"], [("updated", "Talk")]),
+    ]:
+        publish(*events)
+        assert sorted(pick(watcher.poll(), "change", "summary")) == sorted(expected)
+    assert "'Tea'" in watcher.last.note
+    publish(LUNCH, talk, tea)
+    assert pick(starting.poll(after=2 * DAY), "summary") == ["Lunch", "Talk", "Tea"]
+
+
+def test_an_event_that_becomes_a_series_does_not_start_again(publish, watch):
+    publish(LUNCH)
+    watcher = watch(before="30m")
+    assert len(until(watcher, "03-01T12:30")) == 1
+    publish(LUNCH + "\nRRULE:FREQ=DAILY")
+    assert watcher.poll() == []
+
+
+def test_every_event_that_is_left_out_is_counted_with_its_cause(publish, watch):
+    publish(*(f"UID:{n}\nDTSTART;TZID=Nowhere:20270302T090000" for n in range(7)))
+    note = watch().last.note
+    assert "'0', whose time zone 'Nowhere' is unknown" in note and note.endswith("And 2 more.")
+
+
+def test_a_spoilt_change_takes_only_its_own_occurrence_with_it(publish, watch):
+    publish(WEEKLY)
+    starting, watcher = watch(), watch(on=CHANGES)
+    publish(WEEKLY, override("0309", "soon"))
+    assert watcher.poll() == [] and "whose DTSTART" in watcher.last.note
+    assert starts(starting.poll(after=16 * DAY)) == ["03-02T07:00", "03-16T07:00"]

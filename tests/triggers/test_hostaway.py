@@ -2,6 +2,7 @@ import pytest
 
 from tests.triggers.services import Answer
 from tests.triggers.watcher import Watcher, pick
+from tockwork.engine.commands.watching import LEASE
 from tockwork.schedule.instants import DAY, SECOND
 from tockwork.triggers import hostaway as kind
 
@@ -88,12 +89,23 @@ def test_a_change_that_is_not_marked_as_activity_is_found_the_next_day(hostaway,
     assert changes(watcher, after=DAY) == [("cancelled", 1)]
 
 
-def test_a_long_list_is_read_through_the_rate_limit(hostaway, watch):
-    hostaway.allowance = 15
-    for number in range(3250):
+def test_the_longest_list_is_read_through_the_rate_limit(hostaway, watch, clock):
+    for number in range(25_000):
         hostaway.save(number)
+    began, watcher = clock.now, watch()
+    assert len(watcher.position["seen"]) == 25_000
+    assert hostaway.throttled > 15 and clock.now - began < LEASE
+
+
+def test_a_reservation_that_cannot_be_read_is_named_and_holds_up_no_other(hostaway, watch):
     watcher = watch()
-    assert (len(watcher.position["seen"]), hostaway.throttled) == (3250, 2)
+    hostaway.save(1, departureDate="soon")
+    hostaway.save(2, status=None)
+    hostaway.save(3)
+    assert changes(watcher) == [("created", 3)]
+    assert "reservation 1," in watcher.last.note and "reservation 2," in watcher.last.note
+    hostaway.save(2, status="new")
+    assert changes(watcher) == [("created", 2)]
 
 
 def test_a_backlog_after_an_outage_comes_oldest_first(hostaway, watch, clock):

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 from imap_tools import MailMessageFlags
 
+from tests.triggers import imap_relay
 from tests.triggers.dovecot import OAUTH_USER, PASSWORD, UNICODE_PASSWORD, UNICODE_USER, letter
 from tests.triggers.watcher import Watcher, pick, refusal
 from tockwork import limits
@@ -207,3 +208,198 @@ def test_fields():
     oauth = {"tokenUrl": "https://example.com/token", "clientId": "app"}
     assert "needs `refreshToken`" in refusal(trigger | {"oauth": oauth})
     assert "scopes" in refusal(trigger | {"oauth": oauth | {"clientSecret": "S", "scopes": "x"}})
+
+
+@pytest.fixture
+def relay(dovecot):
+    with imap_relay.relaying(dovecot.port) as server:
+        yield server
+
+
+@pytest.mark.parametrize("fault", ["EMPTY", "NIL", "NO", "NO_HALFWAY", "BAD", "BYE"])
+def test_a_message_that_is_withheld_holds_up_no_other_and_fires_later(
+    dovecot, user, watch, relay, fault
+):
+    dovecot.deliver(user, letter("1"))
+    watcher = watch(port=relay.port).started()
+    dovecot.deliver(user, *map(letter, "234"))
+    relay.faults[3] = getattr(imap_relay, fault)
+    assert pick(watcher.poll() + watcher.poll(), "subject") == ["2", "4"]
+    assert watcher.is_idle()
+    assert "will not hand over message 3" in watcher.last.note
+    relay.faults.clear()
+    assert pick(watcher.poll(), "subject", "uid") == [("3", 3)]
+    assert watcher.is_idle() and watcher.last.note is None
+
+
+def test_many_withheld_messages_take_turns(dovecot, user, watch, relay):
+    watcher = watch(port=relay.port).started()
+    dovecot.deliver(user, *(letter(str(n)) for n in range(25)))
+    relay.faults.update(dict.fromkeys(range(1, 26), imap_relay.NO))
+    assert watcher.poll() == []
+    del relay.faults[25]
+    with dovecot.open(user) as box:
+        box.delete("1")
+    assert watcher.poll() == [] and "Message 1 was deleted" in watcher.last.note
+    assert pick(watcher.poll(), "uid") == [25]
+
+
+def test_mail_that_came_as_the_mailbox_was_renumbered_fires(dovecot, user, watch):
+    old = letter("old", Date="1 Mar 2027 11:00 +0000")
+    fired = letter("fired", Date="1 Mar 2027 12:03 +0000")
+    new = letter("new", Date="1 Mar 2027 12:04 +0000")
+    with dovecot.open(user) as box:
+        box.folder.create("Orders")
+        dovecot.deliver(user, old, mailbox="Orders")
+        watcher = watch(mailbox="Orders").started()
+        dovecot.deliver(user, fired, mailbox="Orders")
+        assert len(watcher.poll()) == 1
+        box.folder.delete("Orders")
+        box.folder.create("Orders")
+    dovecot.deliver(user, new, fired, old, mailbox="Orders")
+    assert watcher.poll() == [] and watcher.last.more
+    assert pick(watcher.poll(), "subject") == ["new"]
+    assert watcher.is_idle()
+
+
+def part(content_type, body, *headers):
+    return "\r\n".join([f"Content-Type: {content_type}", *headers, "", ""]).encode() + body
+
+
+def multipart(kind, *parts):
+    line = f"\r\n--{kind}".encode()
+    body = b"".join(line + b"\r\n" + one for one in parts) + line + b"--\r\n"
+    return part(f"multipart/{kind}; boundary={kind}", body)
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("windows-874", "cp874", "สวัสดี"),
+        ("iso-8859-8-i", "iso8859-8", "שלום"),
+        ("windows-31j", "cp932", "①髙橋"),
+        ("gb2312", "gb18030", "朱镕基𠀀"),
+        ("iso-8859-1", "cp1252", "5 €"),
+        ("us-ascii", "utf-8", "Åsa 5 €"),
+    ],
+)
+def test_a_label_means_the_same_in_every_part_of_a_message(received, label, codec, text):
+    content = text.encode(codec)
+    word = f"=?{label}?B?{base64.b64encode(content).decode()}?="
+    named = f"Content-Disposition: attachment; filename*={label}''%{content.hex('%')}"
+    mail = received(
+        f"From: {word} <a@example.com>\r\nSubject: {word}\r\n".encode()
+        + multipart(
+            "mixed",
+            part(f"text/plain; charset={label}", content),
+            part("application/pdf", b"x", named),
+            part(f'application/pdf; name="{word}"', b"x"),
+        )
+    )
+    assert pick([mail], "fromName", "subject", "text", "truncated") == [(text, text, text, False)]
+    assert pick(mail["attachments"], "name") == [text, text]
+
+
+@pytest.mark.parametrize(("label", "cause"), [("klingon", "'klingon'"), ("utf-8", "not UTF-8")])
+def test_text_that_cannot_be_read_is_marked_and_reported(dovecot, user, watch, label, cause):
+    watcher = watch().started()
+    dovecot.deliver(user, part(f"text/plain; charset={label}", b"caf\xe9"))
+    assert pick(watcher.poll(), "text", "truncated") == [("caf\ufffd", True)]
+    assert "Message 1 " in watcher.last.note and cause in watcher.last.note
+
+
+PLAIN, HTML = part("text/plain", b"Hello"), part("text/html", b"<p>Hello</p>")
+INNER = b"Subject: Order 7/8\r\nFrom: a@example.com\r\n\r\nInner text"
+
+
+@pytest.mark.parametrize(
+    ("message", "attachments"),
+    [
+        (part("text/plain", b"Hello", "Content-ID: <body@example.com>"), []),
+        (multipart("alternative", part("text/plain", b" \r\n"), HTML), []),
+        (multipart("alternative", PLAIN, part("text/x-amp-html", b"x"), HTML), []),
+        (part("text/plain; format=flowed; delsp=yes", b"Hel \r\nlo"), []),
+        (
+            multipart("mixed", PLAIN, part("application/pdf", b"%PDF")),
+            [("attachment-1.pdf", b"%PDF")],
+        ),
+        (
+            multipart(
+                "mixed", PLAIN, part("text/plain", b"log", "Content-Disposition: attachment")
+            ),
+            [("attachment-1.txt", b"log")],
+        ),
+        (multipart("mixed", PLAIN, part("message/rfc822", INNER)), [("Order 7-8.eml", INNER)]),
+        (
+            multipart("related", HTML, part("image/png", b"PNG", "Content-ID: <logo>")),
+            [("attachment-1.png", b"PNG")],
+        ),
+        (
+            multipart("alternative", PLAIN, part("text/calendar", b"BEGIN")),
+            [("attachment-1.ics", b"BEGIN")],
+        ),
+    ],
+    ids=range(9),
+)
+def test_the_body_and_attachments_are_those_that_a_mail_program_shows(
+    received, message, attachments
+):
+    mail = received(message)
+    assert (mail["text"], mail["truncated"]) == ("Hello", False)
+    found = [(one["name"], base64.b64decode(one["content"])) for one in mail["attachments"]]
+    assert found == attachments
+
+
+def test_text_on_both_sides_of_a_picture_is_kept(received):
+    picture = part("image/png; name=a.png", b"PNG")
+    assert received(multipart("mixed", PLAIN, picture, HTML))["text"] == "Hello\nHello"
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("Doe, John <j@example.com>", "Doe, John"),
+        ('"Doe, \\"J\\"" <j@example.com>', 'Doe, "J"'),
+        ("=?utf-8?Q?Doe,_J=C3=B6?= <j@example.com>", "Doe, Jö"),
+        ("=?utf-8?Q?John_=3Cj=40example.com=3E?=", "John"),
+        ("j@example.com (John)", "John"),
+        ("boss@example.org <j@example.com>", "boss@example.org"),
+        ('"<boss@example.org>" <j@example.com>', "<boss@example.org>"),
+        ("Shop [EU]: news <j@example.com>", "Shop [EU]: news"),
+    ],
+)
+def test_senders_as_programs_write_them(received, written, name):
+    to = "team: a@example.com, Roe, Ann <b@example.com>; c@example.com"
+    mail = received(f"From: {written}\r\nTo: {to}\r\nCc: undisclosed:;\r\n\r\nx".encode())
+    assert pick([mail], "from", "fromName", "cc") == [("j@example.com", name, [])]
+    assert mail["to"] == ["a@example.com", "b@example.com", "c@example.com"]
+
+
+def test_a_list_that_is_cut_says_so(received):
+    to = ",\r\n ".join(f"{number}@example.com" for number in range(501))
+    mail = received(f"To: {to}\r\n\r\nx".encode())
+    assert (len(mail["to"]), mail["truncated"]) == (500, True)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda raw: raw.replace(b"\r\n", b"\n"),
+        lambda raw: b"\xef\xbb\xbf" + raw,
+        lambda raw: raw.replace(b"Content-Type", b"CONTENT-TYPE").replace(b"/mixed", b"/Mixed"),
+        lambda raw: raw.replace(b"; ", b";\r\n\t").replace(b"base64", b"Base64 "),
+        lambda raw: raw.replace(b"; charset=utf-8", b""),
+        lambda raw: raw.decode().replace("utf-8", '"Latin1"').encode("latin-1"),
+        lambda raw: raw.removesuffix(b"\r\n--mixed--\r\n"),
+    ],
+    ids=["LF", "BOM", "capitals", "folds and spaces", "no charset", "Latin-1", "no last boundary"],
+)
+def test_a_message_as_programs_save_it(received, save):
+    raw = "Subject: Café\r\nFrom: Zoë <z@example.com>\r\n".encode() + multipart(
+        "mixed",
+        part("text/plain; charset=utf-8", "Crème".encode()),
+        part("application/pdf; name=a.pdf", b"JVBERg==", "Content-Transfer-Encoding: base64"),
+    )
+    clean = received(raw)
+    assert pick([clean], "subject", "fromName", "text") == [("Café", "Zoë", "Crème")]
+    assert received(save(raw)) == clean | {"uid": 2}

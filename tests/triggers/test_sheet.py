@@ -79,8 +79,10 @@ def test_a_new_or_renamed_column_changes_no_row_and_hides_none(sheets, watch, ke
 def test_deleting_a_column_does_not_fire_every_row(sheets, watch):
     keyed, plain = watch(key="Order").started(), watch().started()
     sheets.rows[:] = [row[:2] for row in sheets.rows] + [["3", "oats"]]
-    assert (items(keyed), items(plain)) == ([("created", "oats")], [])
-    assert "'Status' is gone" in plain.last.note
+    sheets.rows[1][1] = "green tea"
+    assert items(keyed) == [("updated", "green tea"), ("created", "oats")]
+    assert items(plain) == [("created", "green tea"), ("created", "oats")]
+    assert keyed.is_idle() and plain.is_idle()
 
 
 def test_equal_rows_each_count(sheets, watch):
@@ -101,7 +103,12 @@ def test_a_repeated_key_waits_and_holds_up_no_other_row(sheets, watch):
 @either_way
 @pytest.mark.parametrize(
     "above",
-    [[["Orders 2027"]], [[], ["", "Orders", ""], []], [["Order"], ["Exported", "1 March"], []]],
+    [
+        [["Orders 2027"]],
+        [["Orders", "", "March"]],
+        [[], ["", "Orders", ""], []],
+        [["Order"], ["Exported", "1 March"], []],
+    ],
 )
 def test_a_title_above_the_header(sheets, watch, above, key):
     sheets.rows[:0] = above
@@ -156,8 +163,8 @@ def test_csv_as_programs_save_it(document, clock, content):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"Order;Item\n1;tea", "not separated by commas"),
-        (b"Orders\nOrder;Item\n1;tea", "not separated by commas"),
+        (b"PK\3\4\xff", "a workbook"),
+        ("Order,Item".encode("utf-16-le"), "UTF-16"),
         (b"Order,Item\n1,t\xe9", "UTF-8"),
         (b'Order,Item\n1,"cut sh', "unexpected end of data"),
     ],
@@ -168,10 +175,12 @@ def test_other_files_are_refused_with_the_cause(document, clock, content, cause)
 
 
 @csv_only
-@pytest.mark.parametrize("path", ["d/1aB-c_9/edit#gid=1", "d/e/2PACX-1v/pubhtml?gid=1&single=true"])
+@pytest.mark.parametrize(
+    "path", ["d/1aB-c_9/edit#gid={}", "d/e/2PACX-1v/pubhtml?gid={}&single=true"]
+)
 def test_a_pasted_address_leads_to_its_tab(sheets, watch, path):
     sheets.tabs["Other"] = [["Item"]]
-    watcher = watch(url=f"{sheets.url}/spreadsheets/{path}").started()
+    watcher = watch(url=f"{sheets.url}/spreadsheets/{path.format(sheets.gids['Other'])}").started()
     sheets.tabs["Other"].append(["rye"])
     assert items(watcher) == [("created", "rye")]
 
@@ -195,7 +204,7 @@ def test_a_token_serves_for_its_hour(sheets, watch):
 @api_only
 def test_failures_of_the_api(sheets, watch):
     watcher = watch().started()
-    for _ in range(59):
+    for _ in range(29):
         watcher.peek()
     assert "too many requests (HTTP 429: Quota exceeded" in str(watcher.failure())
     sheets.shared_with.clear()
@@ -216,8 +225,132 @@ def test_a_private_sheet_says_so(sheets, watch):
 def test_fields():
     trigger = {"kind": "sheet-watch", "url": "https://docs.google.com/spreadsheets/d/1x/edit#gid=5"}
     assert "needs `key`" in refusal(trigger | {"on": "updated"})
-    assert "give that as `tab`" in refusal(trigger | {"secret": "GOOGLE"})
     assert "goes with `secret`" in refusal(trigger | {"tab": "Orders"})
     assert "https://" in refusal(trigger | {"url": "1x"})
     assert compiled(trigger).source == compiled(trigger | {"on": "created"}).source
     assert compiled(trigger).source != compiled(trigger | {"key": "Order"}).source
+
+
+@either_way
+@pytest.mark.parametrize(
+    "below",
+    [[["Loading..."]], [["#REF!"]], [["#N/A"] * 3] * 3, [["1", "tea", "paid"], ["#ERROR!"]], []],
+)
+def test_rows_that_are_hidden_for_a_while_do_not_fire_again(sheets, watch, key, below):
+    sheets.rows.append(["3", "oats", "open"])
+    watcher = watch(**key).started()
+    rows, sheets.rows[1:] = sheets.rows[1:], below
+    assert watcher.poll() == [] and watcher.is_idle()
+    assert not below or "in place of data" in watcher.last.note
+    sheets.rows[1:] = [*rows, ["4", "rye", "open"]]
+    assert items(watcher) == [("created", "rye")]
+
+
+@either_way
+@pytest.mark.parametrize("cells", [("Loading...", ""), ("#N/A", "#N/A"), ("paid", "#REF!")])
+def test_a_column_of_formulas_that_fails_for_a_poll_fires_nothing(sheets, watch, key, cells):
+    watcher = watch(**key).started()
+    sheets.rows[1][2], sheets.rows[2][2] = cells
+    sheets.rows.append(["3", "oats", "open"])
+    assert items(watcher) == [("created", "oats")]
+    assert "waits for its formulas" in watcher.last.note
+    sheets.rows[1][2], sheets.rows[2][2] = "paid", "open"
+    assert watcher.poll() == []
+
+
+@either_way
+def test_errors_that_last_hide_no_change(sheets, watch, key):
+    sheets.rows.append(["#N/A"] * 3)
+    watcher = watch(**key).started()
+    sheets.rows.insert(3, ["3", "oats", "#N/A"])
+    assert pick(watcher.poll(), "rowNumber") == [4]
+    for status in ("paid", "open", "paid"):
+        sheets.rows[2][2] = status
+        assert pick(watcher.poll(), "rowNumber") == [3]
+    sheets.rows[1][2] = "#REF!"
+    assert watcher.poll() == []
+    assert pick(watcher.poll(after=HOUR), "rowNumber") == [2]
+
+
+@either_way
+def test_a_table_that_was_cleared_is_forgotten(sheets, watch, key):
+    watcher = watch(**key).started()
+    rows, sheets.rows[1:] = sheets.rows[1:], []
+    assert watcher.poll() == watcher.poll(after=HOUR) == []
+    sheets.rows[1:] = rows
+    assert len(watcher.poll()) == 2
+    sheets.rows[1:] = []
+    assert watcher.poll() == []
+    sheets.rows[1:] = rows[:1]
+    assert items(watcher) == [("created", "tea")]
+
+
+def test_no_baseline_is_taken_while_the_rows_load(sheets, watch):
+    sheets.rows[1:] = [["Loading..."]]
+    assert "row 2 shows 'Loading...'" in str(watch().failure())
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        (["", "Item", "Status"], ["A", "Item", "Status"]),
+        (["Order", "", "Status"], ["Order", "B", "Status"]),
+        (["Order", "Item", ""], ["Order", "Item", "C"]),
+    ],
+)
+def test_a_header_with_a_gap(sheets, watch, header, columns):
+    sheets.rows[0] = header
+    watcher = watch().started()
+    rows, sheets.rows[1:] = sheets.rows[1:], [["Loading..."]]
+    assert watcher.poll() == []
+    sheets.rows[1:] = [*rows, ["3", "oats", "open"]]
+    assert pick(watcher.poll(), "row") == [dict(zip(columns, sheets.rows[-1], strict=True))]
+
+
+@pytest.mark.parametrize(
+    ("text", "charset"),
+    [
+        ('Order,"Price, EUR"\n1,"2,50"\n|2,"3,10 é"', "utf-8"),
+        ('Order, "Price, EUR"\n1, "2,50"\n|2, "3,10 é"', "utf-8"),
+        ("Order;Price, EUR\n1;2,50\n|2;3,10 é", "utf-8"),
+        ("Order;Price, EUR\n|2;3,10 é", "iso-8859-1"),
+        ("Orders, March\n\nOrder;Price, EUR\n1;2\n|2;3,10 é", "latin1"),
+        ("sep=;\r\nOrder;Price, EUR\r\n|2;3,10 é", "windows-1252"),
+        ("Order\tPrice, EUR\n1\t2,50\n|2\t3,10 é", "utf-16"),
+        ('Order;Price, EUR\n1;"12" pizza\n|2;"3,10 é"', "utf-8"),
+    ],
+)
+def test_other_separators_and_charsets_give_the_same_row(document, clock, text, charset):
+    document.content_type = f"text/csv; charset={charset}"
+    document.content = text.partition("|")[0].encode(charset)
+    watcher = Watcher({"kind": "sheet-watch", "url": document.url}, clock).started()
+    document.content = text.replace("|", "").encode(charset)
+    assert pick(watcher.poll(), "row") == [{"Order": "2", "Price, EUR": "3,10 é"}]
+
+
+@pytest.mark.parametrize("header", ["Tags", "Order,Tags"])
+def test_marks_in_cells_do_not_become_the_separator(document, clock, header):
+    document.content = header.encode()
+    watcher = Watcher({"kind": "sheet-watch", "url": document.url}, clock).started()
+    long = "a;b;" + "c" * 200_000
+    document.content += f"\n{header.replace('Tags', long)}".encode() * 3
+    assert [one["row"]["Tags"] for one in watcher.poll()] == [long] * 3
+
+
+@pytest.mark.parametrize("tab", ["Sheet1", "Other"])
+def test_a_gid_is_the_same_tab_after_the_tabs_are_reordered(sheets, watch, tab):
+    sheets.tabs["Other"] = [list(HEADER), ["9", "rye", "open"]]
+    watcher = watch(url=sheets.link.replace("gid=0", f"gid={sheets.gids[tab]}")).started()
+    sheets.tabs = dict(reversed(sheets.tabs.items()))
+    sheets.tabs[tab].append(["3", "oats", "open"])
+    assert items(watcher) == [("created", "oats")]
+
+
+@api_only
+def test_the_tab_that_was_first_is_kept_to(sheets, watch):
+    watcher = watch(url=sheets.link.partition("?")[0]).started()
+    sheets.gids["Renamed"] = sheets.gids.pop("Sheet1")
+    sheets.tabs = {"Other": [list(HEADER), ["9", "rye", "open"]], "Renamed": sheets.rows}
+    assert watcher.is_idle()
+    del sheets.tabs["Renamed"]
+    assert "no tab with gid=0. Its tabs are Other" in str(watcher.failure())

@@ -113,3 +113,49 @@ def test_fields():
     assert "at least one" in refusal(TRIGGER | {"chats": []})
     assert "its @name" in refusal(TRIGGER | {"chats": "my group"})
     assert "name of a secret" in refusal(TRIGGER | {"secret": "4242:AAE"})
+
+
+def test_a_group_is_followed_when_it_becomes_a_supergroup(telegram, watcher):
+    watcher.listeners["watcher"] = watcher.listeners["watcher"] | {"chats": ["-55"]}
+    watcher.started()
+    telegram.migrate(-55, -100_777)
+    telegram.migrate(-66, -100_888)
+    telegram.send("at once", -100_777)
+    assert pick(watcher.poll(), "text") == ["at once"]
+    assert "-55 is now the supergroup -100777" in watcher.last.note
+    assert watcher.poll(after=30 * DAY) == []
+    telegram.send("later", -100_777)
+    telegram.send("stranger", -100_888)
+    assert pick(watcher.poll(), "text") == ["later"]
+
+
+def test_notices_start_no_run_and_messages_without_text_do(telegram, watcher):
+    watcher.started()
+    for notice in ("new_chat_members", "left_chat_member", "pinned_message", "video_chat_started"):
+        telegram.send(None, **{notice: {}})
+    for content in ("sticker", "location", "successful_payment"):
+        telegram.send(None, **{content: {}}, kept=content)
+    assert pick(watcher.poll(), "kept") == ["sticker", "location", "successful_payment"]
+
+
+def test_a_command_is_the_same_with_the_name_of_the_bot(telegram, watcher):
+    watcher.started()
+    entities = [
+        {"type": "bot_command", "offset": 0, "length": 14},
+        {"type": "bold", "offset": 15, "length": 3},
+    ]
+    telegram.send("/report@my_bot now", entities=entities)
+    for text in ("/report@My_Bot", "/report@my_bot2", "ask /report@my_bot"):
+        telegram.send(text)
+    first, *others = watcher.poll()
+    assert first["text"] == "/report now"
+    assert pick(first["entities"], "offset", "length") == [(0, 7), (8, 3)]
+    assert pick(others, "text") == ["/report", "/report@my_bot2", "ask /report@my_bot"]
+
+
+def test_an_update_that_cannot_be_read_is_named_and_holds_up_no_other(telegram, watcher):
+    watcher.started()
+    telegram.send("odd", date=None)
+    telegram.send("fine")
+    assert pick(watcher.poll(), "text") == ["fine"]
+    assert "update 9000" in watcher.last.note

@@ -7,6 +7,7 @@ names are not looked up: some of its codecs are not character sets, and some tak
 import codecs
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 BOM = "\ufeff"
@@ -55,6 +56,25 @@ def decode_leniently(content: bytes, content_type: str) -> str:
     """Never fails: an unknown charset is read as UTF-8, and bad bytes are replaced."""
     label = declared_charset(content_type)
     return decode(content, label if label and is_charset(label) else "utf-8", "replace")
+
+
+def decode_as_labelled(content: bytes, label: str) -> tuple[str, str | None]:
+    """The text, and if bytes had to be replaced, the end of a sentence that says why."""
+    name = _standard_name(label)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        name = label = "utf-16"
+    # Servers and mail programs say ASCII or Latin-1 by default, whatever they send, and text that
+    # really is Latin-1 is next to never valid UTF-8.
+    if name in (None, "windows-1252"):
+        with suppress(UnicodeDecodeError):
+            if name or not re.search(rb"[\0\x0e\x1b]", content):
+                return decode(content), None
+    if name is None:
+        return decode(content, errors="replace"), f"is in an unknown charset, {label[:40]!r}"
+    try:
+        return decode(content, label), None
+    except UnicodeDecodeError:
+        return decode(content, label, "replace"), f"has bytes that are not {name.upper()}"
 
 
 def _standard_name(label: str) -> str | None:

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
 
+from msgspec.structs import replace
 from typing_extensions import TypedDict
 
 from tockwork import net
@@ -13,7 +15,7 @@ from tockwork.schedule.instants import DAY, MINUTE
 from tockwork.triggers import PolledKind, snapshot
 from tockwork.triggers.service import Address, Service
 from tockwork.triggers.snapshot import Versions
-from tockwork.triggers.watching import Polled, PollFailed, Request
+from tockwork.triggers.watching import Polled, PollFailed, Request, summary
 
 if TYPE_CHECKING:
     from tockwork.triggers.feed import Feed, Occurrence
@@ -64,17 +66,16 @@ def poll(request: Request) -> Polled:
     from tockwork.triggers.feed import Feed
 
     url = request.fields.get("url") or _secret_address(request)
-    feed = Feed(Service("The calendar", url).fetch(url), request.zone)
+    feed = Feed(*Service("The calendar", url).fetch(url), request.zone)
     address = snapshot.digest([url, request.zone])
     moved = request.position is not None and request.position["address"] != address
     watch = _starts if _on_start(request.fields) else _changes
     polled = watch(request, feed, fresh=moved or request.position is None)
-    polled.position["address"] = address
+    polled.position |= {"address": address, "mends": True}
     if moved:
         polled.note = "The address or the time zone has changed, so watching starts anew from here."
-    elif feed.unreadable:
-        summary = next(iter(feed.unreadable.values()))[:100]
-        polled.note = f"Left out the event {summary!r}, whose times or repeats cannot be read."
+    else:
+        polled.note = summary(feed.notes)
     return polled
 
 
@@ -94,13 +95,13 @@ def _secret_address(request: Request) -> str:
 def _starts(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
     since = request.now if fresh else max(request.position["since"], request.now - LONGEST_SPAN)
     found = feed.starting(since, request.now + request.fields.get("before", 0))
-    # An event that is moved after it has fired is due again at its new time.
-    due = {f"{one.key} {one.start}": one for one in found if not one.cancelled}
+    seen = {} if fresh else request.position["seen"]
+    due = _due([one for one in found if not one.cancelled], seen)
     current = {key: str(one.start) for key, one in due.items()}
     if fresh:
         return Polled([], snapshot.baseline(request, current, since=since))
 
-    fired = {key: start for key, start in request.position["seen"].items() if int(start) >= since}
+    fired = {key: start for key, start in seen.items() if int(start) >= since}
     polled = snapshot.compare(
         request,
         current | fired,
@@ -112,15 +113,41 @@ def _starts(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
     return polled
 
 
+def _due(found: list["Occurrence"], fired: Versions) -> dict[str, "Occurrence"]:
+    """Names each start, so that an event that is moved after it has fired is due again. One that
+    has fired under another name, as before it became part of a series, keeps that name."""
+    copies: Counter[tuple[str, int]] = Counter()
+    due = {}
+    for one in found:
+        due[f"{one.key}{'+' * copies[one.key, one.start]} {one.start}"] = one
+        copies[one.key, one.start] += 1
+    unclaimed = defaultdict(list)
+    for name in sorted(fired.keys() - due.keys()):
+        unclaimed[name.rsplit(" ", 2)[0], int(fired[name])].append(name)
+    named = {}
+    for name, one in due.items():
+        earlier = [] if name in fired else unclaimed[one.details["uid"], one.start]
+        named[earlier.pop() if earlier else name] = one
+    return named
+
+
 def _changes(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
     window = [request.now // DAY * DAY, request.fields.get("ahead", AHEAD)]
     # Comparing within the last poll's window keeps the passing of time from looking like change.
     earlier_window = window if fresh else request.position["window"]
-    seen = {} if fresh else request.position["seen"]
-    planned = {one.key: one for one in feed.planned(*earlier_window)}
+    planned = _by_key(feed.planned(*earlier_window))
+    seen = {} if fresh else _carried_over(request.position["seen"], planned)
     current = _versions(feed, planned, seen)
     if fresh:
         return Polled([], snapshot.baseline(request, current, window=window))
+
+    if not request.position.get("mends"):
+        # This position dates from when slips were not mended, and a better reading is no edit.
+        live = (
+            key for key in current if key in planned and seen.get(key, _CANCELLED) != _CANCELLED
+        )
+        seen |= {key: current[key] for key in live if planned[key].mended}
+    request = replace(request, position=request.position | {"seen": seen})
 
     for key in sorted(seen.keys() - current.keys()):
         # Many feeds drop an event once it is over.
@@ -136,9 +163,41 @@ def _changes(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
 
     polled = snapshot.compare(request, current, describe, request.fields["on"])
     if window != earlier_window and not polled.more:
-        planned = {one.key: one for one in feed.planned(*window)}
+        planned = _by_key(feed.planned(*window))
         polled.position = snapshot.baseline(request, _versions(feed, planned, seen), window=window)
     return polled
+
+
+def _by_key(found: list["Occurrence"]) -> dict[str, "Occurrence"]:
+    """Events that share a UID are told apart by their start and summary."""
+    copies = Counter(one.key for one in found)
+    return {
+        one.key + (f"+{snapshot.digest(_looks(one.details))}" if copies[one.key] > 1 else ""): one
+        for one in found
+    }
+
+
+def _carried_over(seen: Versions, planned: dict[str, "Occurrence"]) -> Versions:
+    """Puts each version under the key that its event has now, which changes when another event
+    takes or gives up the same UID."""
+    seen = dict(seen)
+    lost = {
+        _looks(json.loads(version)["details"]): key
+        for key, version in seen.items()
+        if key not in planned and version != _CANCELLED
+    }
+    for key, one in planned.items():
+        if (earlier := lost.pop(_looks(one.details), None)) is None:
+            continue
+        if key not in seen:
+            seen[key] = seen.pop(earlier)
+        elif not one.details["recurring"]:
+            seen[key], seen[earlier] = seen[earlier], seen[key]
+    return seen
+
+
+def _looks(details: dict[str, Any]) -> tuple[str, str, str]:
+    return details["uid"], details["start"], details["summary"]
 
 
 def _versions(feed: "Feed", planned: dict[str, "Occurrence"], seen: Versions) -> Versions:

@@ -1,185 +1,149 @@
 """An iCalendar feed's events, with their recurrences expanded."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime
 from time import monotonic
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
-import icalendar
-import recurring_ical_events
-
-from tockwork.schedule.instants import DAY, from_datetime, to_datetime, to_iso
+from tockwork.schedule.instants import to_iso
 from tockwork.schedule.zones import find_zone
-from tockwork.triggers.snapshot import digest
+from tockwork.triggers import ics
+from tockwork.triggers.ics import Entry, Unreadable
+from tockwork.triggers.series import Series, Slot
 from tockwork.triggers.watching import PollFailed
 
 OCCURRENCES = 100_000
 EXPANSION_SECONDS = 60.0
-TIMES_AN_HOUR = 4
-"""A rule that repeats more often is not expanded, as that could take hours."""
-TEXT_CHARACTERS = 100_000
-
-_MARGIN = 2 * DAY
-"""More than any zone's offset. The library has no zone for floating times and whole days."""
 
 
 class Occurrence(NamedTuple):
     key: str
-    """The same after the occurrence has been moved."""
+    """The same after the occurrence has been moved. Events that share a UID may share it too."""
     start: int
     end: int
     cancelled: bool
     details: dict[str, Any]
+    mended: bool
+    """Whether its details are other than a strict reading as UTF-8 would give."""
 
 
 class Feed:
-    def __init__(self, content: bytes, zone: str) -> None:
-        try:
-            self._calendar = icalendar.Calendar.from_ical(_unfolded(content))
-            if self._calendar.name != "VCALENDAR":
-                raise ValueError
-        except ValueError:
-            raise PollFailed("The calendar is not a complete iCalendar (.ics) file.") from None
+    def __init__(self, content: bytes, charset: str, zone: str) -> None:
+        calendars, fault = ics.read(content, charset)
         self._zone = find_zone(zone)
-        self._events_by_uid: dict[str, list[Any]] = defaultdict(list)
-        for event in self._calendar.walk("VEVENT"):
-            if "UID" not in event:
-                event["UID"] = digest([str(event.get("SUMMARY")), str(event.get("DTSTART"))])
-            self._events_by_uid[str(event["UID"])].append(event)
-        self.unreadable: dict[str, str] = {}
-        """By UID, the summaries of the events that had to be left out."""
+        self._recoded = content.decode(errors="ignore").encode() != content
+        self._entries_by_uid: dict[str, list[Entry]] = defaultdict(list)
+        self.notes = [f"The calendar {fault}."] if fault else []
+        self.unreadable: set[str] = set()
+        """The UIDs of the events that had to be left out."""
+        for calendar in calendars:
+            if calendar.zone_name and not calendar.zone:
+                name = calendar.zone_name[:50]
+                self.notes.append(f"The calendar's zone {name!r} is unknown, so {zone} is used.")
+            for entry in calendar.entries:
+                self._entries_by_uid[entry.uid].append(entry)
 
     def starting(self, first: int, last: int) -> list[Occurrence]:
-        found = self._gather(lambda events: self._expand(events, [(first, last)]))
-        return [one for one in found if first <= one.start <= last]
+        def expand(series: Series) -> Iterator[Slot]:
+            slots = series.near([(first, last)])
+            return (one for one in slots if first <= series.instant(one.start) <= last)
+
+        return self._gather(expand)
 
     def planned(self, first: int, length: int) -> list[Occurrence]:
         """Every single event, and each recurring event's occurrences within `length` of `first` (or
         of its own start, if later). One that was moved out of that span is still included."""
 
-        def expand(events: list[Any]) -> Iterator[Occurrence]:
-            rules = [event for event in events if _repeats(event)]
-            starts = [self._instant(_start(event)) for event in events]
-            spans = [(start, start) for start in starts]
-            if not rules:
-                yield from self._expand(events, spans)
-                return
-            last = max(first, self._instant(_start(rules[0]))) + length
-            moved = {
-                self._key(event, recurs=True): span
-                for event, span in zip(events, spans, strict=True)
-                if "RECURRENCE-ID" in event
-                and first <= self._instant(event["RECURRENCE-ID"].dt) < last
-            }
-            for one in self._expand(events, [(first, last), *moved.values()]):
-                if first <= one.start < last or one.key in moved:
+        def expand(series: Series) -> Iterator[Slot]:
+            last = max(first, series.instant(series.start)) + length
+
+            def within(*moments: date) -> bool:
+                return not series.repeats or any(first <= series.instant(m) < last for m in moments)
+
+            starts = [series.instant(one.start) for one in series.written if within(one.original)]
+            slots = series.near([(first, last), *((start, start) for start in starts)])
+            for one in slots:
+                moved = one.entry.has("RECURRENCE-ID") and series.instant(one.start) in starts
+                if within(one.start) or (moved and within(one.original)):
                     yield one
 
         return self._gather(expand)
 
-    def _gather(self, expand: Callable[[list[Any]], Iterator[Occurrence]]) -> list[Occurrence]:
-        found: dict[str, Occurrence] = {}
+    def _gather(self, expand: Callable[[Series], Iterator[Slot]]) -> list[Occurrence]:
+        found: dict[tuple[str, int, str], Occurrence] = {}
         deadline = monotonic() + EXPANSION_SECONDS
-        for uid, events in self._events_by_uid.items():
-            try:
-                found |= {one.key: one for one in expand(events)}
-            except Exception:
-                # Feeds break the format in many ways, and the libraries fail in as many. Anyone
-                # who sends an invitation writes to the feed, so one event must not stop the rest.
-                self.unreadable[uid] = _text(events[0], "SUMMARY") or uid
-            if len(found) > OCCURRENCES:
-                raise PollFailed(f"The calendar has more than {OCCURRENCES:,} occurrences.")
-            if monotonic() > deadline:
-                raise PollFailed("The calendar's repeats take too long to work out.")
+        for entries in self._entries_by_uid.values():
+            changes = [one for one in entries if one.has("RECURRENCE-ID")]
+            firsts = self._latest([one for one in entries if not one.has("RECURRENCE-ID")])
+            for first in firsts or changes[:1]:
+                try:
+                    series = Series(first, changes, self._zone)
+                    for entry, why in series.spoilt:
+                        self._leave_out(entry, why)
+                    slots = list(expand(series))
+                    for one in [self._occurrence(series, slot) for slot in slots]:
+                        found.setdefault((one.key, one.start, one.details["summary"]), one)
+                    for entry in dict.fromkeys(slot.entry for slot in slots):
+                        self.notes += [f"The event {_title(entry)} {end}." for end in entry.faults]
+                except Exception as error:
+                    # Feeds break the format in many ways, and the libraries fail in as many.
+                    # Anyone can send an invitation, so one event must not stop the rest.
+                    self._leave_out(first, error)
+                if len(found) > OCCURRENCES:
+                    raise PollFailed(f"The calendar has more than {OCCURRENCES:,} occurrences.")
+                if monotonic() > deadline:
+                    raise PollFailed("The calendar's repeats take too long to work out.")
         return sorted(found.values(), key=lambda one: (one.start, one.key))
 
-    def _expand(self, events: list[Any], spans: list[tuple[int, int]]) -> Iterator[Occurrence]:
-        recurs = any(_repeats(event) or "RECURRENCE-ID" in event for event in events)
-        alone = icalendar.Calendar(self._calendar)
-        for event in events:
-            _check(event)
-            alone.add_component(event)
-        query = recurring_ical_events.of(alone)
-        for first, last in spans:
-            for event in query.between(to_datetime(first - _MARGIN), to_datetime(last + _MARGIN)):
-                yield self._occurrence(event, recurs)
+    def _leave_out(self, entry: Entry, error: Exception) -> None:
+        why = error if isinstance(error, Unreadable) else "whose times or repeats cannot be read"
+        self.notes.append(f"Left out the event {_title(entry)}, {why}.")
+        self.unreadable.add(entry.uid)
 
-    def _occurrence(self, event: Any, recurs: bool) -> Occurrence:
-        written = _start(event), event["DTEND"].dt
-        start, end = map(self._instant, written)
-        all_day = not isinstance(written[0], datetime)
+    def _latest(self, entries: list[Entry]) -> list[Entry]:
+        """Of entries that share a UID, a higher SEQUENCE is a revision, and an equal one is another
+        event."""
+        highest = max((one.sequence for one in entries), default=0)
+        latest = [one for one in entries if one.sequence == highest]
+        for entry in entries:
+            if entry.sequence < highest and _title(entry) != _title(latest[0]):
+                self.notes.append(
+                    f"Left out the event {_title(entry)}, since {_title(latest[0])} has the same "
+                    "UID and a higher SEQUENCE."
+                )
+        return latest
+
+    def _occurrence(self, series: Series, slot: Slot) -> Occurrence:
+        entry = slot.entry
+        start, end = series.instant(slot.start), series.instant(slot.end)
+        all_day = not isinstance(slot.start, datetime)
         details = {
-            "uid": str(event["UID"]),
-            "summary": _text(event, "SUMMARY"),
-            "start": written[0].isoformat() if all_day else to_iso(start),
-            "end": written[1].isoformat() if all_day else to_iso(end),
+            "uid": entry.uid,
+            "summary": entry.text("SUMMARY"),
+            "start": slot.start.isoformat() if all_day else to_iso(start),
+            "end": slot.end.isoformat() if all_day else to_iso(max(start, end)),
             "allDay": all_day,
-            "recurring": recurs,
-            "description": _text(event, "DESCRIPTION"),
-            "location": _text(event, "LOCATION"),
-            "url": _text(event, "URL"),
-            "organizer": _address(event.get("ORGANIZER", "")),
-            "attendees": sorted(map(_address, _each(event, "ATTENDEE"))),
+            "recurring": series.recurs,
+            "description": entry.text("DESCRIPTION"),
+            "location": entry.text("LOCATION"),
+            "url": entry.text("URL"),
+            "organizer": _address(entry.text("ORGANIZER")),
+            "attendees": sorted(map(_address, entry.texts("ATTENDEE"))),
         }
-        cancelled = _text(event, "STATUS").upper() == "CANCELLED"
-        return Occurrence(self._key(event, recurs), start, end, cancelled, details)
-
-    def _key(self, event: Any, recurs: bool) -> str:
-        return f"{event['UID']} {self._instant(event['RECURRENCE-ID'].dt) if recurs else ''}"
-
-    def _instant(self, moment: date) -> int:
-        if not isinstance(moment, datetime):
-            moment = datetime.combine(moment, time())
-        if moment.tzinfo is None:
-            return from_datetime(moment.replace(tzinfo=self._zone))
-        if isinstance(moment.tzinfo, ZoneInfo):
-            # icalendar takes its rules from the host, and Tockwork takes them from tzdata.
-            return from_datetime(moment.replace(tzinfo=find_zone(moment.tzinfo.key)))
-        return from_datetime(moment)
+        mended = (
+            entry.component.mended
+            or (self._recoded and not str(details).isascii())
+            or (all_day and entry.moments("DTEND") == entry.moments("DTSTART"))
+        )
+        key = f"{entry.uid} {series.instant(slot.original) if series.recurs else ''}"
+        cancelled = entry.text("STATUS").upper() == "CANCELLED"
+        return Occurrence(key, start, end, cancelled, details, mended)
 
 
-def _unfolded(content: bytes) -> bytes:
-    """A folded line may break inside a UTF-8 character, and icalendar decodes before unfolding."""
-    lines = re.sub(rb"(\r\n|\r|\n)[ \t]", b"", content).splitlines()
-    return b"\r\n".join(line.rstrip() for line in lines)
+def _title(entry: Entry) -> str:
+    return repr((entry.text("SUMMARY") or entry.uid)[:100])
 
 
-def _start(event: Any) -> Any:
-    """Not `event.start`, which refuses such common slips as an end beside a duration."""
-    return event["DTSTART"].dt
-
-
-def _rules(event: Any) -> list[Any]:
-    return [rule for rule in _each(event, "RRULE") if rule]
-
-
-def _repeats(event: Any) -> bool:
-    return "RDATE" in event or bool(_rules(event))
-
-
-def _check(event: Any) -> None:
-    if "TZID" in event["DTSTART"].params and getattr(_start(event), "tzinfo", UTC) is None:
-        raise ValueError("an unknown zone")
-    for rule in _rules(event):
-        unit = rule["FREQ"][0]
-        times = len(rule.get("BYMINUTE", [0])) * len(rule.get("BYSECOND", [0]))
-        if unit in ("SECONDLY", "MINUTELY") or times > TIMES_AN_HOUR:
-            raise ValueError("too frequent")
-        if rule.get("INTERVAL", [1])[0] < 1 or (unit in ("HOURLY", "DAILY") and "BYSETPOS" in rule):
-            raise ValueError("the search for its next time might never end")
-
-
-def _each(event: Any, name: str) -> list[Any]:
-    values = event.get(name, [])
-    return values if isinstance(values, list) else [values]
-
-
-def _text(event: Any, name: str) -> str:
-    return "\n".join(map(str, _each(event, name))).strip()[:TEXT_CHARACTERS]
-
-
-def _address(value: object) -> str:
-    return str(value).lower().removeprefix("mailto:")
+def _address(value: str) -> str:
+    return value.lower().removeprefix("mailto:")

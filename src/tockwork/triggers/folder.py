@@ -15,7 +15,7 @@ from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import SECOND, from_datetime, to_iso
 from tockwork.triggers import PolledKind, snapshot
 from tockwork.triggers.snapshot import Versions
-from tockwork.triggers.watching import Polled, PollFailed, Request
+from tockwork.triggers.watching import Polled, PollFailed, Request, summary
 
 FILES = 500_000
 QUIET_FOR = 5 * SECOND
@@ -134,7 +134,7 @@ def _poll_folder(request: Request, wanted: Wanted) -> Polled:
         files = _collect(_walk(str(root), wanted, skipped))
     except OSError as error:
         raise PollFailed(f"The folder {root} cannot be read: {error.strerror}.") from None
-    note = f"Left out {skipped[0]!r}, which cannot be read." if skipped else None
+    note = summary(f"Left out {name!r}, which cannot be read." for name in skipped)
     position = request.position
     if position is None or position["root"] != str(root):
         start = snapshot.baseline(request, files, root=str(root), device=device, changing={})

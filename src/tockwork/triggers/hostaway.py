@@ -1,5 +1,6 @@
 """`hostaway-watch`: bookings that are made, changed or cancelled."""
 
+import re
 import time
 from datetime import date, timedelta
 from typing import Annotated, Any, Literal, NotRequired
@@ -12,14 +13,15 @@ from tockwork.parsing.fields import Parse, SecretName, one_or_more
 from tockwork.schedule.instants import SECOND, to_datetime
 from tockwork.triggers import PolledKind, snapshot
 from tockwork.triggers.service import Address, Grant, Service, Throttled, grant, with_token
-from tockwork.triggers.watching import Polled, PollFailed, Request
+from tockwork.triggers.watching import Polled, PollFailed, Request, summary
 
 BASE_URL = "https://api.hostaway.com"
 PAGE = 100
 PAGES = 250
 RATE_WINDOW = 10 * SECOND
-WAITS = 10
-"""How often one poll waits out the rate limit, which the account's other programs share."""
+WAITS = 36
+"""How often one poll waits out the rate limit. At 15 requests a window the longest list needs 17,
+and the account's other programs share the limit. All of them fit into the poll's lease."""
 AFTER_DEPARTURE = timedelta(days=30)
 """How long a stay is still watched."""
 
@@ -60,13 +62,19 @@ def poll(request: Request) -> Polled:
     query = {"departureStartDate": horizon}
     if request.position and day == today:
         query["latestActivityStart"] = str(day - timedelta(days=1))
-    found = _reservations(request, query)
+    listed = _reservations(request, query)
+    found = {key: one for key, one in listed.items() if _is_readable(one)}
+    note = summary(
+        f"Left out reservation {key}, whose id, status or day of departure cannot be read."
+        for key in listed
+        if key not in found
+    )
 
     seen = request.position["seen"] if request.position else {}
     current = seen | {key: _version(one, seen.get(key)) for key, one in reversed(found.items())}
     current = {key: version for key, version in current.items() if version[-10:] >= horizon}
     if request.position is None:
-        return Polled([], snapshot.baseline(request, current, day=str(today)))
+        return Polled([], snapshot.baseline(request, current, day=str(today)), note=note)
 
     def describe(key: str, earlier: str | None) -> dict[str, Any] | None:
         shown = (*_SHOWN, *request.fields.get("include", ()))
@@ -76,7 +84,14 @@ def poll(request: Request) -> Polled:
     polled = snapshot.compare(request, current, describe, request.fields.get("on", ["created"]))
     if not polled.more:
         polled.position["day"] = str(today)
+    polled.note = note
     return polled
+
+
+def _is_readable(reservation: Reservation) -> bool:
+    departure = str(reservation.get("departureDate") or date.max)
+    named = reservation.get("id") is not None and reservation.get("status")
+    return bool(named and re.fullmatch(r"\d{4}-\d\d-\d\d", departure))
 
 
 def _version(reservation: Reservation, earlier: str | None) -> str:
@@ -136,12 +151,13 @@ def _read_pages(url: str, token: str) -> dict[str, Reservation]:
             return read(after)
         if isinstance(page, str):
             raise PollFailed(f"Hostaway refused the request: {page[:300]}")
-        found.update((str(one["id"]), one) for one in page)
-        return page
+        found.update((str(one.get("id")), one) for one in page)
+        return [one for one in page if one.get("id") is not None]
 
     page, pages = read(), 0
     while page:
-        if (pages := pages + 1) > PAGES:
+        # Pages come again after an edit moves the reservation that marks the place.
+        if len(found) > PAGES * PAGE or (pages := pages + 1) > 2 * PAGES:
             raise PollFailed(f"Hostaway lists more than {PAGES * PAGE:,} current reservations.")
         page = read(f"&afterId={page[-1]['id']}")
     if pages > 1:

@@ -1,8 +1,7 @@
 """`inbox`: new mail over IMAP. The mailbox is opened read-only, so mail stays unread."""
 
-import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
+from typing import TYPE_CHECKING, Annotated, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -10,7 +9,7 @@ from tockwork import limits
 from tockwork.parsing.fields import AnyCase, SecretName
 from tockwork.triggers import PolledKind
 from tockwork.triggers.service import Address, Refused, Service, grant, with_token
-from tockwork.triggers.watching import Event, Polled, PollFailed, Request
+from tockwork.triggers.watching import Polled, PollFailed, Request
 
 if TYPE_CHECKING:
     from imap_tools import BaseMailBox
@@ -81,12 +80,14 @@ def _visit(request: Request, credential: str) -> Polled:
 
     from imap_tools import ImapToolsError
 
+    from tockwork.triggers import mailbox
+
     host = request.fields["host"]
     try:
         box = _connect(request.fields)
         try:
             _sign_in(box, request.fields, credential)
-            return _read(box, request)
+            return mailbox.read(box, request)
         finally:
             with suppress(OSError, imaplib.IMAP4.error):
                 box.client.logout()
@@ -125,58 +126,6 @@ def _sign_in(box: "BaseMailBox", fields: Fields, credential: str) -> None:
         said = error.command_result[1][0].decode() if hasattr(error, "command_result") else error
         reason = Service(user, credential).hide(str(said))[:300]
         raise Refused(f"{fields['host']} refused the credential of {user} ({reason}).") from None
-
-
-def _read(box: "BaseMailBox", request: Request) -> Polled:
-    from imap_tools import MailboxFolderSelectError
-
-    mailbox = request.fields.get("mailbox", "INBOX")
-    try:
-        box.folder.set(mailbox, readonly=True)
-    except MailboxFolderSelectError:
-        names = ", ".join(one.name for one in box.folder.list())[:300]
-        raise PollFailed(f"The mailbox {mailbox!r} cannot be opened. There are: {names}.") from None
-    validity = int(box.client.response("UIDVALIDITY")[1][0])
-
-    position = request.position
-    if position is None or position["validity"] != validity:
-        newest = max(map(int, box.uids("UID *", charset=None)), default=0)
-        note = position and "The server renumbered the mailbox, so watching starts anew from here."
-        return Polled([], {"validity": validity, "uid": newest}, note=note)
-
-    # `n:*` matches the newest message even when its number is below n.
-    matches = map(int, box.uids(f"UID {position['uid'] + 1}:*", charset=None))
-    uids = sorted(uid for uid in matches if uid > position["uid"])
-    polled = Polled([], dict(position))
-    fetched, deadline = 0, time.monotonic() + POLL_SECONDS
-    for uid in uids[: request.limit]:
-        if (raw := _fetch(box, uid)) is not None:
-            described = {"mailbox": mailbox, "uid": uid} | _describe(raw)
-            polled.events.append(Event(f"{validity}.{uid}", described))
-            fetched += len(raw)
-        polled.position["uid"] = uid
-        if fetched > POLL_BYTES or time.monotonic() > deadline:
-            break
-    polled.more = bool(uids) and polled.position["uid"] < uids[-1]
-    return polled
-
-
-def _fetch(box: "BaseMailBox", uid: int) -> bytes | None:
-    """None for a message that has been deleted since it was listed."""
-    status, parts = box.client.uid("FETCH", str(uid), f"(BODY.PEEK[]<0.{MESSAGE_BYTES}>)")
-    if status != "OK":
-        raise PollFailed(f"The server would not hand over message {uid}.")
-    return next((part[1] for part in parts if isinstance(part, tuple)), None)
-
-
-def _describe(raw: bytes) -> dict[str, Any]:
-    from tockwork.triggers import mail
-
-    try:
-        return mail.describe(raw, whole=len(raw) < MESSAGE_BYTES)
-    except Exception:
-        # Anyone can send mail, and one malformed message must not hold up those behind it.
-        return mail.describe(b"", whole=False)
 
 
 KIND = PolledKind(name="inbox", fields=Fields, source=source, poll=poll, check=check)

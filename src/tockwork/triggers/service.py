@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
 
 from tockwork import limits, net
-from tockwork.parsing.decoding import BOM
+from tockwork.parsing.decoding import BOM, declared_charset
 from tockwork.parsing.fields import Check
 from tockwork.schedule.instants import MINUTE, SECOND
 from tockwork.triggers.watching import PollFailed
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 Address = Annotated[str, Check(net.check_url)]
 
-_WEB_PAGE = re.compile(rb"\s*<(!doctype\s+html|html|head|body|!--)", re.IGNORECASE)
+_WEB_PAGE = re.compile(rb"\s*<(!doctype\s+html|html|head|body|!--(?>.*?-->)\s*<)", re.I | re.S)
 
 
 class Refused(PollFailed):
@@ -29,6 +29,11 @@ class Refused(PollFailed):
 
 class Throttled(PollFailed):
     pass
+
+
+class Document(NamedTuple):
+    content: bytes
+    charset: str
 
 
 class Service:
@@ -40,7 +45,7 @@ class Service:
 
     def fetch(
         self, url: str, *, token: str | None = None, form: Mapping[str, str] | None = None
-    ) -> bytes:
+    ) -> Document:
         headers = {"authorization": f"Bearer {token}"} if token else {}
         if form:
             headers["content-type"] = "application/x-www-form-urlencoded"
@@ -62,11 +67,12 @@ class Service:
                 f"{self.name} sent a web page in place of data, perhaps one for signing in. "
                 "Check the address, and that it is still shared."
             )
-        return response.body
+        label = declared_charset(response.headers.get("content-type", ""))
+        return Document(response.body, label or "utf-8")
 
     def fetch_json(self, url: str, shape: type[T], **options: Any) -> T:
         try:
-            return msgspec.json.decode(self.fetch(url, **options), type=shape, strict=False)
+            return msgspec.json.decode(self.fetch(url, **options).content, type=shape, strict=False)
         except msgspec.DecodeError as error:
             raise PollFailed(f"{self.name} sent an answer that cannot be read: {error}") from None
 

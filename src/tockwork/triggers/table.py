@@ -1,13 +1,10 @@
 """Finds the table in a sheet's cells: its header, wherever people put it, and the rows below."""
 
-import csv
-import io
+import re
 from collections.abc import Sequence
-from itertools import product
 from statistics import median
 from typing import NamedTuple
 
-from tockwork.parsing.decoding import decode
 from tockwork.triggers.watching import PollFailed
 
 HEADER_WITHIN = 30
@@ -16,11 +13,25 @@ HEADER_WITHIN = 30
 Row = tuple[int, list[str]]
 """Its number as the sheet shows it, and its cells."""
 
+_LOADING = re.compile(
+    r"(loading( data)?|wird geladen|laden|chargement( en cours)?|cargando|carregando"
+    r"|caricamento( in corso)?) ?(\.\.\.|…)",
+    re.IGNORECASE,
+)
+_ERRORS = frozenset(
+    {"#REF!", "#N/A", "#ERROR!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#DIV/0!", "#SPILL!"}
+)
+_NUMBER = re.compile(r"[-+$€£]?\d[\d.,:/ -]*")
+
 
 class Table(NamedTuple):
     columns: list[str]
     rows: list[Row]
     """None is empty, and each has a cell for every column."""
+    header: int
+    """The number of its row."""
+    placeholders: list[tuple[int, str]]
+    """The rows that show a placeholder for their key or for all they have, and what they show."""
 
     def position(self, column: str) -> int:
         for position, name in enumerate(self.columns):
@@ -31,11 +42,13 @@ class Table(NamedTuple):
         )
 
 
-def read_csv(content: bytes) -> list[list[str]]:
-    try:
-        return list(csv.reader(io.StringIO(decode(content), newline=""), strict=True))
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise PollFailed(f"The sheet is not CSV in UTF-8: {error}") from None
+def is_loading(cell: str) -> bool:
+    return cell.endswith((".", "…")) and _LOADING.fullmatch(cell) is not None
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether this is what a formula shows when it has no value."""
+    return cell in _ERRORS or is_loading(cell)
 
 
 def find_table(
@@ -44,46 +57,68 @@ def find_table(
     """`known` are the columns that an earlier poll found."""
     rows = [(number, [cell.strip() for cell in row]) for number, row in enumerate(cells, 1)]
     rows = [(number, row) for number, row in rows if any(row) and number >= (header_row or 0)]
+    placeholders = {n: max(row) for n, row in rows if all(map(is_placeholder, filter(None, row)))}
+    rows = [(number, row) for number, row in rows if number not in placeholders]
     if not rows or (header_row and rows[0][0] != header_row):
-        raise PollFailed(f"The sheet has no header{f' in row {header_row}' if header_row else ''}.")
-    _refuse_other_separators(rows[:HEADER_WITHIN])
-    at = 0 if header_row else _find_header([row for _, row in rows[:HEADER_WITHIN]], key, known)
+        place = f" in row {header_row}" if header_row else ""
+        shown = f", only {min(placeholders.items())[1]!r}" if placeholders else ""
+        raise PollFailed(f"The sheet has no header{place}{shown}.")
+    at = 0 if header_row else _find_header(rows[:HEADER_WITHIN], key, known)
     header, below = rows[at][1], rows[at + 1 :]
 
-    width = max(len(row) for _, row in rows[at:])
+    # With no rows to fill them, the columns that have no name are those that there were.
+    width = max(len(row) for _, row in rows[at:]) if below else max(len(header), len(known))
     padded = [(number, row + [""] * (width - len(row))) for number, row in below]
     columns: dict[str, int] = {}
     for position, name in enumerate(header + [""] * (width - len(header))):
-        if name or any(row[position] for _, row in padded):
+        filled = any(row[position] for _, row in padded) if below else _letters(position) in known
+        if name or filled:
             unique = name and name not in columns
             columns[name if unique else f"{name} {_letters(position)}".strip()] = position
     kept = list(columns.values())
-    return Table(list(columns), [(number, [row[at] for at in kept]) for number, row in padded])
+    key_at = [at for name, at in columns.items() if key and _same(name, key)][:1]
+    placeholders |= {n: row[at] for at in key_at for n, row in padded if is_placeholder(row[at])}
+    return Table(
+        list(columns),
+        [(n, [row[at] for at in kept]) for n, row in padded if n not in placeholders],
+        rows[at][0],
+        sorted(placeholders.items()),
+    )
 
 
-def _refuse_other_separators(rows: list[Row]) -> None:
-    """Such a file would otherwise pass for a table of one column."""
-    for (at, (number, row)), mark in product(enumerate(rows), ";\t|"):
-        if _filled(row) == 1 and mark in row[0]:
-            below = [mark in other[0] for _, other in rows[at + 1 :]]
-            if sum(below) > len(below) / 2 and all(_filled(above) == 1 for _, above in rows[:at]):
-                raise PollFailed(f"Row {number} is not separated by commas but by {mark!r}.")
-
-
-def _find_header(rows: list[list[str]], key: str | None, known: Sequence[str]) -> int:
+def _find_header(numbered: list[Row], key: str | None, known: Sequence[str]) -> int:
+    rows = [row for _, row in numbered]
     # The row that was the header before stays the header, however the rows below it change.
     shared = [len(set(known) & set(row)) for row in rows]
     if max(shared) > max(1, len(known) / 2):
         return shared.index(max(shared))
     widths = [_filled(row) for row in rows]
     candidates = [at for at, row in enumerate(rows) if key and any(_same(c, key) for c in row)]
-    # A title or a remark is narrower than the table under it.
-    wide = (
-        at
-        for at in candidates or range(len(rows))
-        if widths[at] >= min(2, max(widths)) and widths[at] >= median(widths[at:])
-    )
-    return next(wide, candidates[0] if candidates else 0)
+    for at in candidates or range(len(rows)):
+        # A title or a remark is narrower than the table under it.
+        if widths[at] >= min(2, max(widths)) and widths[at] >= median(widths[at:]):
+            return at
+        adjoins = rows[at + 1 :] and numbered[at + 1][0] == numbered[at][0] + 1
+        if adjoins and _heads(*rows[at : at + 3]):
+            return at
+    return candidates[0] if candidates else 0
+
+
+def _heads(row: list[str], below: list[str], further: Sequence[str] = ()) -> bool:
+    """Whether a row with gaps is the header of the next, and leaves some columns unnamed."""
+    reach = max(at for at, cell in enumerate(below) if cell) + 1
+    names = (row + [""] * reach)[:reach]
+    # A header is the last row of words above the numbers.
+    if _has_number(row) or (_has_number(further) and not _has_number(below)):
+        return False
+    if reach > 1 and not names[0] and all(names[1:]):
+        return True  # As programs write a table with an index.
+    spans = bool(names[-1]) and 2 * _filled(names) > reach
+    return _filled(names) > 1 and (spans or _has_number(below))
+
+
+def _has_number(row: Sequence[str]) -> bool:
+    return any(map(_NUMBER.fullmatch, row))
 
 
 def _filled(row: list[str]) -> int:

@@ -1,10 +1,13 @@
 """What a trigger is given for one poll, and what it gives back."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from tockwork.limits import EVENTS_PER_POLL
+
+_NOTES_SHOWN = 5
 
 
 class SecretReader(Protocol):
@@ -53,6 +56,13 @@ class Polled(Struct):
     """A backlog remains, so the next poll should follow at once."""
     note: str | None = None
     """Something to show on the job, such as the reason for a new baseline."""
+
+
+def summary(notes: Iterable[str]) -> str | None:
+    """One note for a poll that has several things to report."""
+    distinct = list(dict.fromkeys(notes))
+    more = [f"And {len(distinct) - _NOTES_SHOWN:,} more."] if distinct[_NOTES_SHOWN:] else []
+    return " ".join(distinct[:_NOTES_SHOWN] + more) or None
 
 
 class PollFailed(Exception):
