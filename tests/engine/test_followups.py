@@ -145,7 +145,14 @@ def test_a_join_wants_a_fresh_success_of_each_parent_each_time(backend):
         {
             "a": {},
             "b": {},
-            "j": {"schedule": {"kind": "afterAll", "parents": ["a", "b"], "within": "1h"}},
+            "j": {
+                "schedule": {
+                    "kind": "afterAll",
+                    "parents": ["a", "b"],
+                    "match": "latest",
+                    "within": "1h",
+                }
+            },
         }
     )
     run(backend, "a", gives(1))

@@ -116,6 +116,7 @@ def test_a_backfill_runs_the_slots_without_a_success_and_children_follow(backend
     assert plan == {
         "slots": ["2027-02-28T09:00:00.000Z", "2027-03-02T09:00:00.000Z"],
         "succeeded": 1,
+        "running": 0,
     }
     assert len(backend.runs("load")) == 2
 

@@ -126,12 +126,12 @@ JOIN = """
     orders: { retry: 1, action: { kind: value, value: '{{ $input.n }}' } }
     refunds: { action: { kind: value, value: '{{ $input.n }}' } }
     balance:
-      schedule: { kind: afterAll, parents: [orders, refunds] }
+      schedule: { kind: afterAll, parents: [orders, refunds], match: latest }
       action: { kind: value, value: '{{ $parents.orders - $parents.refunds }}' }
     """
 
 
-def test_a_join_fires_once_each_parent_has_succeeded_since_it_last_fired(backend):
+def test_match_latest_fires_once_each_parent_has_succeeded_since_it_last_fired(backend):
     backend.apply(JOIN)
     steps = [("orders", 10), ("orders", 20), ("refunds", 1), ("refunds", 2), ("orders", 30)]
     for job, number in steps:
@@ -140,7 +140,7 @@ def test_a_join_fires_once_each_parent_has_succeeded_since_it_last_fired(backend
     assert backend.outputs("balance") == [19, 28]
 
 
-def test_a_join_wants_successes_and_none_older_than_a_day(backend):
+def test_match_latest_wants_successes_and_none_older_than_a_day(backend):
     backend.apply(JOIN)
     backend.run("orders", {"n": 10})
     assert backend.run("refunds")["status"] == "failed"
@@ -177,7 +177,10 @@ def test_a_join_waits_for_a_retry_survives_a_restart_and_hands_over_large_output
 def test_parents_that_finish_together_fire_their_join_once(backend):
     backend.delivers_twice = True
     parents = {name: {"schedule": "5 8 * * *"} for name in "abc"}
-    backend.apply(parents | {"join": {"schedule": {"kind": "afterAll", "parents": list(parents)}}})
+    backend.apply(
+        parents
+        | {"join": {"schedule": {"kind": "afterAll", "parents": list(parents), "match": "day"}}}
+    )
     backend.wait("10m")
     assert backend.history("join") == ["08:05 succeeded"]
 
@@ -196,8 +199,10 @@ def test_a_chain_is_longer_than_lambdas_sixteen_hops(backend):
 
 
 def test_a_join_keeps_its_arrivals_through_an_edit_but_not_through_a_deletion(backend):
-    join = "join: {schedule: {kind: afterAll, parents: [b, a]}}"
-    backend.apply("{a: {}, b: {}, join: {schedule: {kind: afterAll, parents: [a, b]}}}")
+    join = "join: {schedule: {kind: afterAll, parents: [b, a], match: latest}}"
+    backend.apply(
+        "{a: {}, b: {}, join: {schedule: {kind: afterAll, parents: [a, b], match: latest}}}"
+    )
     backend.run("a")
     backend.apply(join)
     backend.wait("1m")

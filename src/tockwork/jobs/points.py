@@ -9,6 +9,7 @@ from pydantic import Field, WithJsonSchema
 
 from tockwork import limits
 from tockwork.errors import ScheduleError
+from tockwork.expressions.syntax import parse
 from tockwork.jobs.model import Instant, JobName, Span
 from tockwork.jobs.spec import Edge, Period
 from tockwork.jobs.validation import (
@@ -16,7 +17,6 @@ from tockwork.jobs.validation import (
     Model,
     Word,
     bare_expression,
-    check_no_secrets,
     one_or_many,
 )
 from tockwork.parsing.fields import AnyCase, Parse
@@ -136,7 +136,10 @@ def _match(written: Any) -> Any:
     if "$" not in written:
         advice = suggestion_or_choices(written, words)
         raise ValueError(f"must be a period, or an expression such as $parent.orderId{advice}")
-    check_no_secrets(expression := bare_expression(written))
+    expression = bare_expression(written)
+    names = set(parse(expression).names)
+    if not names or names - {"parent", "run"}:
+        raise ValueError("reads only $parent and $run: each parent's output, and its run")
     return expression
 
 

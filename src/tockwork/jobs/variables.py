@@ -23,6 +23,7 @@ _ACTION = r"(action|steps/\d+)(/until/action)?"
 _EXPRESSION_FIELD = re.compile(
     rf"trigger/when|schedule(/\d+)?/forEach|{_ACTION}/(cases/\d+/when|until/(when|failWhen))"
 )
+_MATCH = re.compile(r"schedule(/\d+)?/match")
 _TEMPLATE_FIELD = re.compile(rf"{_ACTION}/(?!(kind|name|until/(every|timeout))$).*", re.S)
 _COMMAND_LINE = re.compile(rf"{_ACTION}/command(/\d+)?")
 _URL = re.compile(rf"{_ACTION}/url")
@@ -86,7 +87,9 @@ class Vars:
 
     def _fill_text(self, text: str, path: Path) -> Any:
         field = _field(path) if self._in_job else ""
-        if _EXPRESSION_FIELD.fullmatch(field):
+        # `match` is a period, which a var may give, unless it reads the parent's run.
+        is_key = _MATCH.fullmatch(field) and ("$parent" in text or "$run" in text)
+        if is_key or _EXPRESSION_FIELD.fullmatch(field):
             return self._with_literals(text)
         is_template = bool(_TEMPLATE_FIELD.fullmatch(field))
         parts = [
