@@ -5,10 +5,10 @@ import json
 from tockwork.actions.attempt import Finished
 from tockwork.backends.memory.backend import MemoryBackend
 from tockwork.engine import payloads
-from tockwork.engine.commands import catalog, deliveries, settle
+from tockwork.engine.commands import catalog, deliveries, followups, settle
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.queries import run_views
-from tockwork.engine.records import Notice
+from tockwork.engine.records import Notice, Run
 from tockwork.jobs.compile import compile_job
 from tockwork.jobs.export import from_yaml
 from tockwork.schedule.durations import parse_duration
@@ -77,6 +77,8 @@ class Backend(MemoryBackend):
         if isinstance(work, Notice):
             self.sent.append(work)
             deliveries.finish(self.engine, work, None)
+        elif isinstance(work, Run):
+            followups.follow_up(self.engine, work)
         elif not isinstance(work, Claim):
             self.on_poll(work)
         elif outcome := self._outcome(work):

@@ -42,6 +42,48 @@ def test_fan_out_and_join(backend, service, install):
     assert [call.path for call in service.calls("/refunds")] == ["/refunds?day=2027-03-01"] * 2
     assert service.posted("/shops/oslo/statements") == [{"total": 125}]
     assert service.posted("/shops/bod%C3%B8/statements") == [{"total": 40}]
+    assert service.posted("/reports") == [{"sent": 165}]
+
+
+def test_nightly_load(backend, service, install):
+    days = ["2027-02-24", "2027-02-25", "2027-02-26"]
+    for day in days:
+        service.answer(f"/orders/{day}", [f"order of {day}"])
+        service.answer(f"/visits/{day}", *[503] * (day == days[1]), [f"visit of {day}"])
+    install("nightly-load")
+    backend.client.backfill("night", "2027-02-25", "2027-02-27", parallel=3)
+    backend.wait("1m")
+    (failed,) = [one for one in backend.client.pipelines("night") if one["status"] == "failed"]
+    assert service.posted(f"/warehouse/{days[1]}") == []
+    backend.client.rerun_failed(failed["root"])
+    backend.wait("1m")
+    for day in days:
+        loaded = {"orders": [f"order of {day}"], "visits": [f"visit of {day}"]}
+        assert service.posted(f"/warehouse/{day}") == [loaded]
+        assert len(service.calls(f"/orders/{day}")) == 1
+
+
+def test_approval(backend, service, install):
+    install("approval")
+    for order in ("A-17", "B-2"):
+        backend.run("approve-refund", {"order": order, "amount": 120})
+    backend.wait("2d")
+    first, second = service.posted("/messages")
+    backend.post(second["link"] + "&reject=true", {})
+    backend.post(first["link"], {})
+    assert service.posted("/refunds") == [{"order": "A-17", "amount": 120}]
+
+
+def test_the_recipe_for_a_report_that_needs_last_nights_load(backend, service):
+    recipes = (EXAMPLES.parent / "docs/recipes.md").read_text()
+    file = recipes.partition("only if last night's load succeeded")[2].split("```")[1]
+    file = file.removeprefix("yaml").replace("https://example.com", service.url)
+    (backend.folder / "jobs.yaml").write_text(file)
+    backend.apply_files()
+    service.answer("/load", 200, 500, 200)
+    backend.wait_until("2027-03-04T12:00:00Z")
+    assert len(service.calls("/report")) == 2
+    assert backend.starts("report") == ["03-02 09:00", "03-04 09:00"]
 
 
 def test_wait_for_a_long_task(backend, service, install):

@@ -19,7 +19,7 @@ LOAD = """
     refunds: *extract
     join:
       schedule: { kind: afterAll, parents: [orders, refunds] }
-      minDelay: 1h
+      minDelay: 1m
       action: { kind: value, value: ['{{ $parents.orders }}', '{{ $parents.refunds }}'] }
     report: { schedule: { kind: afterParent, parent: join } }
     """
@@ -79,12 +79,12 @@ def test_a_failed_extract_fails_the_pipeline_run_and_a_repair_runs_only_what_it_
     assert backend.client.rerun_failed(root["id"])["count"] == 0
 
 
-def test_a_rerun_of_a_success_runs_all_below_it_again_despite_a_cooldown(backend):
-    backend.apply(LOAD)
+def test_a_rerun_of_a_success_runs_all_below_it_again_and_waits_for_a_cooldown(backend):
+    backend.apply(LOAD.replace("minDelay: 1m", "minDelay: 1h"))
     backend.wait_until("2027-03-02T02:05:00Z")
     backend.client.rerun(backend.only_run("orders")["id"])
-    backend.wait("2m")
-    assert backend.history("join") == ["02:01 succeeded", "02:06 succeeded"]
+    backend.wait("1h")
+    assert backend.history("join") == ["02:01 succeeded", "03:01 succeeded"]
     assert (len(backend.runs("refunds")), len(backend.runs("report"))) == (1, 2)
     assert [one["status"] for one in backend.client.pipelines()] == ["succeeded"]
 

@@ -94,7 +94,7 @@ def test_without_an_answer_it_times_out_and_its_url_does_not_answer_the_retry(ba
 def test_the_notice_has_the_url_and_nothing_that_a_reader_sees_does(backend, service):
     backend.code(
         """
-        def ask(url):
+        def ask(ctx, url):
             print("answer at", url)
             return {"url": url}
         """
@@ -103,12 +103,13 @@ def test_the_notice_has_the_url_and_nothing_that_a_reader_sees_does(backend, ser
     notify = {"to": f"{service.url}/notices", "on": ["waiting"]}
     backend.apply({"refund": {"notify": notify, "steps": [ask, {"kind": "callback"}]}})
     run = backend.run("refund")
+    assert run["error"] is None
     (notice,) = service.posted("/notices")
     assert notice["occasion"] == "waiting"
     assert backend.post(notice["callbackUrl"], "yes")[0] == 200
 
     token = notice["callbackUrl"].partition("token=")[2]
-    shown = json.dumps([run, backend.only_run("refund"), backend.client.logs(run["id"])])
+    shown = json.dumps([run, backend.only_run("refund"), backend.client.log(run["id"])])
     assert "answer at" in shown and token not in shown
 
 
