@@ -254,3 +254,47 @@ def test_a_command_cannot_log_the_schedulers_credentials(backend, leaks, credent
     log = backend.client.log(backend.run("env")["id"])
     assert {"AWS_SESSION_TOKEN=***", "AWS_SECURITY_TOKEN=testing"} <= set(log.split())
     assert leaks(AWS_KEY, []) + leaks(AWS_TOKEN, []) == []
+
+
+def test_a_run_and_a_webhook_cannot_read_the_webhooks_key(backend):
+    backend.code(f"def read(ctx):\n    return ctx.secret('{HOOK_KEY}')[::-1]")
+    backend.apply(
+        f"""
+        token: {{ trigger: {{ kind: webhook }} }}
+        basic: {{ trigger: {{ kind: webhook, verify: basic, secret: {HOOK_KEY} }} }}
+        expression: {{ action: {{ kind: value, value: "{{{{ $secrets['{HOOK_KEY}'] }}}}" }} }}
+        function: {{ action: {{ kind: python, call: 'tasks:read' }} }}
+        """
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tockwork.api.hook_tokens.token_hex", lambda _: "known-key")
+        backend.client.hook("token")
+    assert "is not set" in backend.run("expression")["error"]
+    assert "is not set" in backend.run("function")["error"]
+    basic = {"Authorization": "Basic " + base64.b64encode(b"me:known-key").decode()}
+    assert backend.post("/hooks/basic", {}, basic)[0] == 401
+
+
+def test_the_schedulers_credentials_are_in_no_output_and_no_progress(backend, leaks, credentials):
+    backend.apply(
+        """
+        env:
+          steps:
+            - { name: env, kind: shell, command: env }
+            - { kind: wait, for: 1m }
+            - { kind: shell, command: 'env | grep ^AWS_S; printenv AWS_SESSION_TOKEN | base64' }
+        """
+    )
+    backend.run("env")
+    assert leaks(AWS_KEY, []) + leaks(AWS_TOKEN, []) == []
+    backend.wait("2m")
+    assert "AWS_SECRET_ACCESS_KEY=***" in backend.only_run("env")["output"]
+    assert leaks(AWS_KEY, ["Zy9xZy9x"]) + leaks(AWS_TOKEN, []) == []
+
+
+def test_a_presigned_url_keeps_its_session_token_unless_the_key_is_beside_it(backend, credentials):
+    backend.apply("sign: {action: {kind: value, value: '{{ $input }}'}}")
+    url = f"https://bucket.example/a?X-Amz-Security-Token={quote(AWS_TOKEN, safe='')}"
+    assert backend.run("sign", url)["output"] == url
+    masked = ["https://bucket.example/a?X-Amz-Security-Token=***", "***"]
+    assert backend.run("sign", [url, AWS_KEY])["output"] == masked

@@ -160,7 +160,11 @@ def _signature(secret_name: str, body: bytes, step: Step) -> dict[str, str]:
 def _body(response: net.Response, text: str) -> Any:
     """Many servers mislabel JSON, but the plain text `007` or `true` is not taken for it."""
     labelled = "json" in response.headers.get("content-type", "").lower()
-    return json_or_text(text) if labelled or text.lstrip().startswith(("{", "[")) else text
+    return (
+        json_or_text(text, declared=True)
+        if labelled or text.lstrip().startswith(("{", "["))
+        else text
+    )
 
 
 KIND = ActionKind("http", Fields, run, Needs.CONNECTION, check)

@@ -56,7 +56,11 @@ async def run(fields: Fields, step: Step) -> Any:
 def _result(returned: bytes) -> Any:
     """A function with a runtime of its own can return any bytes."""
     text = text_of(returned, "")
-    return {"body": as_base64(returned), "encoding": BASE64} if text is None else json_or_text(text)
+    return (
+        {"body": as_base64(returned), "encoding": BASE64}
+        if text is None
+        else json_or_text(text, declared=True)
+    )
 
 
 def grants(fields: Fields) -> list[Grant]:

@@ -105,7 +105,7 @@ class Step:
     @property
     def given(self) -> Any:
         """What an action with no output of its own passes on."""
-        return self.scope.find("parent" if "parent" in self.attempt.data else "input")
+        return self.scope.passed_on("parent" if "parent" in self.attempt.data else "input")
 
     @property
     def seconds_left(self) -> float:

@@ -16,6 +16,7 @@ from tockwork.engine.commands import events
 from tockwork.engine.queries import job_views
 from tockwork.schedule.instants import HOUR
 from tockwork.triggers.calls import Call, Challenge, Refusal, by_name
+from tockwork.worker.job_secrets import JobSecrets
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ def call_hook(backend: Backend, job: str, body: Request) -> Response:
     if not found or not trigger or not (kind := triggers.pushed_kind(trigger.kind)):
         return _UNVERIFIED
     if "secret" in trigger.fields:
-        secret = backend.secrets.get(trigger.fields["secret"])
+        secret = JobSecrets(backend.secrets).get(trigger.fields["secret"])
     else:
         secret = backend.tokens.expected(found.name, found.incarnation, found.hook_generation)
     query = by_name(parse_qsl(body.query, keep_blank_values=True))

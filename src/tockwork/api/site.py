@@ -8,13 +8,16 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tockwork import limits
+from tockwork.actions.threads import in_thread
 from tockwork.api.errors import error_response, response_for
 from tockwork.api.messages import HOOKS, TEXT, Request, Response
 from tockwork.errors import TockworkError
+from tockwork.expressions import TooSlow, hurried
 
 logger = logging.getLogger(__name__)
 
@@ -135,13 +138,22 @@ class Site:
                 return error_response(400, "the body was cut short")
             request = head._replace(body=bytes(chunks))
             chunks.clear()
-            # A small compressed body may unpack to a large one.
-            if is_hook and body.size <= _SMALL_BODY and "content-encoding" not in head.headers:
-                return await self._batches.answer(request)
-            threads = self._hook_threads if is_hook else self._api_threads
-            return await asyncio.get_running_loop().run_in_executor(threads, self._answer, request)
+            if is_hook:
+                return await self._answer_hook(request)
+            loop = asyncio.get_running_loop()
+            return await loop.run_in_executor(self._api_threads, self._answer, request)
         finally:
             self._held_hook_bytes -= held
+
+    async def _answer_hook(self, request: Request) -> Response:
+        if len(request.body) <= _SMALL_BODY:
+            response = await self._batches.answer(request)
+        else:
+            (response,) = await asyncio.get_running_loop().run_in_executor(
+                self._hook_threads, _quick_answers, self._answer, [request]
+            )
+        # A slow `when` waits for its turn on a thread that no other call needs.
+        return response or await in_thread(partial(self._answer, request))
 
     def _own_answer(self, head: Request) -> Response | None:
         """An error or a static file, or None to pass the request on to the API."""
@@ -197,6 +209,20 @@ def _head(scope: Mapping[str, Any]) -> Request:
     return Request(scope["method"], path, query, headers)
 
 
+def _quick_answers(
+    answer: Callable[[Request], Response], requests: list[Request]
+) -> list[Response | None]:
+    """None for a call whose `when` is too slow to be evaluated here. It has stored nothing."""
+    responses: list[Response | None] = []
+    with hurried():
+        for request in requests:
+            try:
+                responses.append(answer(request))
+            except TooSlow:
+                responses.append(None)
+    return responses
+
+
 class _HookBatches:
     """Lets webhook calls that arrive together share one disk sync. No call is delayed to fill a
     batch: a batch is whatever arrived while the last one was being stored."""
@@ -205,15 +231,15 @@ class _HookBatches:
         self._answer = answer
         self._batch = batch
         self._thread = ThreadPoolExecutor(1, "hooks")
-        self._waiting: list[tuple[Request, asyncio.Future[Response]]] = []
+        self._waiting: list[tuple[Request, asyncio.Future[Response | None]]] = []
         self._storing: asyncio.Task[None] | None = None
 
-    async def answer(self, request: Request) -> Response:
+    async def answer(self, request: Request) -> Response | None:
         answered = asyncio.get_running_loop().create_future()
         self._waiting.append((request, answered))
         if self._storing is None or self._storing.done():
             self._storing = asyncio.create_task(self._store_waiting())
-        response: Response = await answered
+        response: Response | None = await answered
         return response
 
     async def _store_waiting(self) -> None:
@@ -226,10 +252,10 @@ class _HookBatches:
                 if not answered.cancelled():
                     answered.set_result(response)
 
-    def _store(self, requests: list[Request]) -> list[Response]:
+    def _store(self, requests: list[Request]) -> list[Response | None]:
         try:
             with self._batch():
-                return list(map(self._answer, requests))
+                return _quick_answers(self._answer, requests)
         except TockworkError as error:
             # Nothing in the batch became durable, so none of it may be acknowledged.
             return [response_for(error)] * len(requests)

@@ -107,7 +107,7 @@ class Executor:
             self._running.pop(attempt.run_id, None)
             if self._all_ended is not None and not self._running:
                 self._all_ended.set()
-        if segment.has_secrets and isinstance(outcome, Finished):
+        if isinstance(outcome, Finished) and segment.needs_masking(outcome):
             outcome = await segment.masked(outcome)
         if segment.log is not None:
             killed = isinstance(outcome, Finished) and outcome.status != "succeeded"

@@ -83,6 +83,12 @@ class Masker:
     def text(self, text: str, *, cut_end: bool = False) -> str:
         return self.data(text.encode(errors="replace"), cut_end=cut_end).decode(errors="replace")
 
+    def may_be_in(self, json_text: str) -> bool:
+        """Far quicker than parsing the text in order to mask it."""
+        whole = json_text.encode(errors="replace")
+        unwrapped = whole.replace(b"\\n", b"").replace(b"\\r", b"")
+        return any(form in text for text in {whole, unwrapped} for form in self._forms)
+
     def value(self, value: Any) -> Any:
         """Masks inside a JSON value, so that it stays JSON."""
         # One search of the whole saves searching each of a million strings for each form.

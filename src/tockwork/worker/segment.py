@@ -22,8 +22,9 @@ from tockwork.parsing.data import is_placeholder
 from tockwork.schedule.durations import format_duration
 from tockwork.worker import evaluation
 from tockwork.worker.context import JOINED, encode_output
+from tockwork.worker.job_secrets import JobSecrets
 from tockwork.worker.log import Log
-from tockwork.worker.masking import Masker, aside_if_long
+from tockwork.worker.masking import SHORTEST_CREDENTIAL, Masker, aside_if_long, own_credentials
 from tockwork.worker.process import wire
 from tockwork.worker.process.commands import Commands
 from tockwork.worker.process.pool import Pool
@@ -49,7 +50,7 @@ class Segment:
         self.begin = begin
         self.deadline = time.monotonic() + attempt.timeout / 1000
         self.waiting_since: float | None = None
-        """Set while it waits for a process, which does not count towards its timeout."""
+        """Set while it waits for a turn, which does not count towards its timeout."""
         self.log: Log | None = None
         """Most runs print nothing, and so have none."""
         self._services = services
@@ -117,7 +118,7 @@ class Segment:
         # An action that needs a process begins only once it has one.
         if kind.needs in (actions.Needs.NOTHING, actions.Needs.CONNECTION):
             self.begin()
-        output = await evaluation.run_action(kind, fields, step)
+        output = await evaluation.run_action(kind, fields, step, self)
         if step.branch is not None:
             self._progress.branch = step.branch
         return output
@@ -129,7 +130,7 @@ class Segment:
             return Finished("succeeded", encode_output(output).decode(), branch=progress.branch)
         if name := steps[progress.index].get("name"):
             encode_output(output)
-            progress.outputs[name] = output
+            progress.keep(name, output)
         progress.index += 1
         return None
 
@@ -175,9 +176,11 @@ class Segment:
             return self._poll_failed(wait, self._explain(error))
         wait.failed_polls = 0
         scope.bind("result", result)
-        if "failWhen" in until and await evaluation.evaluate_condition(until["failWhen"], scope):
+        if "failWhen" in until and await evaluation.evaluate_condition(
+            until["failWhen"], scope, self
+        ):
             raise ActionFailed(f"failWhen came true: {until['failWhen']}", result)
-        if await evaluation.evaluate_condition(until["when"], scope):
+        if await evaluation.evaluate_condition(until["when"], scope, self):
             # Later steps get a segment of their own, which unlike this one is never run twice.
             return self._complete_step(result) or self._suspend(0)
         return self._poll_again(wait, f"still waiting for {until['when']}", result)
@@ -199,7 +202,7 @@ class Segment:
     def _suspend(self, pause: int) -> Suspended:
         progress = self._progress
         progress.secrets = sorted({*progress.secrets, *self._secrets})
-        if self._hidden:
+        if self._hidden or own_credentials():
             masker = self._masker()
             progress.outputs = {name: masker.value(v) for name, v in progress.outputs.items()}
             if progress.wait is not None:
@@ -234,14 +237,14 @@ class Segment:
         self._print("".join(traceback.format_exception(error)))
         return f"{type(error).__name__}: {error}"
 
-    @property
-    def has_secrets(self) -> bool:
-        return bool(self._hidden)
+    def needs_masking(self, outcome: Finished) -> bool:
+        long_enough = len(outcome.output or "") >= SHORTEST_CREDENTIAL
+        return bool(self._hidden or (long_enough and own_credentials()))
 
     async def masked(self, outcome: Finished) -> Finished:
         """Called once the timeout no longer applies, so that slow masking cannot fail a run."""
         if outcome.output is not None and not is_placeholder(outcome.output):
-            mask = partial(_masked_json, self._masker(), outcome.output)
+            mask = partial(_masked_json, self._masker(), outcome.output, bool(self._hidden))
             try:
                 outcome.output = await aside_if_long(len(outcome.output), mask)
             except (TockworkError, RecursionError) as error:
@@ -266,7 +269,7 @@ class Segment:
 
     def secret(self, name: str) -> str | None:
         if name not in self._secrets:
-            value = self._secrets[name] = self._services.secrets.get(name)
+            value = self._secrets[name] = JobSecrets(self._services.secrets).get(name)
             if value:
                 self._hidden.add(value)
         return self._secrets[name]
@@ -331,5 +334,8 @@ class Segment:
         return msgspec.json.decode(done.output)
 
 
-def _masked_json(masker: Masker, text: str) -> str:
+def _masked_json(masker: Masker, text: str, has_secrets: bool) -> str:
+    # A job's own secret can hold any character, so only parsing is sure to find it.
+    if not has_secrets and not masker.may_be_in(text):
+        return text
     return encode_output(masker.value(msgspec.json.decode(text))).decode()
