@@ -122,7 +122,9 @@ def test_a_failure_notice_has_the_logs_tail_and_a_success_has_none(backend, serv
     assert (len(failed["log"]) < 2100, succeeded["log"]) == (True, None)
 
 
-@pytest.mark.parametrize("through", ["cat", "grep --color=always -e key"], ids=range(2))
+@pytest.mark.parametrize(
+    "through", ["cat", "grep --color=always -e sesa", "sed 's/./&\\x00/g'"], ids=range(3)
+)
 def test_a_secret_in_the_output_stays_masked(backend, service, through):
     backend.client.set_secret("key", "open-sesame-42")
     action = shell(f'echo "key $KEY" | {through}') | {"env": {"KEY": "{{ $secrets.key }}"}}

@@ -22,7 +22,8 @@ SHORTEST_PART = 4
 SHORTEST_VARIANT = 8
 """From this length, a secret's single lines are masked too, and so is another letter case."""
 
-_LINE_BREAKS = b"\r\n"
+_UNSEEN = re.compile(rb"\x1b\[[0-9;]*[mK]|\x1b\(B|[\x00-\x08\n-\x1f\x7f]")
+"""Line breaks, colours and control characters, any of which may stand inside a printed secret."""
 _LONG = 16 * KB
 
 _AWS_KEYS = (
@@ -70,7 +71,7 @@ class Masker:
         """Where the data was cut, the part of a secret that is left is masked too."""
         if not self._forms:
             return data
-        flat = data.translate(None, _LINE_BREAKS)
+        flat = _flat(data)
         spans = [span for form in self._forms for span in _occurrences(flat, form)]
         if cut_start:
             length = max(_overlap(flat[: len(form)][::-1], form[::-1]) for form in self._forms)
@@ -92,7 +93,7 @@ class Masker:
     def value(self, value: Any) -> Any:
         """Masks inside a JSON value, so that it stays JSON."""
         # One search of the whole saves searching each of a million strings for each form.
-        whole = "\0".join(_leaves(value)).encode(errors="replace").translate(None, _LINE_BREAKS)
+        whole = _flat("\t".join(_leaves(value)).encode(errors="replace"))
         present = copy(self)
         present._forms = {form for form in self._forms if form in whole}
         if present._forms & self._token_forms and _SIGNED_REQUEST in whole.lower():
@@ -103,7 +104,7 @@ class Masker:
 
     def _masked(self, value: Any) -> Any:
         if isinstance(value, str):
-            flat = value.encode(errors="replace").translate(None, _LINE_BREAKS)
+            flat = _flat(value.encode(errors="replace"))
             return self.text(value) if any(map(flat.__contains__, self._forms)) else value
         if isinstance(value, dict):
             return {self._masked(key): self._masked(item) for key, item in value.items()}
@@ -112,6 +113,10 @@ class Masker:
         if type(value) in (int, float) and str(value).encode() in self._forms:
             return MASK.decode()
         return value
+
+
+def _flat(data: bytes) -> bytes:
+    return _UNSEEN.sub(b"", data)
 
 
 def _leaves(value: Any) -> Iterator[str]:
@@ -133,7 +138,7 @@ def _forms(secret: str) -> frozenset[bytes]:
     plain.update(part for part in parts if len(part) >= SHORTEST_VARIANT)
     encoded = {form for text in {secret, secret.strip()} for form in _encodings(text)}
     texts = plain | {form for form in encoded if len(form) >= SHORTEST_PART}
-    forms = (text.encode(errors="replace").translate(None, _LINE_BREAKS) for text in texts)
+    forms = (_flat(text.encode(errors="replace")) for text in texts)
     return frozenset(filter(None, forms))
 
 
@@ -182,10 +187,11 @@ def _overlap(ending: bytes, form: bytes) -> int:
 
 
 def _cover(data: bytes, spans: list[tuple[int, int]]) -> bytes:
-    """Replaces sorted spans, whose positions do not count line breaks."""
+    """Replaces sorted spans, whose positions count only what is seen."""
     if not spans:
         return data
-    breaks = [match.start() - count for count, match in enumerate(re.finditer(b"[\r\n]", data))]
+    unseen = (at for match in _UNSEEN.finditer(data) for at in range(*match.span()))
+    breaks = [at - count for count, at in enumerate(unseen)]
     pieces: list[bytes] = []
     covered = 0
     for flat_start, flat_end in spans:
