@@ -43,7 +43,8 @@ def send(
         reason = str(error)
         for value in sorted(filter(None, hidden), key=len, reverse=True):
             reason = re.sub(re.escape(value), "***", reason, flags=re.IGNORECASE)
-        raise NoticeFailed(" ".join(reason.split())) from None
+        wait = error.retry_after if isinstance(error, NoticeFailed) else 0
+        raise NoticeFailed(" ".join(reason.split()), wait) from None
 
 
 def _address(to: str, secret: Callable[[str], str | None]) -> str:

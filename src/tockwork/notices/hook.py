@@ -39,7 +39,7 @@ def send(url: str, letter: Letter) -> None:
         reason += ", a redirect: use the URL that it leads to"
     elif _ERROR_CODE.fullmatch(answer.body) and answer.text() not in url:
         reason += f": {answer.text()}"
-    raise NoticeFailed(reason)
+    raise NoticeFailed(reason, answer.retry_after)
 
 
 def payload(url: str, letter: Letter) -> dict[str, Any]:

@@ -39,6 +39,10 @@ _CUT = "…"
 class NoticeFailed(Exception):
     """The message is shown on the job: plain words, with no hook's URL and no secret."""
 
+    def __init__(self, message: str, retry_after: int = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
 
 @dataclass(frozen=True)
 class Letter:

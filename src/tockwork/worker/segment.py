@@ -173,7 +173,8 @@ class Segment:
         except ExpressionError:
             raise
         except Exception as error:
-            return self._poll_failed(wait, self._explain(error))
+            asked = error.retry_after if isinstance(error, ActionFailed) else 0
+            return self._poll_failed(wait, self._explain(error), asked or 0)
         wait.failed_polls = 0
         scope.bind("result", result)
         if "failWhen" in until and await evaluation.evaluate_condition(
@@ -185,17 +186,19 @@ class Segment:
             return self._complete_step(result) or self._suspend(0)
         return self._poll_again(wait, f"still waiting for {until['when']}", result)
 
-    def _poll_failed(self, wait: Wait, error: str) -> Outcome:
+    def _poll_failed(self, wait: Wait, error: str, retry_after: int = 0) -> Outcome:
         wait.failed_polls += 1
         self._print(f"Poll {wait.polls} failed: {error}\n")
         if wait.failed_polls >= FAILED_POLLS:
             return self._failure("failed", f"{FAILED_POLLS} polls in a row failed: {error}")
-        return self._poll_again(wait, f"the last poll failed: {error}")
+        if retry_after and self._services.now() + retry_after > wait.deadline:
+            return self._failure("timedOut", f"{error}, and asks for a wait past until's timeout")
+        return self._poll_again(wait, f"the last poll failed: {error}", least=retry_after)
 
-    def _poll_again(self, wait: Wait, state: str, result: Any = None) -> Outcome:
+    def _poll_again(self, wait: Wait, state: str, result: Any = None, least: int = 0) -> Outcome:
         until, now = self._until, self._services.now()
         if now < wait.deadline:
-            return self._suspend(wait.until_next_poll(until["every"], now))
+            return self._suspend(max(least, wait.until_next_poll(until["every"], now)))
         error = f"timed out after {format_duration(until['timeout'])}; {state}"
         return self._failure("timedOut", error, result)
 

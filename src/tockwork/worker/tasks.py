@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 def perform(engine: Engine, task: Task, secrets: Secrets, stack: str | None) -> None:
     if isinstance(task, Notice):
-        deliveries.finish(engine, task, send(engine, task.to, task.message, secrets, stack))
+        deliveries.finish(engine, task, *_send(engine, task.to, task.message, secrets, stack))
     elif isinstance(task, Run):
         followups.follow_up(engine, task)
     else:
@@ -61,16 +61,23 @@ def send(
     engine: Engine, to: str, message: Message, secrets: Secrets, stack: str | None
 ) -> str | None:
     """Gives the reason if the notice could not be sent."""
+    return _send(engine, to, message, secrets, stack)[0]
+
+
+def _send(
+    engine: Engine, to: str, message: Message, secrets: Secrets, stack: str | None
+) -> tuple[str | None, int]:
+    """The reason for a failure, and how long the receiver asked to be left alone."""
     from tockwork import notices
 
     settings = installation.settings(engine)
     try:
         notices.send(to, message, settings=settings, secrets=JobSecrets(secrets), stack=stack)
     except notices.NoticeFailed as failure:
-        return str(failure)
+        return str(failure), failure.retry_after
     except Exception as error:
-        return f"sending failed unexpectedly ({type(error).__name__})"
-    return None
+        return f"sending failed unexpectedly ({type(error).__name__})", 0
+    return None, 0
 
 
 def call_heartbeat(engine: Engine) -> None:
