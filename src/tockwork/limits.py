@@ -42,7 +42,3 @@ NOTICE_LOG_BYTES = 2 * KB
 NOTICE_OUTPUT_BYTES = 64 * KB
 """The same, for a job that sends notices on `output`."""
 EVENTS_PER_POLL = 1000
-PYTHON_PROCESSES = 256
-"""Python actions at work at once on one machine. Further ones wait for a process."""
-PROCESSES_PER_FOLDER = 8
-"""A folder of code may have so many, even while other folders have taken all of those."""

@@ -8,7 +8,6 @@ from tockwork.api import errors, integrations, jobs, messages, routing, runs
 from tockwork.backends.aws import secrets
 from tockwork.backends.aws.deploy import bundle
 from tockwork.backends.aws.deploy.template import load_template
-from tockwork.backends.local.worker import MOST_IN_FLIGHT
 from tockwork.expressions import budget, sandbox, syntax
 from tockwork.jobs import document, model
 from tockwork.jobs.compile import AWS_TIMEOUT
@@ -16,6 +15,8 @@ from tockwork.limits import KB, MB
 from tockwork.schedule import cron, durations, moments, text, timetable
 from tockwork.schedule.instants import DAY, MINUTE
 from tockwork.triggers import feed, folder, hostaway, inbox, service
+from tockwork.worker import capacity
+from tockwork.worker.process import pool
 
 DOCS = Path(__file__).parents[2] / "docs"
 UNITS = {"": 1, "KB": KB, "MB": MB, "minutes": MINUTE, "days": DAY, "years": 365 * DAY}
@@ -65,8 +66,14 @@ def test_the_table_of_limits():
         [load_template()["Parameters"]["HookRate"]["Default"]],
         [limits.EVENTS_PER_POLL, service.ANSWER_BYTES],
         [folder.FILES, feed.OCCURRENCES, hostaway.PAGE * hostaway.PAGES, inbox.MESSAGE_BYTES],
-        [MOST_IN_FLIGHT],
-        [limits.PYTHON_PROCESSES, limits.PROCESSES_PER_FOLDER],
+        [
+            pool.MOST_CHILDREN,
+            capacity.MOST_COMMANDS,
+            capacity.MOST_CONNECTIONS,
+            capacity.MOST_OTHER_RUNS,
+            capacity.MOST_TASKS,
+            capacity.MOST_TASKS,
+        ],
         [bundle.BUNDLE_BYTES, bundle.BUNDLE_FILES],
     ]
 

@@ -146,7 +146,8 @@ class Site:
             self._held_hook_bytes -= held
 
     async def _answer_hook(self, request: Request) -> Response:
-        if len(request.body) <= _SMALL_BODY:
+        # A small compressed body may unpack to megabytes.
+        if len(request.body) <= _SMALL_BODY and "content-encoding" not in request.headers:
             response = await self._batches.answer(request)
         else:
             (response,) = await asyncio.get_running_loop().run_in_executor(

@@ -144,6 +144,7 @@ def _rewind_run(engine: Engine, change: Change, run: Run, now: int, by: int) -> 
     elif run.started_at is not None:
         if run.started_at > now:
             run.due_at = moved(run.due_at)
+            run.answer_by_at = run.answer_by_at and moved(run.answer_by_at)
     elif run.ready_at > now and _is_for_a_chosen_time(run):
         job = engine.read(Job, job_key(run.job))
         transitions.leave_wait_queue(change, run, settle.read_related(engine, run, job).entry)
