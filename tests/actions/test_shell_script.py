@@ -183,7 +183,9 @@ def test_a_value_never_runs_wherever_it_travels(script, shell, tmp_path):
     assert not (tmp_path / "pwned").exists()
 
 
-@pytest.mark.parametrize("script", ['let "a[$n]++"', 'declare -a a="($n)"', "echo >&$n"])
+@pytest.mark.parametrize(
+    "script", ['let "a[$n]++"', 'm="a[$n]"; ((m))', 'declare -a a="($n)"', "echo >&$n"]
+)
 def test_a_bare_substitution_never_runs(script, tmp_path):
     fields = {"command": f"n={{{{ $input }}}}; {script}", "shell": "bash"}
     with pytest.raises(ActionFailed, match="hidden in a value"):
@@ -202,6 +204,29 @@ def test_text_that_looks_like_code_is_usable_beside_arithmetic(value):
     """
     printed = run("shell", {"command": script, "shell": "bash -euo pipefail"}, input=value)
     assert printed == f"{value}|3|b|1|last|{value[:3]}"
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["z[", "$(touch pwned)]"],
+        ["z", "[$(touch pwned)]"],
+        ["z[$", "(touch pwned)]"],
+        ["z[y[0]+`touch pwned`]", ""],
+        ['z["]"$(touch pwned)]', ""],
+    ],
+)
+def test_a_value_in_pieces_or_in_disguise_never_runs(parts, tmp_path):
+    command = "b={{ $input[1] }}; a={{ $input[0] }}; echo $(($a$b))"
+    with pytest.raises(ActionFailed, match="hidden in a value"):
+        run("shell", {"command": command, "shell": "bash"}, input=parts, folder=tmp_path)
+    assert not (tmp_path / "pwned").exists()
+
+
+def test_a_pull_requests_title_is_an_ordinary_value():
+    title = "dependabot[bot] bumps `x` to ${version}"
+    script = 't={{ $input }}; declare -A n; n[$t]=1; echo "$(( $(echo 1) + 1 )) ${n[$t]} $t"'
+    assert run("shell", {"command": script, "shell": "bash"}, input=title) == f"2 1 {title}"
 
 
 FRAGMENTS = [*"'\"`\\$(){}[]#\n ;|&<>a=", "$(", "${", "<<E", "<<'E'", "\nE\n", "case ", "{{ 1 }}"]

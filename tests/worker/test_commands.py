@@ -133,6 +133,24 @@ def test_a_result_that_is_waiting_beats_the_timer(bench):
     assert output(bench.finish(task)) == "done"
 
 
+def test_large_inputs_reach_commands_that_start_together(bench):
+    step = shell('wc -c <"$TOCKWORK_INPUT/input.json"')
+    sizes = range(2_000_000, 2_000_006)
+    tasks = [bench.start(bench.attempt(step, input="x" * size)) for size in sizes]
+
+    assert [output(bench.finish(task)) for task in tasks] == [size + 2 for size in sizes]
+
+
+def test_hundreds_of_commands_are_stopped_together(bench):
+    attempt = bench.attempt(shell("echo >>begun; exec sleep 600"))
+    tasks = [bench.start(replace(attempt, run_id=f"run{n}")) for n in range(400)]
+    bench.wait_until(lambda: len(bench.read("begun")) == len(tasks))
+
+    bench.finish(bench.executor.close())
+
+    assert {bench.finish(task).status for task in tasks} == {"interrupted"}
+
+
 def test_the_stacks_own_settings_are_not_passed_on(bench, monkeypatch):
     for name in ("TABLE", "ALARM_URLS", "STACK"):
         monkeypatch.setenv(f"TOCKWORK_{name}", name)

@@ -7,7 +7,7 @@ import os
 import signal
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tockwork import limits
 from tockwork.actions.step import Command, Step
@@ -16,11 +16,9 @@ _READ_BYTES = 64 * limits.KB
 _LAST_READS = 17
 """Enough to empty the largest pipe. Bounded, as a process that escaped may keep writing."""
 _QUOTED_CHARACTERS = 1000
-_STARTING_AT_ONCE = 4
-"""A starting command holds twice the descriptors, and counts as begun if the server is killed."""
 _DESCRIPTOR_RETRY_SECONDS = 0.1
 
-_turns: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+T = TypeVar("T")
 
 
 class Ended(NamedTuple):
@@ -64,22 +62,25 @@ async def run_process(
     return Ended(output, _failure(status, streams.errors) if status else None)
 
 
-def _turn(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
-    if loop not in _turns:
-        for closed in [other for other in list(_turns) if other.is_closed()]:
-            _turns.pop(closed, None)
-        _turns[loop] = asyncio.Semaphore(_STARTING_AT_ONCE)
-    return _turns[loop]
-
-
-async def _pipe() -> tuple[int, int]:
+async def once_descriptors_allow(opening: Callable[[], T]) -> T:
     while True:
         try:
-            return os.pipe()
+            return opening()
         except OSError as error:
             if error.errno not in (errno.EMFILE, errno.ENFILE):
                 raise
         await asyncio.sleep(_DESCRIPTOR_RETRY_SECONDS)
+
+
+def _two_pipes() -> list[tuple[int, int]]:
+    """Both or neither, so that commands that wait for descriptors hold none."""
+    first = os.pipe()
+    try:
+        return [first, os.pipe()]
+    except OSError:
+        for end in first:
+            os.close(end)
+        raise
 
 
 class _Streams:
@@ -98,15 +99,12 @@ class _Streams:
         self._loop = asyncio.get_running_loop()
         self._receivers: dict[int, Callable[[bytes], None]] = {}
         self._writing: list[int] = []
-        self._has_turn = False
         self._closed = asyncio.Event()
 
     async def open(self) -> list[int]:
         """The ends that the command writes to."""
-        await _turn(self._loop).acquire()
-        self._has_turn = True
-        for receiver in (self._keep, self._pass_on):
-            reading, writing = await _pipe()
+        pipes = await once_descriptors_allow(_two_pipes)
+        for receiver, (reading, writing) in zip((self._keep, self._pass_on), pipes, strict=True):
             self._writing.append(writing)
             self._receivers[reading] = receiver
             os.set_blocking(reading, False)
@@ -116,9 +114,6 @@ class _Streams:
     def handed_over(self) -> None:
         while self._writing:
             os.close(self._writing.pop())
-        if self._has_turn:
-            self._has_turn = False
-            _turn(self._loop).release()
 
     async def wait_closed(self) -> None:
         await self._closed.wait()

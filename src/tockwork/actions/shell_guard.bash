@@ -2,6 +2,9 @@
 #
 # Before each command, a DEBUG trap finds the parts that bash evaluates as a number or as a name,
 # and looks at what their variables hold at that moment.
+#
+# TOCKWORK_GUARD_ALL: the data has brackets of its own, so any evaluation could run it.
+# TOCKWORK_GUARD_STRICT: it has the whole form name[$(command)], so what cannot be seen is refused.
 
 [[ -n ${_tockwork_numbers-} ]] && return
 if [[ -n ${TOCKWORK_BASH_ENV-} && -r $TOCKWORK_BASH_ENV && ! -o posix ]]; then
@@ -33,7 +36,8 @@ _tockwork_runs() {
             *) _tw_name+='[*]' && _tw_value=${!_tw_name} ;;
         esac
         _tw_held+=$_tw_value
-        [[ $_tw_held =~ \[.*(\`|[\$\<\>]\(|\$\{) ]] && return 0
+        [[ $_tw_held =~ $_tw_opened.*$_tw_substitution ]] &&
+            [[ -n ${2-} || $_tw_held =~ ${_tw_opened}[^]]*($_tw_substitution|$_tw_hiding) ]] && return 0
         # Arithmetic follows the names in a value too.
         [[ -z ${3-} || $_tw_held == *\[* ]] && _tw_text+=" $_tw_value"
         [[ $_tw_held == *\[* ]] && _tw_names='([A-Za-z_][A-Za-z_0-9]*)|\$\{?([0-9]+|[@*])'
@@ -60,6 +64,9 @@ _tockwork_unsafe() (
     shopt -u nocasematch
     IFS=' ' LC_ALL=C
     _tw_word='(("[^"]*"|\$\([^)]*\)|[^ "])+)'
+    _tw_opened='\['
+    _tw_substitution='(`|[$<>]\(|\$\{)'
+    _tw_hiding="[[\"'\\]" # After these, a ] may not be the one that ends the subscript.
     _tw_start='^([A-Za-z_0-9]+=[^ ]* |builtin |command )*'
     _tw_declare="$_tw_start(declare|typeset|local|export|readonly) "
     _tw_compare=' -(eq|ne|lt|le|gt|ge) '
@@ -90,6 +97,13 @@ _tockwork_unsafe() (
 _tockwork_check() {
     # The trap fires again in the subshells below.
     [[ -z ${_tw_busy-} ]] || return 0
+    # Otherwise only the script's own brackets and a few rare forms matter, and loops stay fast.
+    if [[ -z ${TOCKWORK_GUARD_ALL-} ]]; then
+        case $BASH_COMMAND in
+            *[A-Za-z_0-9]\[*\$* | *@P\}* | *'>&'*\$* | *\ -*[aA]*=*) TOCKWORK_GUARD_ALL=1 ;;
+            *) return 0 ;;
+        esac
+    fi
     local _tw_busy=1
     local _tw_command=$BASH_COMMAND _tw_last=${!#} _tw_name _tw_look= IFS=' '
     local _tw_arguments=("$0" "${@:1:$#-1}")

@@ -17,7 +17,9 @@ _WITHOUT_GUARD = {"ksh", "mksh", "zsh"}
 """These evaluate subscripts as bash does, and cannot load the guard."""
 
 _SUBSTITUTION = re.compile(r"`|[$<>]\(|\$\{|\$\Z")
+_HARMLESS_BRACKETS = re.compile(r"""\[(?:[^][$`("'\\]|\\?"[^][$`("\\]*+\\?"|'[^][$`(']*+')*+\]""")
 _SUBSCRIPT = re.compile(r"\w\[")
+_LEADING_BRACKET = re.compile(r"""(?:\A|["\s])\[""")
 # Bash calls no trap before it expands a block's redirections, or the patterns of a case.
 _UNSEEN = re.compile(
     r"(?:\b(?:done|fi|esac)|[;\s]\}|\))[ \t]*\d*(?:<<(?!<)(?s:.*)|&?[<>].*)"
@@ -32,12 +34,16 @@ def protect(
     """Adds the guard to a command's arguments and variables, if its data calls for it."""
     if not any(map(_SUBSTITUTION.search, data)):
         return
-    if any(map(_runs_as_number, [*data, "".join(data[:-1])])):
+    # Once brackets such as those of `name[bot]` are gone, any that is left may hold a substitution.
+    suspect = [_HARMLESS_BRACKETS.sub(" ", text) for text in data]
+    if any(map(_LEADING_BRACKET.search, suspect)):
+        variables["TOCKWORK_GUARD_ALL"] = "1"
+    if any(map(_SUBSCRIPT.search, suspect)):
         if _out_of_sight(arguments, script_at):
             raise ActionFailed(
                 "a value has the form name[$(command)], which this script could run as a command"
             )
-        variables["TOCKWORK_GUARD_STRICT"] = "1"
+        variables["TOCKWORK_GUARD_ALL"] = variables["TOCKWORK_GUARD_STRICT"] = "1"
     if own := variables.get("BASH_ENV", os.environ.get("BASH_ENV")):
         variables["TOCKWORK_BASH_ENV"] = own
     variables["BASH_ENV"] = _GUARD
@@ -45,11 +51,6 @@ def protect(
         # Under the name sh, as on Lambda, bash does not read BASH_ENV.
         loading = f'[ -z "${{BASH_VERSION-}}" ] || . {shlex.quote(_GUARD)}; '
         arguments[script_at] = loading + arguments[script_at]
-
-
-def _runs_as_number(text: str) -> bool:
-    subscript = _SUBSCRIPT.search(text)
-    return subscript is not None and _SUBSTITUTION.search(text, subscript.end()) is not None
 
 
 def _out_of_sight(arguments: list[str], script_at: int | None) -> bool:

@@ -8,12 +8,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from tockwork.actions.process import once_descriptors_allow
 from tockwork.actions.step import ActionFailed, Command
 from tockwork.worker.process import process_tree
 from tockwork.worker.process.launcher import LENGTH, frame
@@ -27,6 +28,8 @@ _START_LAUNCHER = (
     "import sys; sys.path.append(sys.argv.pop(1))\n"
     "from tockwork.worker.process.launcher import main; main()"
 )
+_STARTING_AT_ONCE = 4
+"""These count as begun if the server is killed, though the launcher may not have got to them."""
 _READ_BYTES = 65536
 _NAMED_LEFTOVERS = 20
 
@@ -34,18 +37,25 @@ _NAMED_LEFTOVERS = 20
 class _Started:
     """What the launcher has reported about one command."""
 
-    def __init__(self, command: Command) -> None:
-        self.streams = command.streams
+    def __init__(self, command: Command, turns: asyncio.Semaphore) -> None:
+        self._streams = command.streams
+        self._turns: asyncio.Semaphore | None = turns
         self.pid: int | None = None
         self.status: int | None = None
         self.failure: str | None = None
         self.left: list[tuple[int, str]] = []
         self.exited, self.synced, self.ended = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
+    def end_turn(self) -> None:
+        if self._turns is not None:
+            self._streams.handed_over()
+            self._turns.release()
+            self._turns = None
+
     def hear(self, event: str, detail: Any) -> None:
+        self.end_turn()
         if event == "started":
             self.pid = detail
-            self.streams.handed_over()
         elif event == "exited":
             self.status = detail
             self.exited.set()
@@ -68,6 +78,7 @@ class _Connection:
         self.ready = asyncio.Event()
         self.is_open = True
         self._received = bytearray()
+        self._unsent: deque[tuple[memoryview, tuple[int, ...]]] = deque()
         self._loop = asyncio.get_running_loop()
         self._channel, theirs = socket.socketpair()
         arguments = [str(Path(__file__).parents[3]), str(theirs.fileno()), str(_OPEN_FILES)]
@@ -80,20 +91,22 @@ class _Connection:
                 # Away from the terminal, whose Ctrl-C is for the server to act on.
                 start_new_session=True,
             )
+        self._channel.setblocking(False)
         self._loop.add_reader(self._channel.fileno(), self._read)
 
     def send(self, *message: Any, descriptors: tuple[int, ...] = ()) -> None:
         if self.is_open:
-            data = frame(*message)
-            with suppress(ConnectionError):  # Its death is about to be noticed.
-                sent = socket.send_fds(self._channel, [data], descriptors) if descriptors else 0
-                if sent < len(data):
-                    self._channel.sendall(data[sent:])
+            self._unsent.append((memoryview(frame(*message)), descriptors))
+            if len(self._unsent) == 1:
+                self._write()
+                if self._unsent:
+                    self._loop.add_writer(self._channel.fileno(), self._write_more)
 
     def close(self, cause: str) -> None:
         if self.is_open:
             self.is_open = False
             self._loop.remove_reader(self._channel.fileno())
+            self._loop.remove_writer(self._channel.fileno())
             self._channel.close()
             self.ready.set()
             for started in self.commands.values():
@@ -101,9 +114,31 @@ class _Connection:
                     started.hear("failed", f"the command was lost: {cause}")
                 started.hear("ended", None)
 
+    def _write(self) -> None:
+        while self._unsent:
+            data, descriptors = self._unsent[0]
+            try:
+                if descriptors:
+                    sent = socket.send_fds(self._channel, [data], descriptors)
+                else:
+                    sent = self._channel.send(data)
+            except ConnectionError:  # Its death is about to be noticed.
+                sent = len(data)
+            except OSError:
+                return
+            if sent < len(data):
+                self._unsent[0] = data[sent:], ()
+            else:
+                self._unsent.popleft()
+
+    def _write_more(self) -> None:
+        self._write()
+        if not self._unsent:
+            self._loop.remove_writer(self._channel.fileno())
+
     def _read(self) -> None:
         try:
-            chunk = self._channel.recv(_READ_BYTES, socket.MSG_DONTWAIT)
+            chunk = self._channel.recv(_READ_BYTES)
         except BlockingIOError:
             return
         except OSError:
@@ -138,24 +173,29 @@ class Commands:
         self._keep_leftovers = guarded
         self._launcher: _Connection | None = None
         self._numbers = count(1)
+        self._turns = asyncio.Semaphore(_STARTING_AT_ONCE)
 
     async def run(
         self, command: Command, stdout: int, stderr: int, begin: Callable[[], None]
     ) -> int:
-        if self._launcher is None or not self._launcher.is_open:
-            self._launcher = _Connection()
-        launcher = self._launcher
-        await launcher.ready.wait()
-        if not launcher.is_open:
-            raise ActionFailed("the process that starts commands could not start")
-        number = next(self._numbers)
-        started = launcher.commands[number] = _Started(command)
+        await self._turns.acquire()
+        number, started = next(self._numbers), _Started(command, self._turns)
+        try:
+            launcher = await once_descriptors_allow(self._connect)
+            await launcher.ready.wait()
+            if not launcher.is_open:
+                raise ActionFailed("the process that starts commands could not start")
+        except BaseException:
+            started.end_turn()
+            raise
+        launcher.commands[number] = started
         try:
             begin()
             what = command.arguments, command.environment, command.folder, command.temporary
             launcher.send("start", number, *what, command.grace, descriptors=(stdout, stderr))
             await self._follow(launcher, number, command)
         finally:
+            started.end_turn()
             del launcher.commands[number]
         if started.left:
             command.streams.note(self._describe(started.left))
@@ -168,6 +208,11 @@ class Commands:
             self._launcher = None
             launcher.close("the scheduler stopped")
             await asyncio.to_thread(launcher.process.wait)
+
+    def _connect(self) -> _Connection:
+        if self._launcher is None or not self._launcher.is_open:
+            self._launcher = _Connection()
+        return self._launcher
 
     async def _follow(self, launcher: _Connection, number: int, command: Command) -> None:
         started = launcher.commands[number]
