@@ -16,7 +16,9 @@ from tests.worker.harness import is_alive, output, value
 from tockwork.parsing.data import is_placeholder
 from tockwork.worker.executor import Executor
 
-LOCKED = "mkdir lock; trap 'echo bye; rmdir lock; exit 0' TERM; echo $$ >pid; sleep 600 & wait"
+# The child announces itself: a shell's child loses a trapped signal that comes before its exec.
+WAIT = "sh -c 'echo $$ >pid; exec sleep 600' & wait"
+LOCKED = f"mkdir lock; trap 'echo bye; rmdir lock; exit 0' TERM; {WAIT}"
 DAEMON = "nohup setsid sh -c 'echo $$ >daemon; exec sleep 600' >app.log 2>&1 &\n"
 DAEMON += "until [ -s daemon ]; do sleep .01; done\n"
 
@@ -67,7 +69,7 @@ def test_a_command_that_times_out_cleans_up(bench):
 
 
 def test_a_child_has_its_grace_though_the_shell_has_gone(bench):
-    child = "trap 'sleep .3; touch cleaned; exit' TERM; echo $$ >pid; sleep 600 & wait"
+    child = f"trap 'sleep .3; touch cleaned; exit' TERM; {WAIT}"
     (bench.folder / "child.sh").write_text(child)
     run_id, task = start(bench, "sh child.sh >/dev/null 2>&1; true")
     bench.read("pid")
