@@ -81,6 +81,18 @@ def test_a_stale_save_is_refused(backend):
     assert backend.engine.job("a").spec.description == "two"
 
 
+def test_a_save_that_was_meant_for_a_deleted_job_misses_its_successor(backend):
+    one, two = (drafts({"a": {"description": text}})[0] for text in ("one", "two"))
+    stale = []
+    for _ in range(2):
+        stale.append(catalog.save(backend.engine, one, revision=0).revision)
+        catalog.delete(backend.engine, "a")
+    catalog.save(backend.engine, two, revision=0)
+    for revision in stale:
+        with pytest.raises(Conflict):
+            catalog.save(backend.engine, one, revision=revision)
+
+
 def test_an_edit_stands_until_the_job_changes_in_its_file(backend):
     def reload(text):
         draft = replace(drafts({"a": {"description": text}})[0], origin=Origin("f", "serve", text))

@@ -63,10 +63,16 @@ class Outlet:
                 self._wanted.clear()
             if dropped:
                 pending.append(f"({dropped:,} lines left out: the output was not being read)\n")
-            texts = [one if isinstance(one, str) else render(one(), self.colour) for one in pending]
+            texts = [one if isinstance(one, str) else self._composed(one) for one in pending]
             _write(stream, "".join(texts))
             if self._closing.is_set():
                 self._wanted.set()
+
+    def _composed(self, compose: Callable[[], Iterable[Line]]) -> str:
+        try:
+            return render(compose(), self.colour)
+        except Exception as error:  # It would end this thread, and with it all later output.
+            return f"(a line was left out: {error!r})\n"
 
 
 def _write(stream: TextIO, text: str) -> None:

@@ -77,6 +77,10 @@ def job_key(job: str) -> Key:
     return f"job#{job}", "job"
 
 
+def tombstone_key(job: str) -> Key:
+    return f"tombstone#{job}", "tombstone"
+
+
 def cursor_key(job: str) -> Key:
     return f"cursor#{job}", "cursor"
 
@@ -148,6 +152,18 @@ class Job(Record, kw_only=True):
     @property
     def active(self) -> bool:
         return self.spec.enabled and not self.paused
+
+
+class Tombstone(Record, kw_only=True):
+    """A deleted job's last revision. A new job of that name counts on from it, so that a save
+    which was meant for the old job is refused."""
+
+    job: str
+    revision: int
+
+    @property
+    def key(self) -> Key:
+        return tombstone_key(self.job)
 
 
 class Cursor(Record, kw_only=True):
@@ -603,6 +619,7 @@ class Settings(Record, kw_only=True):
 
 Item = (
     Job
+    | Tombstone
     | Cursor
     | Run
     | Semaphore

@@ -61,12 +61,12 @@ class Reactor:
         if dispatch.needs_worker(item) or not hint.at <= self.engine.now() < until:
             return hint
         try:
-            # A deadline of 0 makes sure that the reactor is never leased a worker's work.
-            dispatch.dispatch(self.engine, hint, deadline=0)
+            # A deadline of 0 makes sure that the reactor is never leased a worker's work. It may
+            # still be given a slow follow-up, which needs no lease.
+            return hint if dispatch.dispatch(self.engine, hint, deadline=0) else None
         except Exception:
             logger.exception("left an item to the workers", extra={"key": hint.key})
             return hint
-        return None
 
     def _delete_blobs(self, folder: str) -> None:
         try:

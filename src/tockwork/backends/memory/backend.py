@@ -64,7 +64,7 @@ class MemoryBackend:
     def run_until(self, end: int) -> None:
         """Does all that falls due up to and including `end`, each at its own time."""
         while True:
-            if self.now >= self._next_tick:
+            if not self._next_tick - MINUTE <= self.now < self._next_tick:
                 tick.tick(self.engine)
                 self._next_tick = self.now + MINUTE
             while self._has_work():

@@ -11,7 +11,8 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id
-from tockwork.engine.queries import job_views
+from tockwork.engine.queries import indexes
+from tockwork.engine.queries.damage import read_around
 from tockwork.engine.records import UNFINISHED, Job, Receipt, Run, receipt_key, run_key
 from tockwork.engine.rules import transitions
 from tockwork.errors import Conflict, NotFound
@@ -132,8 +133,9 @@ def _withdrawal(engine: Engine, run: Run, reason: str, now: int) -> Change:
 
 def run_at_start(engine: Engine) -> None:
     """Queues the `@reboot` jobs."""
-    for job in job_views.all_jobs(engine):
-        if job.spec.at_start and job.active:
-            now = engine.now()
-            run = transitions.new_run(job, run_id(job.name, now, engine.token()), "start", now)
-            _add(engine, job, run, now)
+    for entries in indexes.entries(engine, "listing", "jobs"):
+        for job in read_around(engine.store, [entry.key for entry in entries]).items:
+            if isinstance(job, Job) and job.spec.at_start and job.active:
+                now = engine.now()
+                run = transitions.new_run(job, run_id(job.name, now, engine.token()), "start", now)
+                _add(engine, job, run, now)

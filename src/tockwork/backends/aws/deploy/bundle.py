@@ -30,7 +30,7 @@ _PRIVATE = (
 )
 _MARKS_OF_FOREIGN_FOLDERS = ("pyvenv.cfg", "conda-meta", "tockwork.db")
 """A virtual environment, a conda environment, and a local server's state, whatever their names."""
-_NOT_IN_THE_WORKER = re.compile(r"(click|httptools|pydantic|pyyaml|rich|uv|watchfiles)")
+_NOT_IN_THE_WORKER = re.compile(r"(click|httptools|pydantic|pyyaml|rich|uv)")
 
 
 class Code(NamedTuple):
