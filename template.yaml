@@ -247,6 +247,10 @@ Resources:
             - Effect: Allow
               Action: ssm:GetParameter
               Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/tockwork/${AWS::StackName}/secrets/*
+            # Jobs' code has this role, and with this key it could make any webhook's token.
+            - Effect: Deny
+              Action: ssm:GetParameter*
+              Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/tockwork/${AWS::StackName}/secrets/tockwork.hook-key
             - Effect: Deny
               Action: logs:CreateLogGroup
               Resource: !GetAtt WorkerLogs.Arn
@@ -413,7 +417,17 @@ Resources:
     Type: AWS::ApiGatewayV2::Route
     Properties:
       ApiId: !Ref Gateway
+      # Never change a key that RouteSettings has named. The stage keeps the old setting, and then
+      # refuses every update.
       RouteKey: POST /hooks/{job}
+      AuthorizationType: NONE
+      Target: !Sub integrations/${GatewayIntegration}
+
+  OtherHooksRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties:
+      ApiId: !Ref Gateway
+      RouteKey: ANY /hooks/{path+} # The other methods, and a trailing slash.
       AuthorizationType: NONE
       Target: !Sub integrations/${GatewayIntegration}
 
@@ -435,13 +449,16 @@ Resources:
 
   GatewayStage:
     Type: AWS::ApiGatewayV2::Stage
-    DependsOn: [HooksRoute, CallbacksRoute, V1Route]
+    DependsOn: [HooksRoute, OtherHooksRoute, CallbacksRoute, V1Route]
     Properties:
       ApiId: !Ref Gateway
       StageName: $default
       AutoDeploy: true
       RouteSettings:
         POST /hooks/{job}:
+          ThrottlingRateLimit: !Ref HookRate
+          ThrottlingBurstLimit: !Ref HookRate
+        ANY /hooks/{path+}:
           ThrottlingRateLimit: !Ref HookRate
           ThrottlingBurstLimit: !Ref HookRate
         ANY /hooks/callbacks/{run}:

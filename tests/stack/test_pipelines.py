@@ -1,6 +1,9 @@
 """Pipelines on the deployed stack, where the real stream and queue carry each hand-over."""
 
+import json
+
 from testbed.loopback import reply, serving
+from testbed.waiting import eventually
 from tockwork import Client
 from tockwork.limits import MB
 from tockwork.schedule.instants import SECOND, from_iso
@@ -87,3 +90,76 @@ def test_until_polls_across_invocations_and_then_the_child_follows(stack):
         stack.cli("run", "export")
         assert [run["output"] for run in stack.wait_for_runs("announce")] == ["done"]
     assert [call.path for call in service.requests] == ["/exports", *["/exports/e1"] * 3]
+
+
+APPROVED_LOAD = """
+extract:
+  schedule: { kind: daily, time: '02:00' }
+  timezone: UTC
+  endAt: 2024-04-01
+  action:
+    kind: value
+    value: { day: '{{ $run.scheduledFor | date }}', shops: [north, south, west] }
+load:
+  schedule: { kind: afterParent, parent: extract, forEach: $parent.shops }
+  action: { kind: value, value: '{{ $parent.day }} {{ $item }} PADDING' }
+approve:
+  schedule: { kind: afterParent, parent: extract }
+  steps:
+    - kind: http
+      method: POST
+      url: API/asks
+      json: { day: '{{ $parent.day }}', url: '{{ $run.callbackUrl }}', run: '{{ $run.id }}' }
+    - { kind: callback, timeout: 1h }
+publish:
+  schedule: { kind: afterAll, parents: [load, approve] }
+  action: { kind: value, value: '{{ $parents }}' }
+"""
+PADDING = "x" * 5000
+"""Makes each piece of data a blob, which the function that handles it must be allowed to reach."""
+
+
+def test_a_backfilled_diamond_gathers_and_pairs_each_day_with_its_own_answer(stack):
+    client, days = Client(stack=stack.name), ["2024-03-01", "2024-03-02", "2024-03-03"]
+    with serving() as service:
+        service.routes["/asks"] = reply({})
+        stack.apply(APPROVED_LOAD.replace("API", service.url).replace("PADDING", PADDING))
+        assert len(client.backfill("extract", days[0], days[-1], parallel=2)["slots"]) == 3
+
+        def answer(day):
+            def asked():
+                asks = (json.loads(call.body) for call in service.requests)
+                return next((ask for ask in asks if ask["day"] == day), None)
+
+            ask = eventually(asked, 180, what=f"the request to approve {day}")
+            eventually(lambda: client.get_run(ask["run"])["answerBy"], what="the wait")
+            assert ask["url"].startswith(stack.outputs["ApiUrl"])
+            assert b"Approve" in stack.unsigned("GET", ask["url"]).data
+            assert stack.unsigned("POST", ask["url"] + "0", json="guessed").status == 404
+            assert stack.unsigned("POST", ask["url"], json=f"{day} {PADDING}").status == 200
+            assert stack.unsigned("POST", ask["url"], json="again").status == 409
+
+        # The first day is answered last, so pairing by arrival would mix the days.
+        for day in (*days[1:], days[0]):
+            answer(day)
+
+    def ended():
+        (backfill,) = client.backfills("extract")
+        return backfill if backfill["status"] != "running" else None
+
+    backfill = eventually(ended, 180, what="the backfill's end")
+    assert (backfill["status"], backfill["succeeded"], backfill["total"]) == ("succeeded", 3, 3)
+    joins = sorted(client.runs("publish"), key=lambda run: run["scheduledFor"])
+    assert [(run["scheduledFor"][:10], client.data(run["id"], "output")) for run in joins] == [
+        (
+            day,
+            {
+                "load": [f"{day} {shop} {PADDING}" for shop in ("north", "south", "west")],
+                "approve": f"{day} {PADDING}",
+            },
+        )
+        for day in days
+    ]
+    assert {run["answeredBy"] for run in client.runs("approve")} == {"the callback URL"}
+    assert client.backfill("extract", days[0], days[-1], dry_run=True)["succeeded"] == 3
+    assert not any("AccessDenied" in stack.logs(one) for one in ("worker", "reactor", "api"))

@@ -8,6 +8,8 @@ from testbed.stack import Stack
 from testbed.waiting import eventually
 from tests.triggers.services import Telegram, wall_clock
 from tests.triggers.test_webhook import BODY, JSON, OTHER, SECRET, SIGNERS
+from tockwork import Client
+from tockwork.worker.job_secrets import KEY_NAME
 
 ECHO = {"kind": "value", "value": "{{ $input }}"}
 
@@ -59,6 +61,34 @@ def test_twenty_deliveries_at_once_are_one_run(stack, deliver):
     (run,) = stack.wait_for_runs("standard")
     assert answers == [(202, run["id"])] * 20
     assert len(stack.api("GET", "/v1/runs?job=standard")["items"]) == 1
+
+
+def test_checks_of_the_address_put_and_a_trailing_slash_reach_the_function(stack):
+    """ministack answers every OPTIONS itself, so that method is not tried here."""
+    stack.apply({"checked": {"trigger": {"kind": "webhook"}, "action": ECHO}})
+    url = Client(stack=stack.name).hook("checked")["url"]
+    assert stack.unsigned("HEAD", url).status == 200
+    assert stack.unsigned("GET", f"{url}&challenge=abc").data == b"abc"
+    assert stack.unsigned("PUT", "/hooks/checked", json=0).status == 401
+    assert stack.unsigned("PUT", url, json=1).status == 202
+    assert stack.unsigned("POST", url.replace("?", "/?"), json=2).status == 202
+    assert [run["output"]["body"] for run in stack.wait_for_runs("checked", 2)] == [1, 2]
+
+
+def test_the_workers_role_reads_secrets_but_not_the_webhooks_key(stack):
+    name = f"/tockwork/{stack.name}/secrets/{{{{ $input }}}}"
+    read = {"kind": "aws", "service": "ssm", "operation": "GetParameter", "with": {"Name": name}}
+    stack.apply(
+        {"keyed": {"trigger": {"kind": "webhook"}, "action": ECHO}, "read": {"action": read}}
+    )
+    client = Client(stack=stack.name)
+    client.hook("keyed")
+    client.set_secret("ORDINARY", "an ordinary secret")
+    client.run("read", "ORDINARY")
+    client.run("read", KEY_NAME)
+    runs = {run["input"]: run for run in stack.wait_for_runs("read", 2)}
+    assert runs["ORDINARY"]["status"] == "succeeded"
+    assert "AccessDenied" in runs[KEY_NAME]["error"]
 
 
 def test_a_worker_polls_a_bot_and_each_message_is_one_run(stack):

@@ -72,6 +72,20 @@ def test_no_function_can_bring_its_log_group_back_after_a_removal(function):
     assert {"Effect": "Deny", "Action": "logs:CreateLogGroup", "Resource": own} in statements
 
 
+def test_every_public_route_is_throttled_and_the_released_one_keeps_its_key():
+    resources = load_template()["Resources"]
+    public = {
+        name: one["Properties"]["RouteKey"]
+        for name, one in resources.items()
+        if one.get("Properties", {}).get("AuthorizationType") == "NONE"
+    }
+    stage = resources["GatewayStage"]
+    assert set(public.values()) == stage["Properties"]["RouteSettings"].keys()
+    assert public.keys() <= set(stage["DependsOn"])
+    assert all(key.split()[1].startswith("/hooks/") for key in public.values())
+    assert public["HooksRoute"] == "POST /hooks/{job}"
+
+
 def deployer_may(action, resource):
     policy = (STACK_ROOT / "infra" / "deployer-policy.json").read_text().replace("STACK", "prod")
 
