@@ -57,6 +57,15 @@ export function parseJson(text) {
   );
 }
 
+/** What a user typed as a run's input, or as an answer. */
+export function readInput(text) {
+  try {
+    return { input: text.trim() ? parseJson(text) : null };
+  } catch (error) {
+    return { problem: `This is not JSON. ${error.message}` };
+  }
+}
+
 export function queryText(query = {}) {
   const given = Object.entries(query).filter(([, value]) => (value ?? "") !== "");
   return given.length ? `?${new URLSearchParams(given)}` : "";

@@ -3,6 +3,7 @@
 const STATES = {
   queued: ["Queued", "clock", "quiet"],
   running: ["Running", "spinner", "busy"],
+  waiting: ["Waiting", "clock", "busy"],
   stopping: ["Stopping", "spinner", "warn"],
   succeeded: ["Succeeded", "done", "good"],
   failed: ["Failed", "crossed", "bad"],
@@ -10,6 +11,7 @@ const STATES = {
   interrupted: ["Interrupted", "bolt", "bad"],
   cancelled: ["Cancelled", "stopped", "quiet"],
   skipped: ["Skipped", "skipped", "quiet"],
+  incomplete: ["Incomplete", "warning", "warn"],
 
   healthy: ["Healthy", "done", "good"],
   failing: ["Failing", "crossed", "bad"],
@@ -28,7 +30,8 @@ export function look(state) {
 
 export const isUnfinished = (run) => run.status === "queued" || run.status === "running";
 export const hasFailed = (run) => look(run.status).tone === "bad";
-export const stateOfRun = (run) => (run.stopping ? "stopping" : run.status);
+export const stateOfRun = (run) =>
+  run.stopping ? "stopping" : run.answerBy ? "waiting" : run.status;
 
 /** Every state that applies to a job, the most urgent first. */
 export function statesOfJob(job) {
@@ -50,6 +53,8 @@ const REASONS = {
   missed: "The scheduler could not start it in time, and the job's catchUp policy left it out.",
   disabled: "The job was paused or disabled.",
   filtered: "The event did not pass the trigger's “when”.",
+  upstream: "The join did not get all the runs that it needs.",
+  duplicate: "The join had already run for this key.",
   requested: "Someone cancelled it.",
   replaced: "A newer run took its place.",
   deleted: "The job was deleted.",
@@ -76,7 +81,7 @@ export const triggerInWords = (trigger) => TRIGGERS[trigger] ?? capitalised(trig
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 // The server's messages start in lower case, and often with a name, whose case must stay.
-const PLAIN_OPENING = /^(an?|the|this|that|there|it|no|too|is|must|cannot|unknown|expected) /;
+const PLAIN_OPENING = /^(an?|the|this|that|there|its?|no|too|is|must|cannot|unknown|expected) /;
 
 export const sentence = (text) =>
   text.replace(PLAIN_OPENING, capitalised) + (/[.?!]$/.test(text) ? "" : ".");

@@ -7,6 +7,10 @@ import { html, useId, useState } from "../../lib/ui.js";
 import { Field, FieldNote } from "../../parts/controls.js";
 
 const TIME = { key: "time", label: "Time", placeholder: "09:00" };
+const JOINT_OUTCOMES = [
+  ["succeeded", "All succeed"],
+  ["completed", "All finish either way"],
+];
 
 /** `start` is a new point's values. A field with `isList` is typed with commas between. */
 export const KINDS = {
@@ -49,7 +53,9 @@ export const KINDS = {
     label: "After several jobs",
     fields: [
       { key: "parents", label: "Jobs", placeholder: "first, second", isList: true },
-      { key: "within", label: "Within", placeholder: "24h" },
+      { key: "on", label: "When they", options: JOINT_OUTCOMES },
+      { key: "match", label: "Match", placeholder: "day, $parent.id", class: "mono" },
+      { key: "within", label: "Within", placeholder: "Such as 6h" },
     ],
   },
 };

@@ -87,14 +87,15 @@ export function EdgeDialog({ edge, onSaved }) {
   `;
 }
 
-function OtherEdge({ edge: { kind, source, target }, title }) {
+function OtherEdge({ edge: { kind, source, target, on }, title }) {
+  const ended = on === "completed" ? "finished" : "succeeded";
   const [owner, meaning] =
     kind === "handler"
       ? [
           source,
           `${target} runs when ${source} has failed for good. That is ${source}'s onFailure.`,
         ]
-      : [target, `${target} runs once ${source} and its other parents have all succeeded.`];
+      : [target, `${target} runs once ${source} and its other parents have all ${ended}.`];
   return html`
     <${Dialog} title=${title}>
       <div class="stack">

@@ -11,7 +11,7 @@ const WIDTH_TO_HEIGHT = 1.7;
 const MOST_EDGES_UNTANGLED = 300;
 
 export function labelOf({ kind, on, branch, forEach }) {
-  if (kind !== "afterParent") return kind === "handler" ? "onFailure" : "all succeeded";
+  if (kind !== "afterParent") return kind === "handler" ? "onFailure" : `all ${on}`;
   const shortened = branch?.length > LABEL.longest ? `${branch.slice(0, LABEL.longest)}…` : branch;
   return [on, shortened, forEach && "each"].filter(Boolean).join(" · ");
 }

@@ -1,6 +1,6 @@
 // Running with input, backfilling and deleting.
 
-import { jobPath, parseJson, post, remove } from "../../lib/api.js";
+import { jobPath, post, readInput, remove } from "../../lib/api.js";
 import { announceChange, useLoad, useSettled } from "../../lib/loading.js";
 import { go, links } from "../../lib/router.js";
 import { DAY, dayAndTime, isKnownZone, now } from "../../lib/time.js";
@@ -11,14 +11,6 @@ import { FormDialog } from "../../parts/dialog.js";
 import { startRun } from "../../parts/job-actions.js";
 import { Callout } from "../../parts/surfaces.js";
 import { toast } from "../../parts/toasts.js";
-
-function readInput(text) {
-  try {
-    return { input: text.trim() ? parseJson(text) : null };
-  } catch (error) {
-    return { problem: `This is not JSON. ${error.message}` };
-  }
-}
 
 export function RunDialog({ job }) {
   const [text, setText] = useState("");
@@ -84,8 +76,8 @@ export function BackfillDialog({ job }) {
       onSubmit=${start}
     >
       <p class="soft">
-        Runs the slots of a past period, oldest first and one at a time. Times are in
-        ${job.timezone}.
+        Runs the slots of a past period, oldest first and one at a time, and repairs those that
+        failed. Times are in ${job.timezone}.
       </p>
       <div class="fields">
         <${Field}
@@ -111,8 +103,9 @@ export function BackfillDialog({ job }) {
   `;
 }
 
-function planInWords({ slots, succeeded }, zone) {
-  const spared = succeeded ? ` Left out for having succeeded: ${succeeded.toLocaleString()}.` : "";
+function planInWords({ slots, succeeded, running }, zone) {
+  const leftOut = (count, why) => (count ? ` Left out for ${why}: ${count.toLocaleString()}.` : "");
+  const spared = leftOut(succeeded, "having succeeded") + leftOut(running, "still running");
   if (!slots.length) return `No slot in this period needs a run.${spared}`;
   const ends = new Set([slots[0], slots.at(-1)].map((at) => dayAndTime(at, { zone })));
   return `${counted(slots.length, "slot")}: ${[...ends].join(" to ")}.${spared}`;

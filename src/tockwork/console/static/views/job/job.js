@@ -5,7 +5,7 @@ import { entriesOf, isAfterJobs } from "../../lib/definition.js";
 import { FAST_POLL, SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { links, setQuery } from "../../lib/router.js";
 import { html, useTitle } from "../../lib/ui.js";
-import { hasFailed, statesOfJob } from "../../lib/words.js";
+import { hasFailed, sentence, statesOfJob } from "../../lib/words.js";
 import { Code } from "../../parts/code.js";
 import { Button, CopyButton } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
@@ -14,6 +14,7 @@ import { isUnderWay, RunList, StatusChoice } from "../../parts/run-list.js";
 import { State, Tags } from "../../parts/state.js";
 import { Callout, Card, Facts, Heading, Page, Pending } from "../../parts/surfaces.js";
 import { Moment, NextRuns, Relative } from "../../parts/times.js";
+import { Backfills } from "./backfills.js";
 import { DurationChart, MOST_BARS } from "./chart.js";
 import { BackfillDialog, DeleteDialog, RunDialog } from "./dialogs.js";
 import { TriggerCard } from "./trigger.js";
@@ -62,6 +63,7 @@ export default function Job({ name, query: { status = "" } }) {
       <div class="columns">
         <div class="stack">
           <${HealthWarnings} job=${job} runs=${runs} />
+          <${Backfills} job=${job} runs=${runs} />
           <${DurationChart} runs=${runs} />
           <${Card}
             title="History"
@@ -87,6 +89,10 @@ export default function Job({ name, query: { status = "" } }) {
 
 function HealthWarnings({ job, runs }) {
   const failure = job.trouble.includes("failing") && runs.find(hasFailed);
+  const edit = html`<${Button} href=${links.edit(job.name)}>Edit the job<//>`;
+  const warning = ({ message }) => html`
+    <${Callout} tone="warn" title="Check its definition" action=${edit}>${sentence(message)}<//>
+  `;
   const notice = ({ to, error, retryAt }) => html`
     <${Callout} tone="warn" title="A notice did not reach ${to}">
       ${error}${retryAt && html` Next try <${Relative} at=${retryAt} />.`}
@@ -113,7 +119,7 @@ function HealthWarnings({ job, runs }) {
         <//>
       `
     }
-    ${job.unsentNotices.slice(0, 3).map(notice)}
+    ${job.warnings.map(warning)} ${job.unsentNotices.slice(0, 3).map(notice)}
   `;
 }
 

@@ -14,6 +14,7 @@ const TITLES = {
   input: "Input",
   item: "Item",
   failure: "The failure that started it",
+  failures: "Failures among its parents",
   parent: "Parent's output",
 };
 

@@ -12,8 +12,12 @@ const BLOCK = /(?:[^\n]*\n){1,200}|[^\n]+/g;
 const NEAR_THE_END = 24;
 
 export function Log({ run }) {
-  const isLive = run.status === "running";
-  const log = useLoad(() => get(runPath(run.id, "/log")), [run.status], isLive && FAST_POLL);
+  const isLive = run.status === "running" && !run.answerBy;
+  const log = useLoad(
+    () => get(runPath(run.id, "/log")),
+    [run.status, isLive],
+    isLive && FAST_POLL,
+  );
   const text = log.data;
   const blocks = useMemo(() => text?.replace(TERMINAL_CODES, "").match(BLOCK), [text]);
   const element = useRef(null);

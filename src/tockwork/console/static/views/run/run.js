@@ -19,13 +19,16 @@ import { ActionButton } from "../../parts/job-actions.js";
 import { State } from "../../parts/state.js";
 import { Callout, Card, Facts, Heading, Page, Pending } from "../../parts/surfaces.js";
 import { Length, Moment, Relative } from "../../parts/times.js";
+import { Answer } from "./answer.js";
 import { Data } from "./data.js";
 import { Log } from "./log.js";
+import { PipelineRun } from "./pipeline.js";
 import { Attempts, Relatives } from "./relatives.js";
 import { Steps } from "./steps.js";
 
 /** Children and retries are recorded a little after the end. Past that, a run never changes. */
 function pace(run) {
+  if (run.answerBy) return SLOW_POLL;
   if (isUnfinished(run))
     return run.status === "running" || millis(run.scheduledFor) < now.get() + MINUTE
       ? FAST_POLL
@@ -72,6 +75,8 @@ export default function Run({ id }) {
       <div class="columns">
         <div class="stack">
           <${Verdict} run=${run} />
+          ${run.answerBy && html`<${Answer} run=${run} />`}
+          <${PipelineRun} run=${run} />
           ${(run.startedAt || isUnfinished(run)) && html`<${Log} run=${run} />`}
           <${Data} run=${run} />
         </div>
@@ -84,6 +89,7 @@ export default function Run({ id }) {
                 ["Started", run.startedAt ? html`<${Moment} at=${run.startedAt} />` : "–"],
                 ["Finished", run.finishedAt ? html`<${Moment} at=${run.finishedAt} />` : "–"],
                 ["Duration", html`<${Length} run=${run} />`],
+                ["Answered by", run.answeredBy],
                 ["Branch", run.branch],
                 ["Id", html`<code>${id}</code>`],
               ]}

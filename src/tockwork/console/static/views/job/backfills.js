@@ -1,0 +1,57 @@
+// A job's backfills, and how far each has come.
+
+import { get, jobPath, post } from "../../lib/api.js";
+import { announceChange, SLOW_POLL, useLoad } from "../../lib/loading.js";
+import { dayAndTime, isKnownZone } from "../../lib/time.js";
+import { html } from "../../lib/ui.js";
+import { counted } from "../../lib/words.js";
+import { ActionButton } from "../../parts/job-actions.js";
+import { State } from "../../parts/state.js";
+import { Card } from "../../parts/surfaces.js";
+
+const ENDED_SHOWN = 3;
+
+const isRunning = (backfill) => backfill.status === "running";
+const pace = ({ items }) => (items.some((one) => isRunning(one) || one.running) ? SLOW_POLL : null);
+
+/** A new run in `runs` reveals a backfill that was started elsewhere. */
+export function Backfills({ job, runs }) {
+  const newest = runs.find((run) => run.trigger === "backfill")?.id;
+  const found = useLoad(() => get(jobPath(job.name, "/backfills")), [newest], pace).data;
+  const shown = found?.items.filter((one, place) => isRunning(one) || place < ENDED_SHOWN) ?? [];
+  const zone = isKnownZone(job.timezone) ? job.timezone : "UTC";
+  return (
+    shown.length > 0 &&
+    html`
+      <${Card} title="Backfills" note="in ${zone}">
+        <ul class="backfills">
+          ${shown.map((one) => html`<${Backfill} key=${one.id} backfill=${one} zone=${zone} />`)}
+        </ul>
+      <//>
+    `
+  );
+}
+
+function Backfill({ backfill, zone }) {
+  const { id, job, status, total, succeeded, failed, running } = backfill;
+  const ends = new Set([backfill.firstAt, backfill.lastAt].map((at) => dayAndTime(at, { zone })));
+  const progress = [
+    `${(succeeded + failed).toLocaleString()} of ${counted(total, "slot")} ended`,
+    failed && `${failed.toLocaleString()} failed`,
+    running && `${running} running`,
+  ];
+  const cancel = () => post(jobPath(job, `/backfills/${id}/cancel`)).then(announceChange);
+  return html`
+    <li>
+      <div>
+        <p><${State} state=${status} /><span class="soft">${[...ends].join(" to ")}</span></p>
+        ${
+          isRunning(backfill) &&
+          html`<progress aria-label="Slots ended" max=${total} value=${succeeded + failed} />`
+        }
+        <p class="faint">${progress.filter(Boolean).join(", ")}</p>
+      </div>
+      ${isRunning(backfill) && html`<${ActionButton} icon="stopped" work=${cancel}>Cancel<//>`}
+    </li>
+  `;
+}
