@@ -30,10 +30,16 @@ class Rig:
 
     def __init__(self, folder, **size):
         self.folder, self.now, self.work = folder, START, {}
+        self.short_calls = False
         self.machine = StatedMachine(**size)
         store, blobs = SqliteStore(folder / "db"), FileBlobs(folder / "blobs")
         self.engine = Engine(store, blobs, FairQueue(), lambda: self.now)
-        executor = SimpleNamespace(machine=self.machine, execute=self._execute, starting=int)
+        executor = SimpleNamespace(
+            machine=self.machine,
+            execute=self._execute,
+            starting=int,
+            has_short_calls=lambda *_: self.short_calls,
+        )
         journal = SimpleNamespace(usable=True, enter=lambda tokens: [tuple] * len(tokens))
         self.worker = LocalWorker(
             self.engine, self.engine.queue, executor, None, journal, tuple, lambda: self.now / 1000
@@ -125,6 +131,17 @@ def test_jobs_that_compute_start_a_few_at_a_time_and_do_not_shut_others_out(rig)
 
     rig.now += 2 * SECOND
     assert rig.turns(10, computing=True).total() == 6
+
+
+@pytest.mark.parametrize("short", [True, False])
+def test_only_short_calls_are_claimed_ahead_of_the_processors(rig, short):
+    rig.short_calls, rig.machine.computing = short, 2
+    rig.run(many(PYTHON, 40))
+    for _ in range(3):
+        rig.end()
+        claimed = rig.turns().total()
+
+    assert claimed >= 16 if short else claimed <= 6
 
 
 def test_growth_stops_short_of_half_the_memory(rig):

@@ -8,7 +8,7 @@ running. So a flood, whether of one job or of many like it, leaves room for the 
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Work
@@ -42,6 +42,16 @@ _REMEMBERED_JOBS = 100_000
 MEMORY, PROCESSORS = "memory", "processors"
 
 
+class Processes(Protocol):
+    """The executor, as far as capacity is concerned."""
+
+    machine: Machine
+
+    def starting(self) -> int: ...
+
+    def has_short_calls(self, folder: str | None, module: str, /) -> bool: ...
+
+
 class Held(NamedTuple):
     owner: str
     """The partition of its key: one job's runs, one job's notices, or one source."""
@@ -52,13 +62,13 @@ class Held(NamedTuple):
 class Capacity:
     def __init__(
         self,
-        machine: Machine,
+        executor: Processes,
         needs: NeedFinder,
-        starting: Callable[[], int],
         most_ahead: int,
         clock: Callable[[], float],
     ) -> None:
-        self._machine, self._needs, self._starting = machine, needs, starting
+        machine = self._machine = executor.machine
+        self._executor, self._needs = executor, needs
         self._most_ahead, self._clock = most_ahead, clock
         # A quarter of the descriptors stay free, for the API and the store.
         quarter = machine.descriptors // 4
@@ -82,7 +92,7 @@ class Capacity:
         """How many more processes may start before the next survey."""
         self._prompt_runs: set[Key] = set()
         self._surveys = self._ended_since_survey = self._started_in_turn = 0
-        self._ended_promptly: dict[Need, int] = {}
+        self._calls_ended: dict[Need, int] = {}
         self._ahead: dict[Need, int] = {}
         """For a burst of short calls, which share processes: how many this turn may claim."""
         self._now = self._surveyed = self._last_new_job = clock()
@@ -91,11 +101,13 @@ class Capacity:
         self._now = self._clock()
         self.lacking = {}
         self._ahead, self._started_in_turn = {}, 0
-        for need, ended in self._ended_promptly.items():
+        for need, ended in self._calls_ended.items():
             wanted = min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
-            if ended > 1 and (more := wanted - self._families.get(need, 0)) > 0:
+            more = wanted - self._families.get(need, 0)
+            short = (self._executor.has_short_calls(need.source, one) for one in need.modules)
+            if ended > 1 and more > 0 and all(short):
                 self._ahead[need] = more
-        self._ended_promptly = {}
+        self._calls_ended = {}
 
     def is_prompt(self, owner: str) -> bool:
         return self._took.get(owner, _BRIEF_SECONDS) < _BRIEF_SECONDS
@@ -157,8 +169,8 @@ class Capacity:
             self._ended_since_survey += 1
             if took < _PROMPT_SECONDS:
                 self._spare = min(self._spare + 1, self._machine.most_computing)
-                if need.modules and len(need.places) == 1:
-                    self._ended_promptly[need] = self._ended_promptly.get(need, 0) + 1
+            if need.modules and len(need.places) == 1:
+                self._calls_ended[need] = self._calls_ended.get(need, 0) + 1
 
     def holders(self, lacking: str) -> Counter[str]:
         """How much each owner has of what is lacking. Any thread may ask."""
@@ -214,7 +226,7 @@ class Capacity:
         machine = self._machine
         machine.survey()
         if machine.surveys != self._surveys:
-            computing = machine.computing + self._starting() + self._started_in_turn
+            computing = machine.computing + self._executor.starting() + self._started_in_turn
             self._spare = machine.most_computing - computing
             if computing < machine.cores:
                 # Those that ended were waiting, and so will their successors, most likely.

@@ -53,9 +53,7 @@ class LocalWorker:
         self.draining = False
         """Nothing more is claimed."""
         self.needs = NeedFinder(engine)
-        self.capacity = queue.room = Capacity(
-            executor.machine, self.needs, executor.starting, self._most_ahead, clock
-        )
+        self.capacity = queue.room = Capacity(executor, self.needs, self._most_ahead, clock)
         self.driver = Driver(engine, queue, self, capacity=self, journal=journal, on_end=on_end)
         self.graces: dict[str, int] = {}
         """Of each run that is being executed."""

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -67,7 +68,10 @@ class Child:
                 elif self._imported.changed():
                     self._send(wire.Outdated())
                 elif isinstance(packet, wire.Call):
-                    self._finish(self._call(packet))
+                    began = time.monotonic()
+                    done = self._call(packet)
+                    done.seconds = time.monotonic() - began
+                    self._finish(done)
         self._stopped = True
 
     def _enter(self) -> None:

@@ -14,6 +14,8 @@ from tockwork.worker.process.handles import KILL_PATIENCE, ChildProcess
 if TYPE_CHECKING:
     from tockwork.worker.process.pool import Pool
 
+SHORT_CALL_SECONDS = 0.02
+
 
 class Caller(Protocol):
     def begin(self) -> None:
@@ -54,6 +56,8 @@ class Module:
         self.jobs: set[str] = set()
         self.short_running = 0
         self.size = 0
+        self.short_calls = 0
+        """How many of its latest calls in a row were short."""
 
 
 class Member:
@@ -76,6 +80,8 @@ class Member:
     def received(self, packet: wire.FromChild) -> None:
         request = self.request
         if isinstance(packet, wire.Done):
+            is_short = packet.reusable and packet.seconds < SHORT_CALL_SECONDS
+            self.module.short_calls = self.module.short_calls + 1 if is_short else 0
             if packet.reusable:
                 self.process.drain_output()
                 self._answer(packet)

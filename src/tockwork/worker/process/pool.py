@@ -54,6 +54,10 @@ class Pool:
     def waiting(self) -> int:
         return sum(len(module.queue) for module in self._backlogged)
 
+    def has_short_calls(self, folder: str | None, name: str) -> bool:
+        module = self._modules.get((folder, name, False))
+        return module is not None and module.short_calls > 1
+
     async def call(
         self, folder: str | None, call: wire.Call, caller: Caller, *, fresh: bool, grace: float
     ) -> wire.Done:

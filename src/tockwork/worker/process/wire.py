@@ -92,6 +92,8 @@ class Done(Packet):
     error: str | None = None
     reusable: bool = True
     """If not, the child goes on to exit."""
+    seconds: float = 0
+    """How long the call took, as the child saw it."""
 
 
 ToChild = Enter | Probe | Call | Secret | Parent
