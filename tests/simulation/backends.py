@@ -305,7 +305,7 @@ class Local(Backend):
             stop=self.integrations.stop,
             machine=ample_machine(),
             starting=int,
-            has_short_calls=lambda *_: True,
+            burst_backlog=lambda *_: 0,
         )
         journal = SimpleNamespace(usable=True, enter=self._enter)
         worker = LocalWorker(self._engine, queue, executor, None, journal, wake)

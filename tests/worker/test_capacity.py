@@ -38,7 +38,7 @@ class Rig:
             machine=self.machine,
             execute=self._execute,
             starting=int,
-            has_short_calls=lambda *_: self.short_calls,
+            burst_backlog=lambda *_: 0 if self.short_calls else None,
         )
         journal = SimpleNamespace(usable=True, enter=lambda tokens: [tuple] * len(tokens))
         self.worker = LocalWorker(

@@ -8,7 +8,7 @@ running. So a flood, whether of one job or of many like it, leaves room for the 
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Work
@@ -49,14 +49,12 @@ class Processes(Protocol):
 
     def starting(self) -> int: ...
 
-    def has_short_calls(self, folder: str | None, module: str, /) -> bool: ...
+    def burst_backlog(self, folder: str | None, module: str, /) -> int | None: ...
 
 
-class Held(NamedTuple):
-    owner: str
-    """The partition of its key: one job's runs, one job's notices, or one source."""
-    need: Need
-    since: float
+Held = tuple[str, Need, float]
+"""Its owner, what it needs, and since when. An owner is a partition: one job's runs, one job's
+notices, or one source."""
 
 
 class Capacity:
@@ -80,6 +78,7 @@ class Capacity:
             "notices": min(MOST_TASKS, quarter // 8),
             "polls": min(MOST_TASKS, quarter // 8),
         }
+        self._burst_places = _COMMON_SHARE * self.limits["Python processes"]
         self.held: dict[Key, Held] = {}
         self.lacking: dict[Hashable, str] = {}
         """What each line that was refused in this turn lacks."""
@@ -102,11 +101,10 @@ class Capacity:
         self.lacking = {}
         self._ahead, self._started_in_turn = {}, 0
         for need, ended in self._calls_ended.items():
-            wanted = min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
-            more = wanted - self._families.get(need, 0)
-            short = (self._executor.has_short_calls(need.source, one) for one in need.modules)
-            if ended > 1 and more > 0 and all(short):
-                self._ahead[need] = more
+            backlogs = [self._executor.burst_backlog(need.source, one) for one in need.modules]
+            if ended > 1 and None not in backlogs and self._machine.memory_taken < 1:
+                wanted = min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
+                self._ahead[need] = max(0, wanted - sum(filter(None, backlogs)))
         self._calls_ended = {}
 
     def is_prompt(self, owner: str) -> bool:
@@ -118,6 +116,12 @@ class Capacity:
             return None
         owner = hint.key[0]
         running = self._owners.get(owner, 0)
+        if hint.schedule_version and not running and owner not in self._took:
+            # Two short cuts for a burst of slots, which asks this thousands of times.
+            if (need, False) in self.lacking:
+                return need, False
+            if self._ahead.get(need) and self._places[need.places[0]] < self._burst_places:
+                return None
         prompt = not running and self._is_prompt_now(owner, need)
         lacking = self._lacks(need, running, prompt)
         if lacking is None or self._needs.is_bookkeeping(hint):
@@ -132,8 +136,8 @@ class Capacity:
     def hold(self, key: Key, work: Work) -> None:
         owner, need = key[0], self._needs.of_work(key, work)
         running = self._owners.get(owner, 0)
-        prompt = need.processes and not running and self._is_prompt_now(owner, need)
-        self.held[key] = Held(owner, need, self._now)
+        prompt = owner in self._took and not running and self._is_prompt_now(owner, need)
+        self.held[key] = owner, need, self._now
         self._owners[owner] = running + 1
         self._families[need] = self._families.get(need, 0) + 1
         for place in need.places:
@@ -162,13 +166,14 @@ class Capacity:
         if len(self._took) > _REMEMBERED_JOBS:
             self._took.clear()
         # One slow run, as when the machine is busy, does not cost a job its standing.
-        self._took[owner] = min(took, 2 * self._took.get(owner, took) + 0.01)
+        before = self._took.get(owner)
+        self._took[owner] = took if before is None else min(took, 2 * before + 0.01)
         if need.processes:
             self._processes -= 1
             self._prompt_runs.discard(key)
             self._ended_since_survey += 1
-            if took < _PROMPT_SECONDS:
-                self._spare = min(self._spare + 1, self._machine.most_computing)
+            if took < _PROMPT_SECONDS and self._spare < self._machine.most_computing:
+                self._spare += 1
             if need.modules and len(need.places) == 1:
                 self._calls_ended[need] = self._calls_ended.get(need, 0) + 1
 
@@ -217,7 +222,7 @@ class Capacity:
         most = 2 * self._machine.most_computing
         if len(self._prompt_runs) >= most:
             lately = self._now - _BRIEF_SECONDS
-            self._prompt_runs = {key for key in self._prompt_runs if self.held[key].since > lately}
+            self._prompt_runs = {key for key in self._prompt_runs if self.held[key][2] > lately}
         return len(self._prompt_runs) < most
 
     def _survey(self) -> None:

@@ -87,8 +87,8 @@ class Executor:
         segments = (running.segment for running in self._running.values())
         return max(0, sum(one.waiting_since is not None for one in segments) - self.waiting)
 
-    def has_short_calls(self, folder: str | None, module: str) -> bool:
-        return self._pool.has_short_calls(folder, module)
+    def burst_backlog(self, folder: str | None, module: str) -> int | None:
+        return self._pool.burst_backlog(folder, module)
 
     async def execute(self, attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Outcome:
         """Every fault becomes an outcome. Only cancelling the caller's task makes this raise.

@@ -54,9 +54,13 @@ class Pool:
     def waiting(self) -> int:
         return sum(len(module.queue) for module in self._backlogged)
 
-    def has_short_calls(self, folder: str | None, name: str) -> bool:
+    def burst_backlog(self, folder: str | None, name: str) -> int | None:
+        """How many calls wait for the module's children. None unless its calls are short."""
         module = self._modules.get((folder, name, False))
-        return module is not None and module.short_calls > 1
+        if module is None or module.short_calls < 2:
+            return None
+        at_work = module.size - len(module.idle) - len(module.kept)
+        return len(module.queue) if at_work <= 2 * SHORT_RUNNING_CHILDREN else None
 
     async def call(
         self, folder: str | None, call: wire.Call, caller: Caller, *, fresh: bool, grace: float
@@ -198,6 +202,8 @@ class Pool:
             self._on_begin()
 
     def _grow(self, module: Module) -> Member | None:
+        if module.short_running >= SHORT_RUNNING_CHILDREN:
+            return None
         machine, waiting = self._machine, len(module.queue)
         enough = min(max(machine.most_computing, waiting // 4), SHORT_RUNNING_CHILDREN)
         if module.short_running >= enough:

@@ -135,7 +135,8 @@ class ImportedFiles:
                 self._note(f"{self._folder}/.env")
 
     def changed(self) -> bool:
-        return any(_stamp(path) != stamp for path, stamp in self._stamps.items())
+        stamps = self._stamps
+        return bool(stamps) and any(_stamp(path) != stamp for path, stamp in stamps.items())
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if self._recording and event == "open":
