@@ -56,8 +56,8 @@ class Executor:
     """Belongs to one event loop, on which all its methods are called.
 
     `save_log(run_id, text)` may block: it is called on another thread while a long run's log grows.
-    `on_begin` is called when an attempt stops waiting. `guard_commands` runs shell actions under
-    supervisors, so that they and their daemons end with this process. Lambda does without.
+    `on_begin` is called when an attempt stops waiting. `guard_commands` lets what a command
+    leaves running go on. Lambda does without.
     """
 
     def __init__(

@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tockwork.worker.process import child, process_tree, supervisor
+from tockwork.worker.process import child, process_tree
 from tockwork.worker.process.wire import EXIT, INTERRUPTION, NOT_FORKED, ORDER, READ_BYTES, Order
 
 _LAST_KILL_SECONDS = 5
@@ -68,12 +68,12 @@ class ForkServer:
 
     def _obey(self) -> bool:
         """False once the server has gone."""
-        data, descriptors, _, _ = socket.recv_fds(self._orders, ORDER.size, 3)
+        data, descriptors, _, _ = socket.recv_fds(self._orders, ORDER.size, 2)
         if not data:
             return False
         order, number = ORDER.unpack(data)
-        if order in (Order.FORK, Order.SUPERVISE):
-            self._fork(order, number, descriptors)
+        if order == Order.FORK:
+            self._fork(number, descriptors)
         elif order == Order.KILL_LEFTOVERS:
             known = {forked.pid for forked in self._children.values()}
             for pid in set(process_tree.children_of(os.getpid())) - known:
@@ -82,7 +82,7 @@ class ForkServer:
             _kill(forked) if order == Order.KILL else _interrupt(forked)
         return True
 
-    def _fork(self, order: int, number: int, descriptors: list[int]) -> None:
+    def _fork(self, number: int, descriptors: list[int]) -> None:
         try:
             pid = os.fork()
         except OSError:
@@ -90,8 +90,6 @@ class ForkServer:
         else:
             if pid == 0:
                 self._become_child()
-                if order == Order.SUPERVISE:
-                    supervisor.supervise(*descriptors)
                 raise _InChild(*descriptors)
             self._children[number] = _Forked(pid)
         for descriptor in descriptors:

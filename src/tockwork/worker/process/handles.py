@@ -16,8 +16,7 @@ from typing import Protocol
 
 import msgspec
 
-from tockwork.actions.step import Command
-from tockwork.worker.process import supervisor, wire
+from tockwork.worker.process import wire
 from tockwork.worker.process.wire import EXIT, NOT_FORKED, ORDER, READ_BYTES, Order
 
 # The server's import path is handed over, as it may have been set up by a launcher.
@@ -47,10 +46,10 @@ class ForkServerProcess:
         self._numbers = count(1)
         self._on_exit: dict[int, Callable[[str], None]] = {}
 
-    def fork(self, order: Order, descriptors: list[int], on_exit: Callable[[str], None]) -> int:
+    def fork(self, descriptors: list[int], on_exit: Callable[[str], None]) -> int:
         number = next(self._numbers) % 2**31
         self._start()
-        socket.send_fds(self._orders, [ORDER.pack(order, number)], descriptors)
+        socket.send_fds(self._orders, [ORDER.pack(Order.FORK, number)], descriptors)
         self._on_exit[number] = on_exit
         return number
 
@@ -58,28 +57,6 @@ class ForkServerProcess:
         if self._process is not None:
             with suppress(ConnectionError):  # Its death is about to be noticed.
                 self._orders.sendall(ORDER.pack(order, number))
-
-    async def run_command(self, command: Command, stdout: int, stderr: int) -> int:
-        """Under a supervisor, so that even a daemon ends with the command, or with the server."""
-        loop = asyncio.get_running_loop()
-        gone: asyncio.Future[str] = loop.create_future()
-        channel, their_channel = socket.socketpair()
-        with channel:
-            with their_channel:
-                descriptors = [their_channel.fileno(), stdout, stderr]
-                number = self.fork(Order.SUPERVISE, descriptors, gone.set_result)
-            channel.setblocking(False)
-            report = b""
-            try:
-                with suppress(ConnectionError):  # `gone` will say why.
-                    await loop.sock_sendall(channel, msgspec.msgpack.encode(command))
-                    channel.shutdown(socket.SHUT_WR)
-                    report = await loop.sock_recv(channel, READ_BYTES)
-                return supervisor.status_in(report, await asyncio.shield(gone))
-            except asyncio.CancelledError:
-                self.order(Order.KILL, number)
-                await asyncio.wait([gone], timeout=KILL_PATIENCE)
-                raise
 
     async def close(self) -> None:
         """Returns once all children are dead."""
@@ -163,7 +140,7 @@ class ChildProcess:
             self._output, their_output = os.pipe()
             try:
                 descriptors = [their_channel.fileno(), their_output]
-                self._number = fork_server.fork(Order.FORK, descriptors, self._exited)
+                self._number = fork_server.fork(descriptors, self._exited)
             except OSError:
                 self._channel.close()
                 os.close(self._output)

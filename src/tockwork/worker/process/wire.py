@@ -15,9 +15,7 @@ class Order(IntEnum):
     INTERRUPT = 2
     """Raises an exception in a child's function, and sends SIGTERM to all that it started."""
     KILL = 3
-    SUPERVISE = 4
-    """Forks the supervisor of a command."""
-    KILL_LEFTOVERS = 5
+    KILL_LEFTOVERS = 4
     """Kills what children that have ended left running."""
 
 
