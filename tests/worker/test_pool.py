@@ -139,20 +139,23 @@ WORKER = """
 import asyncio, os, sys
 from tockwork.worker.executor import Executor
 from tockwork.actions.attempt import Attempt
+from tockwork.worker.process.process_tree import children_of
 
 steps = ({"kind": "shell", "command": "true"}, {"kind": "value", "value": "{{ $run.job }}"})
 attempt = Attempt("r", "j", 1, "manual", 0, 0, "r", None, "UTC", None, steps, 60_000, {})
 executor = Executor({}, save_log=print, now=int, guard_commands=False)
-print(asyncio.run(executor.execute(attempt)).output)
+
+async def main():
+    print((await executor.execute(attempt)).output)
+    print(len(children_of(os.getpid())))
+    await executor.close()
+
+asyncio.run(main())
 heavy = {"pydantic", "yaml", "boto3", "ctypes", "tockwork.worker.process.fork_server"}
 print(*heavy & set(sys.modules))
-try:
-    os.waitpid(-1, os.WNOHANG)
-except ChildProcessError:
-    print("no process")
 """
 
 
-def test_a_worker_without_python_actions_starts_no_process_and_imports_little():
+def test_a_worker_without_python_actions_starts_only_the_launcher_and_imports_little():
     ended = subprocess.run([sys.executable, "-c", WORKER], capture_output=True, text=True)
-    assert (ended.stdout, ended.stderr) == ('"j"\n\nno process\n', "")
+    assert (ended.stdout, ended.stderr) == ('"j"\n1\n\n', "")

@@ -44,10 +44,12 @@ class Capacity(Protocol):
     def reserve(self, in_flight: int, ended: int, /) -> int:
         """How much more work this turn may claim. `ended` is how much it has just settled."""
 
-    def hold(self, key: Key, work: Work, /) -> None:
+    @property
+    def hold(self) -> Callable[[Key, Work], None]:
         """Called for each claim, before the next hint is taken."""
 
-    def release(self, key: Key, /) -> None: ...
+    @property
+    def release(self) -> Callable[[Key], None]: ...
 
 
 class Journal(Protocol):

@@ -14,6 +14,8 @@ from tockwork.worker.segment import Segment, Services, Stop
 
 _LAST_LOOK_SECONDS = (0.01, 1.0)
 """The least and the most time that results get to arrive once a timeout has passed."""
+_TIMERS_SET_AFTER = 100
+"""Milliseconds. Most runs of a burst have ended by then, and so never need a timer."""
 
 
 class _Running:
@@ -28,7 +30,7 @@ class _Running:
         self.task = task
         self.why: Stop | None = None
         self.segment = segment
-        self._timer = self._loop.call_later(segment.attempt.timeout / 1000, self._time_out)
+        self._timer: asyncio.TimerHandle | None = None
 
     def stop(self, why: Stop) -> None:
         if self.why is None:
@@ -37,8 +39,13 @@ class _Running:
         elif why == "cancelled":
             self.why = why  # Any other reason could lead to a retry, or to another poll.
 
+    def set_timer(self) -> None:
+        if self._timer is None:
+            self._time_out()
+
     def end(self) -> None:
-        self._timer.cancel()
+        if self._timer is not None:
+            self._timer.cancel()
 
     def _time_out(self) -> None:
         segment = self.segment
@@ -76,6 +83,7 @@ class Executor:
         )
         self._running: dict[str, _Running] = {}
         self._all_ended: asyncio.Event | None = None
+        self._setting_timers: asyncio.TimerHandle | None = None
 
     @property
     def waiting(self) -> int:
@@ -85,7 +93,7 @@ class Executor:
     def starting(self) -> int:
         """How many attempts have a process on its way, which no survey can see yet."""
         segments = (running.segment for running in self._running.values())
-        return max(0, sum(one.waiting_since is not None for one in segments) - self.waiting)
+        return max(0, sum(one.awaits_process for one in segments) - self.waiting)
 
     def burst_backlog(self, folder: str | None, module: str) -> int | None:
         return self._pool.burst_backlog(folder, module)
@@ -95,6 +103,11 @@ class Executor:
         `begin` is called just before each action."""
         segment = Segment(attempt, self._services, begin)
         running = self._running[attempt.run_id] = _Running(segment)
+        if attempt.timeout <= _TIMERS_SET_AFTER:
+            running.set_timer()
+        elif self._setting_timers is None:
+            loop = asyncio.get_running_loop()
+            self._setting_timers = loop.call_later(_TIMERS_SET_AFTER / 1000, self._set_timers)
         try:
             outcome = await segment.run()
         except asyncio.CancelledError:
@@ -108,14 +121,30 @@ class Executor:
             if running.why is not None:
                 running.task.uncancel()
             self._running.pop(attempt.run_id, None)
-            if self._all_ended is not None and not self._running:
-                self._all_ended.set()
+            if not self._running:
+                self._on_all_ended()
         if isinstance(outcome, Finished) and segment.needs_masking(outcome):
             outcome = await segment.masked(outcome)
         if segment.log is not None:
             killed = isinstance(outcome, Finished) and outcome.status != "succeeded"
             outcome.log = await segment.log.close(cut_end=killed)
         return outcome
+
+    def _set_timers(self) -> None:
+        self._setting_timers = None
+        for running in self._running.values():
+            running.set_timer()
+
+    def _on_all_ended(self) -> None:
+        if self._setting_timers is not None:
+            self._setting_timers.cancel()
+            self._setting_timers = None
+        if self._all_ended is not None:
+            self._all_ended.set()
+
+    @property
+    def longest_grace(self) -> int:
+        return max((one.segment.attempt.grace for one in self._running.values()), default=0)
 
     def stop(self, run_id: str, status: Literal["cancelled", "interrupted"]) -> bool:
         """`execute` returns within the run's grace. False if it is not being executed."""

@@ -51,6 +51,7 @@ class Segment:
         self.deadline = time.monotonic() + attempt.timeout / 1000
         self.waiting_since: float | None = None
         """Set while it waits for a turn, which does not count towards its timeout."""
+        self.awaits_process = False
         self.log: Log | None = None
         """Most runs print nothing, and so have none."""
         self._services = services
@@ -296,7 +297,7 @@ class Segment:
             self.start_clock()
             self.begin()
 
-        self.waiting_since = time.monotonic()
+        self.waiting_since, self.awaits_process = time.monotonic(), True
         return await self._services.commands.run(command, stdout, stderr, begin)
 
     def parent(self) -> str:
@@ -305,7 +306,7 @@ class Segment:
     def start_clock(self) -> None:
         if self.waiting_since is not None:
             self.deadline += time.monotonic() - self.waiting_since
-            self.waiting_since = None
+            self.waiting_since, self.awaits_process = None, False
 
     async def call_python(
         self, step: Step, call: str, arguments: dict[str, Any], *, fresh: bool = False
@@ -325,7 +326,7 @@ class Segment:
             on_request,
             {name: text for name, text in attempt.data.items() if name.startswith(JOINED)},
         )
-        self.waiting_since = time.monotonic()
+        self.waiting_since, self.awaits_process = time.monotonic(), True
         try:
             done = await self._services.pool.call(
                 attempt.folder, packet, self, fresh=fresh, grace=attempt.grace / 1000

@@ -202,3 +202,27 @@ def test_only_the_owner_can_read_the_state(folder):
         server.client.set_secret("KEY", "value")
         private = [".", "server.json", "token", "secrets.json", "tockwork.db", "tockwork.db-wal"]
         assert [name for name in private if (server.state / name).stat().st_mode & 0o077] == []
+
+
+SLOW_TO_TIDY = """
+import os, time
+
+def main(ctx):
+    open("lock", "w").close()
+    try:
+        time.sleep(600)
+    finally:
+        time.sleep(5.5)
+        os.remove("lock")
+"""
+
+
+def test_a_stopping_server_waits_out_a_functions_grace(tmp_path):
+    (tmp_path / "tasks.py").write_text(SLOW_TO_TIDY)
+    jobs = {"a": python("main", grace="1m")}
+    with Server(tmp_path, "--drain", "0s", jobs=jobs) as server:
+        server.client.run("a")
+        eventually((tmp_path / "lock").exists)
+        assert server.stop() == 0
+        assert not (tmp_path / "lock").exists()
+        assert [run["status"] for run in server.start().runs()] == ["interrupted"]

@@ -86,7 +86,7 @@ class Loop:
         """Interrupts what still runs, and waits out its grace."""
         self._worker.draining = True
         await asyncio.sleep(0)  # What the last turn claimed reaches the executor.
-        grace = max(self._worker.graces.values(), default=0) / SECOND
+        grace = self.executor.longest_grace / SECOND
         for key in filter(is_run_key, self._driver.in_flight):
             self.executor.stop(id_of(key), "interrupted")
         # What cannot be stored now is found at the next start.

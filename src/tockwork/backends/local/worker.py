@@ -11,12 +11,11 @@ from tockwork.actions.threads import in_thread
 from tockwork.api.schemas import Signal
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.engine.commands import waiting_slots
-from tockwork.engine.commands.dispatch import Task, Work
+from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.commands.watching import Poll
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
-from tockwork.engine.records import Key
 from tockwork.schedule.instants import SECOND
 from tockwork.worker import tasks
 from tockwork.worker.capacity import CLAIMED_AHEAD, MOST_CLAIMED_AHEAD, Capacity
@@ -55,8 +54,7 @@ class LocalWorker:
         self.needs = NeedFinder(engine)
         self.capacity = queue.room = Capacity(executor, self.needs, self._most_ahead, clock)
         self.driver = Driver(engine, queue, self, capacity=self, journal=journal, on_end=on_end)
-        self.graces: dict[str, int] = {}
-        """Of each run that is being executed."""
+        self.hold, self.release = self.capacity.hold, self.capacity.release
         self._last_burst = 0
         self._longest_wait: tuple[int, str, str] | None = None
 
@@ -76,12 +74,6 @@ class LocalWorker:
         self._queue.reopen()
         return 0 if self.draining else min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
 
-    def hold(self, key: Key, work: Work) -> None:
-        self.capacity.hold(key, work)
-
-    def release(self, key: Key) -> None:
-        self.capacity.release(key)
-
     def signal(self) -> Signal | None:
         """Says what is waiting for room, and who has that room. Any thread may ask."""
         if (longest := self._longest_wait) is None:
@@ -98,12 +90,7 @@ class LocalWorker:
         return Signal(name="capacity", well=waited < UNHEALTHY_WAIT, message=message)
 
     async def execute(self, claim: Claim, begin: Begin) -> Outcome:
-        attempt = claim.attempt
-        self.graces[attempt.run_id] = attempt.grace
-        try:
-            return await self._executor.execute(attempt, begin)
-        finally:
-            self.graces.pop(attempt.run_id, None)
+        return await self._executor.execute(claim.attempt, begin)
 
     async def perform(self, task: Task) -> None:
         try:
