@@ -125,6 +125,15 @@ def test_an_outlet_keeps_the_place_of_lines_composed_later(tmp_path):
         outlet.close(patience=60)
 
 
+def test_a_line_that_cannot_be_composed_does_not_end_the_output(tmp_path):
+    with (tmp_path / "out").open("w") as stream:
+        outlet = Outlet(stream)
+        outlet.say_later(lambda: [[{}["absent"]]])
+        outlet.write("second\n")
+        outlet.close(patience=60)
+    assert (tmp_path / "out").read_text() == "(a line was left out: KeyError('absent'))\nsecond\n"
+
+
 def test_a_backfills_runs_name_their_slots(server):
     server.save("refilled", shell("exit 3"), schedule="0 12 * * *")
     server.cli("backfill", "refilled", "--from", "2020-06-01", "--to", "2020-06-02")

@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from tockwork import limits
-from tockwork.api import errors, integrations, jobs, messages, routing, runs
+from tockwork.api import errors, integrations, jobs, messages, routing, runs, site
 from tockwork.backends.aws import secrets
 from tockwork.backends.aws.deploy import bundle
 from tockwork.backends.aws.deploy.template import load_template
+from tockwork.backends.local import connections, hosting
 from tockwork.expressions import budget, sandbox, syntax
 from tockwork.jobs import document, model
 from tockwork.jobs.compile import AWS_TIMEOUT
@@ -74,6 +75,8 @@ def test_the_table_of_limits():
             capacity.MOST_TASKS,
             capacity.MOST_TASKS,
         ],
+        [hosting.MOST_CONNECTIONS, connections.PATIENCE_SECONDS, site.HELD_HOOK_BYTES],
+        [limits.NOTICE_LOG_BYTES, limits.NOTICE_OUTPUT_BYTES],
         [bundle.BUNDLE_BYTES, bundle.BUNDLE_FILES],
     ]
 

@@ -15,7 +15,7 @@ from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
 from tockwork.backends.local.store import SqliteStore
-from tockwork.engine.commands import catalog, control, dispatch, tick
+from tockwork.engine.commands import catalog, control, dispatch, settle, tick
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, run_views
 from tockwork.engine.records import TICK_KEY
@@ -71,6 +71,21 @@ def test_waking_from_sleep_catches_up_and_spares_the_run_in_flight(local, tmp_pa
             await until(lambda: local.statuses() == ["running", "skipped", "succeeded"])
             (tmp_path / "go").touch()
             await until(lambda: local.statuses() == ["succeeded", "skipped", "succeeded"])
+
+    asyncio.run(scenario())
+
+
+def test_a_run_that_cannot_be_settled_makes_the_server_unhealthy(local, monkeypatch):
+    local.apply({"a": {}})
+    monkeypatch.setattr(settle, "settle", lambda *_: 1 / 0)
+
+    async def scenario():
+        async with looping(local) as until:
+            assert local.loop.signals() == []
+            control.run_now(local.engine, "a")
+            await until(local.loop.signals)
+            (signal,) = local.loop.signals()
+            assert not signal["well"] and "ZeroDivisionError" in signal["message"]
 
     asyncio.run(scenario())
 

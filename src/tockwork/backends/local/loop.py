@@ -31,6 +31,7 @@ _GATHER_SECONDS = 0.02
 _LONGEST_SLEEP_SECONDS = 1.0
 """Timers stand still while a laptop sleeps, so the wall clock is looked at this often."""
 _MEMORY_CHECK_SECONDS = 0.25
+_FAULT_SHOWN_SECONDS = 300
 _SETTLE_SECONDS = 5.0
 """After the longest grace, for the runs that were interrupted to be stored."""
 
@@ -59,6 +60,7 @@ class Loop:
         self._timer: asyncio.TimerHandle | None = None
         self._woken = self._closed = False
         self._storage_failing = False
+        self._fault: tuple[float, Exception] | None = None
         self._warmer = Warmer(queue, self._worker.needs, self.executor)
         self.ticker = Ticker(engine, store, queue)
         queue.on_earlier = self._wake_from_anywhere
@@ -74,6 +76,9 @@ class Loop:
         if self._storage_failing:
             message = "The state folder cannot be written."
             signals.append(Signal(name="storage", well=False, message=message))
+        if (fault := self._fault) and time.monotonic() - fault[0] < _FAULT_SHOWN_SECONDS:
+            message = f"The worker could not go on with a run: {fault[1]!r}. The log has more."
+            signals.append(Signal(name="worker", well=False, message=message))
         return signals
 
     async def drain(self) -> None:
@@ -147,6 +152,7 @@ class Loop:
         for error in turn.errors:
             if isinstance(error, Unavailable):
                 raise error
+            self._fault = time.monotonic(), error
 
     def _sleep(self) -> None:
         if self._worker.draining and not self.running:

@@ -1,6 +1,6 @@
 // A job while it is being edited: its name, its schedule's plan, and the YAML text of the rest.
 
-import { ApiError, get, jobPath, post, readYaml, saveJob } from "../../lib/api.js";
+import { ApiError, post, readYaml, saveJob } from "../../lib/api.js";
 import { useLoad, useSettled, useTask } from "../../lib/loading.js";
 import { useMemo, useState } from "../../lib/ui.js";
 import { keysOf, planOf } from "./plan.js";
@@ -48,7 +48,6 @@ export function useDraft({ job, definition, yaml }, onSaved) {
     try {
       if (!NAME.test(name)) throw new ApiError(400, { message: NAME_RULE });
       written = await readYaml(text);
-      if (job) await checkIsSameJob(job);
       const whole = inOrder(definition, { schedule, timezone, ...written.definition });
       onSaved(await saveJob(name, whole, job?.revision ?? 0));
     } catch (error) {
@@ -105,13 +104,6 @@ function onlyJobIn({ jobs, ...rest }) {
   const entries = Object.entries(isMapping(jobs) ? jobs : {});
   const isAlone = entries.length === 1 && !Object.keys(rest).length;
   return isAlone && isMapping(entries[0][1]) ? entries[0] : null;
-}
-
-/** A job that was deleted and made again counts its revisions from the start. */
-async function checkIsSameJob({ name, createdAt }) {
-  if ((await get(jobPath(name))).createdAt !== createdAt) {
-    throw new ApiError(409, { message: `${name} has been replaced` });
-  }
 }
 
 /** The keys keep the places that their author gave them. */
