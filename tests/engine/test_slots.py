@@ -279,6 +279,17 @@ def test_a_backfill_runs_the_slots_without_a_success_and_children_follow(backend
     assert len(backfills.start(*ask, every_slot=True, dry_run=True).slots) == 3
 
 
+@pytest.mark.parametrize(("hours", "status"), [(2, "succeeded"), (4, "skipped")])
+def test_the_window_holds_when_only_the_workers_are_down(backend, hours, status):
+    backend.apply({"a": {"schedule": "0 9 * * *", "catchUpWindow": "3h"}})
+    outage(backend, HOUR + 5 * MINUTE)
+    tick.tick(backend.engine)
+    assert slots(backend) == [(HOUR, "queued")]
+    outage(backend, hours * HOUR)
+    backend.wait("1h")
+    assert slots(backend) == [(HOUR, status)]
+
+
 def test_cancelling_a_backfills_run_stops_the_backfill(backend):
     backend.apply({"a": {"schedule": HOURLY}})
     backend.outcomes["a"] = None

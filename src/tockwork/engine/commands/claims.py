@@ -15,6 +15,7 @@ from tockwork.engine.ids import id_of, job_of, time_of
 from tockwork.engine.records import (
     Cursor,
     Job,
+    Missed,
     QueueEntry,
     Run,
     cursor_key,
@@ -104,6 +105,8 @@ def _decide(
     verdict = admit(run, job, related.semaphore, _wait_queue(engine, job), now)
     if isinstance(verdict, Refuse):
         run.reason = verdict.reason
+        if verdict.reason == "missed":
+            run.missed = Missed(1, run.scheduled_for, run.scheduled_for)
         if verdict.status == "failed":
             return settle.ending(engine, run, "failed", now), None
         return transitions.end(run, verdict.status, related, now), None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from tockwork.engine.records import Job, QueueEntry, Run, Semaphore
+from tockwork.engine.rules.slots import MISSED_AFTER
 from tockwork.schedule.instants import SECOND
 
 _LOOK_AGAIN = 5 * SECOND
@@ -40,6 +41,8 @@ def admit(
         return Refuse("cancelled", "deleted")
     if run.error:
         return Refuse("failed", None)
+    if _is_past_its_window(run, job, now):
+        return Refuse("skipped", "missed")
     if not job.active and not run.run_now:
         return Wait()
     if semaphore is None or not job.spec.uses_semaphore:
@@ -47,6 +50,14 @@ def admit(
     return _apply_min_delay(run, job, semaphore, now) or _apply_overlap(
         run, job, semaphore, wait_queue, now
     )
+
+
+def _is_past_its_window(run: Run, job: Job, now: int) -> bool:
+    """The tick chose to catch up on this slot, but the workers were down for longer still."""
+    if run.trigger != "schedule" or run.attempt > 1 or run.slot_range or run.in_wait_queue:
+        return False
+    was_missed = (run.due_at or 0) - run.ready_at > MISSED_AFTER
+    return was_missed and now - run.ready_at > job.spec.catch_up_window
 
 
 def _waits_its_turn(run: Run) -> bool:
