@@ -1,5 +1,5 @@
-"""Writes a sample of the present storage format, with every kind of record. Run it once for each
-new format, and never for an old one:
+"""Writes a sample of the present storage format, with every kind of record. Run it for each new
+format, and never for one that has been released:
 
     python -m tests.formats.sample
 """
@@ -33,6 +33,12 @@ broken: {retry: 1, onFailure: handler, expectSuccessEvery: 1d, notify: {to: [ops
 handler: {description: Zoë's handler, tags: [ops]}
 waits: {}
 paused: {schedule: '@daily'}
+gone: {}
+shops: {}
+load: {schedule: {kind: afterParent, parent: shops, forEach: $parent}, expectSuccessEvery: 1d}
+approve: {schedule: {kind: afterParent, parent: shops}, action: {kind: callback}}
+publish: {schedule: {kind: afterAll, parents: [load, approve]}}
+pair: {schedule: {kind: afterAll, parents: [shops, hook], match: day}}
 """
 
 
@@ -50,6 +56,8 @@ def lived_in():
         "child": None,
         "broken": Finished("failed", error="boom", step="load"),
         "waits": Suspended(HOUR, '{"index":0}', repeatable=True),
+        "shops": Finished("succeeded", '["north", "south"]'),
+        "approve": Suspended(72 * HOUR, '{"index":0}', repeatable=True, for_answer=True),
     }
     catalog.save_settings(engine, {"timezone": "UTC"})
     backend.apply(JOBS)
@@ -59,6 +67,8 @@ def lived_in():
     control.run_at(engine, "handler", START + 48 * HOUR, {"guest": "é"}, "key")
     control.run_now(engine, "broken")
     control.run_now(engine, "waits")
+    control.run_now(engine, "shops")
+    catalog.delete(engine, "gone")
     events.receive(engine, engine.job("hook"), Event("delivery", {"ok": False}))
     backend.wait("2m")
     for _ in range(101):

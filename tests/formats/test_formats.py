@@ -5,40 +5,50 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
 
-from testbed.backend import START, Backend
-from tests.backends.aws.account import TABLE, mock_account
+from testbed.backend import START
 from tockwork.actions.attempt import Finished
 from tockwork.backends.aws.items import from_attributes, key_of, to_attributes
 from tockwork.backends.local.store import SqliteStore
-from tockwork.engine.commands import recovery, tick
-from tockwork.engine.records import FORMAT
+from tockwork.engine.commands import events
+from tockwork.engine.records import FORMAT, Item
 from tockwork.errors import TockworkError
-from tockwork.schedule.instants import DAY
+from tockwork.schedule.instants import DAY, HOUR
+from tockwork.triggers.watching import Event
 
-SAMPLE = Path(__file__).with_name("format-1")
-KINDS = "cursor gate health job join notice receipt run series settings sweep tick waiter watch"
-
-
-def dump():
-    return [json.loads(line) for line in (SAMPLE / "items.jsonl").read_text().splitlines()]
-
-
-@pytest.fixture
-def database(tmp_path):
-    return shutil.copy(SAMPLE / "tockwork.db", tmp_path)
+HERE = Path(__file__).parent
+SAMPLES = sorted(folder.name for folder in HERE.glob("format-*"))
+FIRST_KINDS = (
+    "cursor gate health job join notice receipt run series settings sweep tick waiter watch"
+)
 
 
-def test_every_row_of_the_database_opens_whole(database):
+def dump(sample):
+    return [json.loads(line) for line in (HERE / sample / "items.jsonl").read_text().splitlines()]
+
+
+def kinds_in(sample):
+    return {item["kind"]["S"] for item in dump(sample)}
+
+
+def test_each_format_has_a_sample_of_every_kind_of_record():
+    assert kinds_in("format-1") == set(FIRST_KINDS.split())
+    assert kinds_in(f"format-{FORMAT}") == {kind.__struct_config__.tag for kind in get_args(Item)}
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_every_row_of_the_database_opens_whole(sample, tmp_path):
+    database = shutil.copy(HERE / sample / "tockwork.db", tmp_path)
     with closing(sqlite3.connect(database)) as db:
         rows = {
             (pk, sk): json.loads(body)
             for pk, sk, body in db.execute("SELECT pk, sk, body FROM items")
         }
-    assert sorted({body["kind"] for body in rows.values()}) == KINDS.split()
+    assert rows.keys() == set(map(key_of, dump(sample)))
     store = SqliteStore(Path(database))
     for key, body in rows.items():
         item = store.get(key)
@@ -46,38 +56,22 @@ def test_every_row_of_the_database_opens_whole(database):
         assert body.items() <= json.loads(msgspec.json.encode(item)).items()
 
 
-def test_every_item_of_the_dump_opens_whole():
-    assert sorted({item["kind"]["S"] for item in dump()}) == KINDS.split()
-    for stored in dump():
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_every_item_of_the_dump_opens_whole(sample):
+    for stored in dump(sample):
         own = {name: one for name, one in stored.items() if not name.endswith(("Group", "Order"))}
         assert (own | {"format": {"N": str(FORMAT)}}).items() <= to_attributes(
             from_attributes(stored)
         ).items()
 
 
-@pytest.mark.parametrize("where", ["local", "aws"])
-def test_its_unfinished_work_is_finished(database, where):
-    backend = Backend(START + 2 * DAY)
-    for name, text in json.loads((SAMPLE / "blobs.json").read_text()).items():
-        backend.engine.blobs.put(name, text.encode())
+def test_the_unfinished_work_of_format_1_is_finished(restart):
+    backend = restart("format-1", START + 2 * DAY)
     backend.outcomes["hourly"] = Finished("succeeded", '{"rows": []}')
-    with mock_account() as account:
-        if where == "aws":
-            for item in dump():
-                account.dynamodb.put_item(TableName=TABLE, Item=item)
-        backend.store = backend.engine.store = (
-            account.store() if where == "aws" else SqliteStore(Path(database))
-        )
-        recovery.recover(backend.engine)
-        tick.tick(backend.engine, afresh=True)
-        backend.wait("11s")
-        stored = [key_of(item) for item in dump() if item["kind"]["S"] == "run"]
-        assert {run.status for run in backend.store.get_many(stored)} == {
-            "succeeded",
-            "failed",
-            "skipped",
-            "interrupted",
-        }
+    backend.wait("11s")
+    stored = [key_of(item) for item in dump("format-1") if item["kind"]["S"] == "run"]
+    statuses = {run.status for run in backend.store.get_many(stored)}
+    assert statuses == {"succeeded", "failed", "skipped", "interrupted"}
     started = {attempt.job: attempt for attempt in backend.started}
     assert started.keys() == {"hourly", "child", "handler", "waits", "paused"}
     assert json.loads(started["handler"].data["input"]) == {"guest": "é"}
@@ -85,7 +79,21 @@ def test_its_unfinished_work_is_finished(database, where):
     assert "ops@example.com" in {notice.to for notice in backend.sent}
 
 
-def test_a_newer_database_is_refused_untouched(database):
+def test_the_waiting_joins_of_format_2_fire(restart):
+    backend = restart("format-2", START + 4 * HOUR)
+    backend.client.pause("paused")  # Its hundred waiting runs would only take time.
+    backend.client.answer(backend.runs("approve")[0].id)
+    events.receive(backend.engine, backend.engine.job("hook"), Event("new", {"ok": True}))
+    backend.outcomes["hourly"] = Finished("succeeded", '{"rows": []}')
+    backend.wait()
+    started = {attempt.job: attempt.data for attempt in backend.started}
+    assert json.loads(started["publish"]["parents.load"]) == [None, None]
+    assert json.loads(started["pair"]["parents.shops"]) == ["north", "south"]
+    assert json.loads(started["join"]["parents.hourly"])["pad"] == "x" * 5000
+
+
+def test_a_newer_database_is_refused_untouched(tmp_path):
+    database = shutil.copy(HERE / "format-1" / "tockwork.db", tmp_path)
     with closing(sqlite3.connect(database)) as db:
         db.execute(f"PRAGMA user_version = {FORMAT + 1}")
     before = Path(database).read_bytes()
