@@ -32,7 +32,8 @@ def test_an_event_arrives_as_it_was_sent():
         isBase64Encoded=True,
     )
     result = gateway.handle(lambda request: seen.append(request) or Response(204), sent)
-    assert seen == [Request("POST", "/hooks/a%2Fb", "a=1&a=2", {"x-thing": "1"}, b"\xff\x00")]
+    expected = Request("POST", "/hooks/a%2Fb", "a=1&a=2", {"x-thing": "1"}, b"\xff\x00")
+    assert seen == [expected._replace(caller="an IAM principal")]
     assert (result["statusCode"], result["body"]) == (204, "")
 
 

@@ -155,3 +155,15 @@ def test_reruns_and_cancelling_reach_old_runs(backend):
     assert client.pipeline(backend.runs("nightly")[1].id)["status"] == "succeeded"
     assert joined(backend, "stale-join") == [["03-06T03:00"] * 2]
     assert started(backend, "history") == started(backend, "half-join") == []
+
+
+def test_repairing_an_old_diamond_joins_it_and_disturbs_no_other(backend):
+    backend.wait("9m")
+    first = backend.runs("stale")[0].id
+    assert backend.client.pipeline(first)["status"] == "failed"
+    backend.client.rerun_failed(first)
+    backend.wait("10m")
+    assert joined(backend, "stale-join") == [["03-06T03:00"] * 2, [BEFORE] * 2]
+    assert len(started(backend, "stale-slow")) == 1
+    repaired = backend.client.pipeline(first)
+    assert (repaired["status"], repaired["counts"]["stale-join"]) == ("succeeded", {"succeeded": 1})

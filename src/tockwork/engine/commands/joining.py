@@ -178,17 +178,17 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
             due_at=(run.finished_at or 0) + window,
         )
 
-    if edge.match in (None, "latest"):
+    if edge.match is None and (old := pipeline_views.old_diamond(engine, run, job, edge)):
+        join, met = read_or_make("latest", edge.id, old.anchor), old.arrivals
+        if met is None or met == join.arrivals:
+            return Link(job.name, "match", join.id)
+        join.arrivals, fires = met, True
+    elif edge.match in (None, "latest"):
         blank = LatestJoin(job=job.name, point=digest(job.incarnation, edge.id, edge.since))
         latest = engine.read(LatestJoin, blank.key) or blank
         join = read_or_make("latest", latest.point, latest.firings)
         latest.expires_at = max(latest.expires_at or 0, kept_until)
         change.puts.append(latest)
-        if edge.match is None and pipeline_views.ancestry_above(engine, [job]).anchors(edge):
-            # A diamond that format 1 began. What waits there may be left over from another cycle.
-            waiting = engine.read_many(Run, [run_key(one.run) for one in latest.arrivals.values()])
-            same = {one.job for one in waiting if one.scheduled_for == run.scheduled_for}
-            latest.arrivals = {name: latest.arrivals[name] for name in same}
         if (met := joins.arrive_latest(latest, edge, run)) is None:
             return Link(job.name, "match", join.id)
         join.arrivals, fires = met, True

@@ -11,11 +11,12 @@ from tockwork.engine.core import Engine
 from tockwork.engine.queries import old_runs, run_views
 from tockwork.engine.queries.indexes import Page
 from tockwork.engine.records import Job, Join, Key, MatchedJoin, Run, job_key, run_key
-from tockwork.engine.rules import joins, pipelines
+from tockwork.engine.rules import children, joins, pipelines
 from tockwork.engine.rules.pipelines import PipelineStatus
 from tockwork.engine.rules.tree import Link, Tree, is_unfinished, keys_of
 from tockwork.errors import NotFound
 from tockwork.jobs.ancestry import Ancestry
+from tockwork.jobs.spec import Edge
 
 _KEYS_PER_READ = 100
 _READS_AT_ONCE = 16
@@ -205,6 +206,34 @@ def joins_below(engine: Engine, children: Sequence[Job]) -> list[Job]:
         level = engine.read_many(Job, list(map(job_key, names)))
         seen.update((one.name, one) for one in level)
     return [one for one in seen.values() if any(not edge.match for edge in one.spec.joins)]
+
+
+class OldDiamond(NamedTuple):
+    anchor: str
+    arrivals: dict[str, str] | None
+    """Each parent's run below the anchor, once all are there."""
+
+
+def old_diamond(engine: Engine, run: Run, job: Job, edge: Edge) -> OldDiamond | None:
+    """Format 1 stored no join with an anchor, so each parent's run looks for the others.
+    None where there is no anchor, or a `forEach` below it, which format 1 did not gather."""
+    ancestry = ancestry_above(engine, [job])
+    anchors = ancestry.anchors(edge)
+    anchor = run if anchors else None
+    while anchor and anchor.job not in anchors:
+        anchor = engine.read(Run, run_key(anchor.parent_run)) if anchor.parent_run else None
+    if anchor is None:
+        return None
+    names = {name for route in ancestry.routes(edge, anchor.job).values() for name in route}
+    between = engine.read_many(Job, list(map(job_key, names)))
+    if any(way.for_each for one in between for way in one.spec.edges):
+        return None
+    nodes = pipelines.walk(Scan(engine, anchor).read_all(), anchor.id)
+    ended = [node.run for node in nodes if node.run and node.run.finished_at]
+    found = {one.job: one for one in ended if children.is_met(edge, one)}
+    if len(found) < len(edge.parents) or joins.too_far_apart(edge, list(found.values())):
+        return OldDiamond(anchor.id, None)
+    return OldDiamond(anchor.id, {name: one.id for name, one in found.items()})
 
 
 def join_faults(engine: Engine, job: Job) -> list[str]:
