@@ -108,7 +108,8 @@ def test_an_import_that_hangs_does_not_hold_up_other_jobs(bench, lock):
     assert bench.run(python("quick")).status == "succeeded"
 
 
-def test_warming_imports_ahead_and_survives_a_broken_module(bench, lock):
+def test_warming_imports_ahead_and_survives_a_broken_module(bench, lock, monkeypatch):
+    monkeypatch.setattr(pool, "_WARMING_SECONDS", 60)
     bench.write("raise SystemExit", "broken.py")
     for _ in range(2):
         bench.do(lambda: bench.executor.warm(str(bench.folder), ["broken", "absent", "tasks"], 3))

@@ -93,7 +93,7 @@ class Capacity:
         self._surveys = self._ended_since_survey = self._started_in_turn = 0
         self._calls_ended: dict[Need, int] = {}
         self._ahead: dict[Need, int] = {}
-        """For a burst of short calls, which share processes: how many this turn may claim."""
+        """For a burst of calls that compute little: how many this turn may claim."""
         self._now = self._surveyed = self._last_new_job = clock()
 
     def begin_turn(self) -> None:
@@ -102,8 +102,9 @@ class Capacity:
         self._ahead, self._started_in_turn = {}, 0
         for need, ended in self._calls_ended.items():
             backlogs = [self._executor.burst_backlog(need.source, one) for one in need.modules]
-            if ended > 1 and None not in backlogs and self._machine.memory_taken < 1:
-                wanted = min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
+            is_burst = ended > 1 or self._families.get(need, 0) >= CLAIMED_AHEAD
+            if is_burst and None not in backlogs and self._machine.memory_taken < 1:
+                wanted = min(max(CLAIMED_AHEAD * (ended > 1), 2 * ended), self._most_ahead)
                 self._ahead[need] = max(0, wanted - sum(filter(None, backlogs)))
         self._calls_ended = {}
 

@@ -53,6 +53,7 @@ class Child:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._calling = self._stopped = self._spoiled = False
         self._residue = Residue()
+        self._computed = 0.0
 
     def serve(self) -> None:
         """Returns when the process should exit."""
@@ -68,10 +69,7 @@ class Child:
                 elif self._imported.changed():
                     self._send(wire.Outdated())
                 elif isinstance(packet, wire.Call):
-                    began = time.monotonic()
-                    done = self._call(packet)
-                    done.seconds = time.monotonic() - began
-                    self._finish(done)
+                    self._finish(self._call(packet))
         self._stopped = True
 
     def _enter(self) -> None:
@@ -87,6 +85,7 @@ class Child:
                 os.chdir(self._folder)
                 code.find_module(enter.module, self._folder)
                 self._residue.remember()
+            self._computed = time.process_time()
 
     def _stop(self, _: int, frame: FrameType | None) -> None:
         code.report_position(frame)
@@ -183,7 +182,11 @@ class Child:
     def _finish(self, done: wire.Done) -> None:
         if os.getpid() != self._pid:
             os._exit(0)  # The function forked, and this copy returned too.
+        before, self._computed = self._computed, time.process_time()
+        done.seconds = self._computed - before
         # After an import that failed, the next run must not find the half that worked.
-        self._spoiled |= self._once or not self._functions or not self._residue.clear()
+        self._spoiled |= (
+            self._once or not self._functions or not self._residue.clear(self._computed)
+        )
         done.reusable = not self._spoiled
         self._send(done)

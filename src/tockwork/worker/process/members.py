@@ -57,7 +57,7 @@ class Module:
         self.short_running = 0
         self.size = 0
         self.short_calls = 0
-        """How many of its latest calls in a row were short."""
+        """How many of its latest calls in a row computed only briefly."""
 
 
 class Member:

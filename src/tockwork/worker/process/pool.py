@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from tockwork.worker.machine import Machine
 from tockwork.worker.process import wire
@@ -30,6 +31,7 @@ KEPT_PER_MODULE = 4
 EXIT_PATIENCE = 10.0
 """Seconds that an idle child has to join its threads and run its `atexit` functions."""
 
+_WARM_EVERY, _WARMING_SECONDS = 0.1, 1.5
 _REMEMBERED_JOBS = 1000
 _SHORT_OF_MEMORY = 0.7
 
@@ -47,6 +49,9 @@ class Pool:
         self._backlogged: dict[Module, None] = {}
         self._children: set[Member] = set()
         self._exiting: set[asyncio.Future[None]] = set()
+        self._to_warm: dict[tuple[str | None, str], tuple[int, float]] = {}
+        """How many children each module should have, and when to give up."""
+        self._warm_timer: asyncio.TimerHandle | None = None
         self._review_timer: asyncio.TimerHandle | None = None
         self._shrink_timer: asyncio.TimerHandle | None = None
 
@@ -55,12 +60,17 @@ class Pool:
         return sum(len(module.queue) for module in self._backlogged)
 
     def burst_backlog(self, folder: str | None, name: str) -> int | None:
-        """How many calls wait for the module's children. None unless its calls are short."""
+        """How many calls wait for the module's children. None unless they compute little."""
         module = self._modules.get((folder, name, False))
         if module is None or module.short_calls < 2:
             return None
         at_work = module.size - len(module.idle) - len(module.kept)
-        return len(module.queue) if at_work <= 2 * SHORT_RUNNING_CHILDREN else None
+        if at_work > 2 * SHORT_RUNNING_CHILDREN:
+            # Those that have not ended may be of another sort.
+            self._machine.survey()
+            if self._machine.computing > SHORT_RUNNING_CHILDREN or self._is_crowded():
+                return None
+        return len(module.queue)
 
     async def call(
         self, folder: str | None, call: wire.Call, caller: Caller, *, fresh: bool, grace: float
@@ -88,21 +98,14 @@ class Pool:
             raise
 
     def warm(self, folder: str | None, names: Iterable[str], runs: int) -> None:
-        """A guess, so it takes nothing that is scarce."""
-        machine = self._machine
         for name in names:
             module = self._module(folder, name, fresh=False)
             for child in (*module.idle[-runs:], *module.kept.values()):
                 child.idle_since = time.monotonic()
-            while module.size < min(runs, SHORT_RUNNING_CHILDREN):
-                starting = sum(not child.started for child in self._children)
-                machine.survey()
-                if starting + machine.computing >= SHORT_RUNNING_CHILDREN or self._is_crowded():
-                    return
-                try:
-                    module.idle.append(self._fork(module, preload=True))
-                except OSError:  # Runs will report it, if it lasts.
-                    return
+            if module.size < (wanted := min(runs, SHORT_RUNNING_CHILDREN)):
+                self._to_warm[folder, name] = wanted, time.monotonic() + _WARMING_SECONDS
+        if self._to_warm and self._warm_timer is None:
+            self._warm_some()
 
     def outdate(self) -> None:
         """No later call goes to a child that exists now."""
@@ -122,13 +125,14 @@ class Pool:
         self.fork_server.order(wire.Order.KILL_LEFTOVERS, 0)
 
     async def close(self) -> None:
+        self._to_warm.clear()
         for child in list(self._children):
             self._retire(child)
         await self._await_exits()
-        for timer in (self._review_timer, self._shrink_timer):
+        for timer in (self._review_timer, self._shrink_timer, self._warm_timer):
             if timer is not None:
                 timer.cancel()
-        self._review_timer = self._shrink_timer = None
+        self._review_timer = self._shrink_timer = self._warm_timer = None
         await self.fork_server.close()
 
     def release(self, child: Member) -> None:
@@ -272,6 +276,24 @@ class Pool:
                     self._count_as_short(child, False)
                 child.reviewed = True
         self._serve_all()
+
+    def _warm_some(self) -> None:
+        """A few at a time, as an import may turn out to take much time or memory."""
+        machine, now = self._machine, time.monotonic()
+        machine.survey()
+        starting = sum(not child.started for child in self._children)
+        room = machine.most_computing - machine.computing - starting
+        for key, (wanted, until) in list(self._to_warm.items()):
+            module = self._module(*key, fresh=False)
+            with suppress(OSError):  # Runs will report it, if it lasts.
+                while room > 0 and module.size < wanted and not self._is_crowded():
+                    module.idle.append(self._fork(module, preload=True))
+                    room -= 1
+            if module.size >= wanted or now > until:
+                del self._to_warm[key]
+        self._warm_timer = None
+        if self._to_warm:
+            self._warm_timer = asyncio.get_running_loop().call_later(_WARM_EVERY, self._warm_some)
 
     def _shrink_later(self) -> None:
         self._shrink_timer = asyncio.get_running_loop().call_later(IDLE_SECONDS / 10, self._shrink)

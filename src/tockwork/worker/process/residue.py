@@ -16,6 +16,8 @@ from tockwork.limits import KB, MB
 
 MOST_GROWTH = 64 * MB
 """Beyond its size after its first run."""
+_WEIGH_EVERY = 0.002
+"""Seconds of processor time, in which a process cannot fill much memory."""
 _RSS_UNIT = 1 if sys.platform == "darwin" else KB
 _NOT_SETTINGS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", "/proc/", "/sys/", "/dev/")
 
@@ -29,7 +31,7 @@ class Residue:
     def __init__(self) -> None:
         self._exit_handlers = atexit._ncallbacks()
         self._files = _open_files()
-        self._most_memory = 0
+        self._most_memory, self._next_weighing = 0, 0.0
         self.remember()
 
     def remember(self) -> None:
@@ -42,7 +44,7 @@ class Residue:
         self._threads = threading.active_count()
         self._settings = _settings()
 
-    def clear(self) -> bool:
+    def clear(self, processor_time: float) -> bool:
         """False if the next run could tell that there was another before it."""
         os.umask(self._umask)
         signal.alarm(0)
@@ -57,7 +59,7 @@ class Residue:
             or sys.stderr.closed
             or threading.active_count() > self._threads
             or _has_children()
-            or self._has_grown()
+            or self._has_grown(processor_time)
         )
 
     def needs_exit(self) -> bool:
@@ -80,7 +82,10 @@ class Residue:
             del handler
         return _handlers_in_use() != self._handlers_in_use
 
-    def _has_grown(self) -> bool:
+    def _has_grown(self, processor_time: float) -> bool:
+        if processor_time < self._next_weighing:
+            return False
+        self._next_weighing = processor_time + _WEIGH_EVERY
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _RSS_UNIT
         self._most_memory = self._most_memory or peak + MOST_GROWTH
         return peak > self._most_memory

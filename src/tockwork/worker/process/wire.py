@@ -91,7 +91,7 @@ class Done(Packet):
     reusable: bool = True
     """If not, the child goes on to exit."""
     seconds: float = 0
-    """How long the call took, as the child saw it."""
+    """The processor time that the call took."""
 
 
 ToChild = Enter | Probe | Call | Secret | Parent
