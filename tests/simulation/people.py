@@ -12,6 +12,8 @@ from tockwork.triggers.watching import Event
 
 
 class People:
+    names = NAMES
+
     def __init__(self, world, integrations, backend):
         self.world, self.integrations, self.backend = world, integrations, backend
         self.author = Author(world)
@@ -21,7 +23,7 @@ class People:
         self._habits = world.some_of([*habits, self.edit, self.run_now])
 
     def stored_jobs(self):
-        rows = [self.backend.table.plain((f"job#{name}", "job")) for name in NAMES]
+        rows = [self.backend.table.plain((f"job#{name}", "job")) for name in self.names]
         return {row["name"]: row for row in rows if row}
 
     def definitions(self):

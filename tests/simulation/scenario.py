@@ -65,14 +65,16 @@ class Result(NamedTuple):
 
 
 class Scenario:
+    integrations_kind, people_kind, judge = Integrations, People, staticmethod(model.judge)
+
     def __init__(self, seed, backend=None):
         self.world = world = World(seed, from_iso(_STARTS[seed % len(_STARTS)]))
         world.clock_origin += world.between(0, 10 * MINUTE)
         world.slowest_request = world.random.choice([5, 20, 150])
-        self.integrations = Integrations(world)
+        self.integrations = self.integrations_kind(world)
         kind = backend or (Local if world.chance(0.2) else Aws)
         self.backend = kind(world, self.integrations)
-        self.people = People(world, self.integrations, self.backend)
+        self.people = self.people_kind(world, self.integrations, self.backend)
 
     def play(self, story):
         world = self.world
@@ -80,9 +82,9 @@ class Scenario:
             self.backend.start()
             world.run_for(SECOND)
             story(self)
-            self._calm()
+            self.calm()
             world.note("end", items=self.backend.table.contents())
-        violations, features = model.judge(world.trace)
+        violations, features = self.judge(world.trace)
         return Result(violations, +(world.counts + features), world.trace)
 
     def outage(self, parts, duration):
@@ -93,7 +95,7 @@ class Scenario:
         self.world.down = set()
         self.backend.repair()
 
-    def _calm(self):
+    def calm(self):
         world, table = self.world, self.backend.table
         world.rates, world.on_stall = {}, lambda job: None
         self.people.at_work, self.integrations.slow_rate = False, 0

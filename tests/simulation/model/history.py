@@ -91,6 +91,10 @@ class Run:
         return next((item for write, item in self.states[::-1] if write["index"] < index), {})
 
     @property
+    def root(self):
+        return self["root"] or self.id
+
+    @property
     def lacked_a_list(self):
         """It only records a bad `forEach`. Rerunning it evaluates that again."""
         return self.started is NEVER and (self["error"] or "").startswith("forEach")
@@ -146,6 +150,7 @@ class History:
                 self.requests[event["step"]] = event
             case "answer":
                 self.requests[event["step"]]["answer"] = event["value"]
+                self.requests[event["step"]]["answered"] = event["index"]
             case "blob":
                 self._blobs[event["name"]] = event["text"]
                 if event["text"] is None and any(event["name"] in n for n in self._names.values()):

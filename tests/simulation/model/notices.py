@@ -101,9 +101,9 @@ def outcomes_are_told_once(history):
             for run in incarnation.runs:
                 fan_out = _fan_out(history, run)
                 whole = (one for one in incarnation.runs if _fan_out(history, one) == fan_out)
-                if fan_out and fan_out not in judged:
-                    if all(one["status"] == "succeeded" for one in whole):
-                        yield f"the fan-out of {fan_out} was never told of"
+                unjudged = fan_out and fan_out not in judged
+                if unjudged and all(one["status"] == "succeeded" for one in whole):
+                    yield f"the fan-out of {fan_out} was never told of"
     yield from (f"{run} was told of, but is no last attempt" for run in told)
 
 
