@@ -107,7 +107,7 @@ def _again(
         if losses and engine.read(Run, run.key):
             engine.announce([run])  # The write had succeeded, and its answer was lost.
             break
-        last = _last_in_place_of(engine, original.id)
+        last = _last_in_place_of(engine, original)
         if only_last and last.id != original.id:
             return None
         last.rerun_by = run.id
@@ -116,8 +116,10 @@ def _again(
     return run
 
 
-def _last_in_place_of(engine: Engine, first: str) -> Run:
-    run = engine.run(first)
+def _last_in_place_of(engine: Engine, original: Run) -> Run:
+    """From its first attempt, which may have been rerun while its retries went on."""
+    first = engine.read(Run, run_key(original.first_run)) if original.first_run else None
+    run = first or engine.run(original.id)
     while (later := run.rerun_by or run.next_attempt) and (
         found := engine.read(Run, run_key(later))
     ):
