@@ -1,6 +1,7 @@
 """The two back ends, put together from the product's own parts around the simulated services."""
 
 import logging
+import socket
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import count
@@ -14,6 +15,7 @@ from tests.simulation import services
 from tests.simulation.services import Bucket, Channel, Sqs, Table
 from tests.simulation.world import Crash
 from tests.worker.machines import ample_machine
+from tockwork import notices
 from tockwork.backends.aws import reactor, store, worker
 from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
 from tockwork.backends.aws.tick import Ticker
@@ -64,6 +66,10 @@ def confined(world, integrations):
     def ensure_future(coroutine):
         return world.spawn(partial(complete, world.track(coroutine)))
 
+    def no_network(host, *args, **named):
+        world.note("bug", error=f"{host} was looked up, so a stand-in has been bypassed")
+        raise socket.gaierror
+
     versions = count()
     stand_ins = {
         worker: {
@@ -79,7 +85,9 @@ def confined(world, integrations):
             "random": world.random,
         },
         reactor: {"from_attributes": services.from_attributes},
-        tasks: {"poll": integrations.poll, "send": integrations.send},
+        tasks: {"poll": integrations.poll},
+        notices: {"send": integrations.send},
+        socket: {"getaddrinfo": no_network},
         logging.getLogger("tockwork"): {"handlers": [Errors()], "propagate": False},
     }
     with ExitStack() as stack:

@@ -7,6 +7,7 @@ from greenlet import getcurrent
 
 from tockwork.actions.attempt import Finished, Suspended
 from tockwork.limits import INLINE_BYTES
+from tockwork.notices import NoticeFailed
 from tockwork.schedule.instants import SECOND
 from tockwork.triggers.watching import Event, Polled, PollFailed
 
@@ -94,9 +95,8 @@ class Integrations:
         found = [Event(event["event"], event) for event in new]
         return Polled(found, self.payload(seen=seen), more=seen < len(events))
 
-    def send(self, engine, to, message, secrets, stack):
+    def send(self, to, message, **options):
         self.world.between_effects()
         if self.world.strikes("failed notice"):
-            return "the recipient is down"
+            raise NoticeFailed("the recipient is down")
         self.world.note("sent", to=to, job=message.job, occasion=message.occasion, of=message.at)
-        return None

@@ -1,5 +1,7 @@
 """Running again: one run, or all that is broken in a pipeline run. Also cancelling all of one."""
 
+from functools import partial
+
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import followups, settle
@@ -49,33 +51,46 @@ def cancel_pipeline(engine: Engine, root: Run) -> list[Run]:
     """Gives the runs that it cancelled. Nothing follows them, not even `on: completed`."""
     cancelled: dict[str, Run] = {}
 
-    def cancel(item: Run | Join) -> None:
-        now = engine.now()
-        if isinstance(item, Join):
-            item.cancelled = True
-            engine.commit(Change(item))
-        elif item.status not in UNFINISHED:
-            followups.follow_up(engine, item)  # The next round cancels what that stores.
-        else:
-            item.unnoticed = True
-            if engine.commit(settle.cancellation(engine, item, now)):
-                cancelled[item.id] = item
+    def cancel(run: Run) -> None:
+        if run.status not in UNFINISHED:
+            followups.follow_up(engine, run)  # The next round cancels what that stores.
+            return
+        run.unnoticed = True
+        if engine.commit(settle.cancellation(engine, run, engine.now())):
+            cancelled[run.id] = run
 
     for _ in engine.tries():
-        root = engine.run(root.id)
-        left = [
-            item
-            for item in Scan(engine, root).read_all().items.values()
-            if isinstance(item, Run | Join) and is_unfinished(item)
-            if not (item.cancelled if isinstance(item, Join) else item.unnoticed)
+        tree = Scan(engine, engine.run(root.id)).read_all()
+        items = tree.items.values()
+        going_on = [one for one in items if isinstance(one, Run) and is_unfinished(one)]
+        runs = [run for run in going_on if not run.unnoticed]
+        # Even a join that has decided decides again when a rerun ends.
+        reopens = any(run.repair or run.retrigger for run in runs)
+        open_joins = [
+            one
+            for one in items
+            if isinstance(one, Join) and (one.pending or reopens) and not one.cancelled
         ]
-        if not left:
+        if not runs and not open_joins:
             break
         # The joins first, or the end of their parents could fire them.
-        for kind in (Join, Run):
-            with engine.store.batch():
-                engine.each(cancel, [item for item in left if isinstance(item, kind)])
+        with engine.store.batch():
+            engine.each(partial(_cancel_join, engine), open_joins)
+        with engine.store.batch():
+            engine.each(cancel, runs)
     return list(cancelled.values())
+
+
+def _cancel_join(engine: Engine, found: Join) -> None:
+    for losses in engine.tries():
+        join = engine.read(Join, found.key) if losses else found
+        if join is None:
+            return
+        if not join.pending:
+            join.pending, join.due_at = True, engine.now()
+        join.cancelled = True
+        if engine.commit(Change(join)):
+            return
 
 
 def _again(

@@ -60,7 +60,8 @@ def _misplaced(family, anchor, join, found, items):
         family.seen["nested gather"] += any(isinstance(one, list) for one in found)
         for item, one in enumerate(found):
             yield from _misplaced(family, anchor, join, one, (*items, item))
-    elif run := family.runs.get(found):
+    elif found:
+        run = family.runs[found]
         if anchor not in family.descent(run) or family.items_of(run) != items:
             yield f"{join.id} was given {run.id} for the items {items} below {anchor.id}"
 
@@ -76,10 +77,9 @@ def joins_fire_once_for_each_set(family):
         if None not in flat([*parents.values()]) and (join, str(parents)) in sets:
             yield f"{run.id} fired a second time for {parents}"
         sets.add((join, str(parents)))
-        if counts[join] > 1:
-            below = [one for one in family.runs.values() if anchor in family.descent(one)]
-            if counts[join] > 1 + len(family.reruns_in(below)):
-                yield f"{run.id} fired again without a rerun"
+        below = (one for one in family.runs.values() if anchor in family.descent(one))
+        if counts[join] > 1 and counts[join] > 1 + len(family.reruns_in(list(below))):
+            yield f"{run.id} fired again without a rerun"
 
 
 def _outputs(family, run, route):
