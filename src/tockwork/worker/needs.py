@@ -58,7 +58,9 @@ class NeedFinder:
     def of_work(self, key: Key, work: Work) -> Need:
         if isinstance(work, Claim):
             return self._remember(key[0], work.attempt.steps, work.attempt.folder)
-        return Need(("notices",), work.to) if isinstance(work, Notice) else Need(("polls",))
+        if isinstance(work, Notice):
+            return Need(("notices",), work.to)
+        return Need(("runs",) if isinstance(work, Run) else ("polls",))
 
     def is_bookkeeping(self, hint: Hint) -> bool:
         """Whether its run has ended, or is at work already."""
