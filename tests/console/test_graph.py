@@ -114,10 +114,11 @@ def test_drawing_an_edge_adds_a_point_which_can_be_undone(page, visit, pipeline,
     [("report", "fetch", "cycle"), ("alarm", "fetch", "cycle"), ("fetch", "choose", "already")],
 )
 def test_a_cycle_or_a_repeat_is_refused(page, visit, pipeline, client, source, target, message):
+    revision = client.job(target)["revision"]
     visit("/graph")
     connect(page, source, target)
     expect(page.locator(".toast.tone-bad")).to_contain_text(message)
-    assert client.job(target)["revision"] == 1
+    assert client.job(target)["revision"] == revision
 
 
 def test_changing_and_removing_an_edge(page, visit, pipeline, client):

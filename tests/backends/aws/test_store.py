@@ -9,7 +9,7 @@ from tests.backends.aws.account import TABLE
 from tockwork.backends.aws.items import key_attributes
 from tockwork.engine.changes import Change
 from tockwork.engine.queries.damage import UnreadableItem
-from tockwork.engine.records import Job, Missed, Run, Semaphore, Stored
+from tockwork.engine.records import FORMAT, Job, Missed, Run, Semaphore, Stored
 from tockwork.errors import Unavailable
 from tockwork.jobs.spec import Spec
 from tockwork.schedule.instants import from_iso
@@ -71,7 +71,7 @@ def test_an_item_reads_plainly(account):
     account.store().commit(Change(run))
     item = raw(account, run)
     assert item["kind"] == {"S": "run"}
-    assert item["format"] == {"N": "1"}
+    assert item["format"] == {"N": str(FORMAT)}
     assert item["scheduledFor"] == {"S": "2027-03-01T09:00:00.000Z"}
     assert item["missed"]["M"]["lastAt"] == {"S": "2027-03-01T09:00:00.001Z"}
     assert item["ttl"] == {"N": str(NINE // 1000 + 1)}
@@ -92,7 +92,10 @@ def test_users_values_come_back_exactly(account):
 
 @pytest.mark.parametrize(
     ("damage", "message"),
-    [({"format": {"N": "2"}}, "Deploy a newer version"), ({"readyAt": {"S": "x"}}, "damaged")],
+    [
+        ({"format": {"N": str(FORMAT + 1)}}, "Deploy a newer version"),
+        ({"readyAt": {"S": "x"}}, "damaged"),
+    ],
 )
 def test_an_unreadable_item_is_refused_and_untouched(account, damage, message):
     store, run = account.store(), a_run()
