@@ -7,7 +7,8 @@ import sys
 import time
 from collections import Counter
 
-from tests.simulation.scenario import simulate
+from tests.simulation import scenario
+from tests.simulation.pipelines import story
 
 
 def main():
@@ -15,7 +16,9 @@ def main():
     parser.add_argument("--seeds", type=int, default=11_500, help="how many (default: 11,500)")
     parser.add_argument("--first", type=int, default=0, help="the first seed (default: 0)")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print its trace as JSON lines")
+    parser.add_argument("--pipelines", action="store_true", help="simulate graphs of jobs")
     options = parser.parse_args()
+    simulate = story.simulate if options.pipelines else scenario.simulate
     if options.replay is not None:
         result = simulate(options.replay)
         print(*map(json.dumps, result.trace), sep="\n")

@@ -51,14 +51,14 @@ MUTATIONS = {
         1,
     ),
     "a lost answer is told from a lost race": Mutation(
-        claims.claim, "run.claim == token", "False", "only_a_lost_worker_interrupts", 15
+        claims.claim, "run.claim == token", "False", "only_a_lost_worker_interrupts", 35
     ),
     "an edit voids the slots planned before it": Mutation(
         claims.claim,
         "or job.schedule_version != hint.schedule_version",
         "",
         "each_slot_is_accounted_for_once",
-        0,
+        1,
     ),
     "a slot long past is left to the tick": Mutation(
         claims.claim, "<= slots.MISSED_AFTER", "", "late_slots_follow_catch_up", 24
@@ -68,10 +68,10 @@ MUTATIONS = {
         "now - hint.at > slots.FRESH_SLOT",
         "False",
         "each_slot_is_accounted_for_once",
-        24,
+        74,
     ),
     "a run is claimed only with time to finish": Mutation(
-        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 275
+        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 10
     ),
     "a lease outlasts the timeout": Mutation(
         claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
@@ -81,14 +81,14 @@ MUTATIONS = {
         "change.checks.append((semaphore.key, semaphore.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        6,
+        7,
     ),
     "a run falls asleep only if its job is unchanged": Mutation(
         claims._wait,
         "change.checks.append((job.key, job.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        5,
+        43,
     ),
     "a start is written to the semaphore": Mutation(
         claims._start, "change.puts.append(semaphore)", "pass", "starts_respect_the_limits", 1
@@ -105,7 +105,7 @@ MUTATIONS = {
         "if not _waits_its_turn(run):",
         "if True:",
         "refusals_have_a_cause",
-        10,
+        1,
     ),
     "only its own claim settles a run": Mutation(
         settle.settle, " or run.claim != token", "", "outcomes_are_final", 6
@@ -128,10 +128,10 @@ MUTATIONS = {
         "pending[0].at - 1 if pending else present",
         "present",
         "each_slot_is_accounted_for_once",
-        5,
+        6,
     ),
     "an edit records the slots already due": Mutation(
-        edits._Edit._record_due_slots, "len(pending)", "0", "each_slot_is_accounted_for_once", 5
+        edits._Edit._record_due_slots, "len(pending)", "0", "each_slot_is_accounted_for_once", 7
     ),
     "the tick sends lost hints again": Mutation(
         tick._should_send,
@@ -146,13 +146,13 @@ MUTATIONS = {
         "return self.engine.commit(Change(self.run)) and "
         "self.engine.commit(Change(*change.puts[1:]))",
         "children_fire_once",
-        5,
+        6,
     ),
     "blobs are copied before their records": Mutation(
         followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 5
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 20
     ),
     "a join is emptied when it fires": Mutation(
         joins.arrive_latest,
@@ -176,13 +176,13 @@ MUTATIONS = {
         "events.deliver(engine, job, wanted)",
         "try: events.deliver(engine, job, wanted)\n            except Exception: pass",
         "watchers_miss_nothing_after_their_baseline",
-        163,
+        54,
     ),
     "a transaction conflict is not a win": Mutation(
         store.DynamoStore._write,
         "if not codes & {",
         "return True\n            if not codes & {",
         "each_request_has_one_record",
-        0,
+        5,
     ),
 }

@@ -2,10 +2,12 @@
 
 import pytest
 
-from tests.simulation.mutations import MUTATIONS
-from tests.simulation.scenario import simulate
+from tests.simulation import mutations, scenario
+from tests.simulation.pipelines import mutations as pipeline_mutations
+from tests.simulation.pipelines import story
 
 SEARCHED = 1500
+MUTATIONS = mutations.MUTATIONS | pipeline_mutations.MUTATIONS
 
 
 @pytest.mark.parametrize("safeguard", MUTATIONS)
@@ -13,6 +15,7 @@ def test_the_model_objects_without(safeguard):
     """Any change to the order of the engine's requests gives each seed another course. Further
     seeds are then tried, and the one that is printed should become the known one."""
     mutation = MUTATIONS[safeguard]
+    simulate = scenario.simulate if safeguard in mutations.MUTATIONS else story.simulate
 
     def objects(seed):
         return any(text.startswith(mutation.rule) for text in simulate(seed).violations)

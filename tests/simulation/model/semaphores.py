@@ -1,5 +1,7 @@
 """Pauses, cooldowns and limits on overlap hold, and no run is turned away without cause."""
 
+from itertools import pairwise
+
 from tests.simulation.model.history import NEVER, duration
 
 _FOR_EVER = 2**47
@@ -130,7 +132,8 @@ def _has_cause(history, run):
 def no_run_sleeps_without_cause(history):
     """A run that sets itself no time to look again is behind a pause, or behind other runs."""
     for run in history.runs.values():
-        for write in (write for write, item in run.states if item.get("dueAt", 0) > _FOR_EVER):
+        asleep = [(write, item.get("dueAt", 0) > _FOR_EVER) for write, item in run.states]
+        for write in (w for (_, was), (w, now) in pairwise([(None, False), *asleep]) if now > was):
             version, index = run.incarnation.during(write)[-1], write["index"]
             job, ahead = version.job, 0
             if job.get("overlap") in ("queue", "replace"):

@@ -57,5 +57,24 @@ class PipelineScenario(Scenario):
             world.run_for(MINUTE)
 
 
+def slow_reads(scenario):
+    """Reruns and cancellations overtake those who are reading the parents of a join."""
+    world, people = scenario.world, scenario.people
+    world.note("weather", faulty=True, skew=0)
+    people.set_up()
+    world.run_for(2 * MINUTE)
+    world.rates = {"stall": 0.1}
+    jobs = people.definitions()
+    points = [point for job in jobs.values() for point in job["schedule"]]
+    parents = [name for point in points for name in point.get("parents", ())] or list(jobs)
+    for _ in range(8):
+        name = world.random.choice(parents)
+        people.rerun(name, jobs)
+        world.run_for(SECOND // 2)
+        if world.chance(0.3):
+            people.cancel_pipeline(name, jobs)
+        world.run_for(MINUTE)
+
+
 def simulate(seed):
-    return PipelineScenario(seed).play(storm)
+    return PipelineScenario(seed).play(slow_reads if seed % 5 == 4 else storm)

@@ -149,7 +149,7 @@ class Family(History):
         life, *later = self.lives[job]
         if later or life.deletion is not NEVER or not self.may_lead_on(run):
             return False
-        if run["status"] == "cancelled" and self.maybe_cancelled_whole(run):
+        if (run["status"] == "cancelled" or run["stopReason"]) and self.maybe_cancelled_whole(run):
             return False
         *_, top = self.lineage(run)
         if life.versions[0].write["index"] > self.place_of[top.id].created["began"]:
