@@ -34,8 +34,13 @@ class _Outcome(NamedTuple):
 
 
 def _fan_out(history, run):
-    """The run that made the outermost list above it."""
-    return [None, *(one["parentRun"] for one in history.lineage(run) if "item" in one.data)][-1]
+    """The run that made the outermost list above it. A join with `match` starts anew."""
+    maker = None
+    for one in history.lineage(run):
+        if any(name.startswith("parents.") for name in one.data):
+            break
+        maker = one["parentRun"] if "item" in one.data else maker
+    return maker
 
 
 def _outcomes(history, key):
