@@ -3,9 +3,10 @@
 from testbed.rivals import before_next_commit
 from tockwork.actions.attempt import Finished
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import control, reruns
+from tockwork.engine.commands import backfills, catalog, control, followups, joining, reruns, settle
 from tockwork.engine.queries import pipeline_views
-from tockwork.engine.records import Join
+from tockwork.engine.records import Join, Receipt
+from tockwork.schedule.instants import DAY, HOUR
 
 
 def after(parent, **more):
@@ -89,3 +90,46 @@ def test_a_join_is_cancelled_before_its_parents_even_if_that_loses_a_race(backen
     reruns.cancel_pipeline(backend.engine, root)
     backend.wait("1m")
     assert statuses(backend, "join") == ["cancelled"]
+
+
+def test_a_failure_counts_if_its_job_is_deleted_before_the_retry_is_stored(backend):
+    root = start(backend, {"a": {}, "b": after("a") | {"retry": 1}}, b=None)
+    settle.settle(backend.engine, backend.held.pop(), Finished("failed"))
+    catalog.delete(backend.engine, "b")
+    backend.wait("5m")
+    assert status(backend, root) == "failed"
+
+
+def test_a_rerun_is_followed_up_however_quickly_its_join_looks_again(backend):
+    root = start(backend, DIAMOND)
+    backend.outcomes["b"] = None
+    reruns.rerun(backend.engine, backend.runs("b")[0].id)
+    backend.wait()
+    rerun = settle.settle(backend.engine, backend.held.pop(), Finished("succeeded"))
+    commit = backend.store.commit
+
+    def after_the_join_has_looked(change):
+        if change.puts[0].key == rerun.key:
+            for join in backend.store.partition("join#join", limit=1):
+                if join.pending and join.due_at <= backend.now:
+                    joining.advance(backend.engine, join)
+        return commit(change)
+
+    backend.store.commit = after_the_join_has_looked
+    followups.follow_up(backend.engine, rerun)
+    del backend.store.commit
+    backend.wait()
+    assert (statuses(backend, "join"), status(backend, root)) == (["succeeded"] * 2, "succeeded")
+
+
+def test_the_receipt_of_a_backfilled_slot_lasts_as_long_as_its_run(backend):
+    backend.apply({"a": {"schedule": [{"kind": "hourly", "minute": 30}], "retention": "60d"}})
+    receipts = []
+    before_next_commit(
+        backend,
+        lambda: None,
+        lambda change: receipts.extend(one for one in change.puts if isinstance(one, Receipt)),
+    )
+    backfills.start(backend.engine, "a", backend.now - HOUR, backend.now)
+    backend.wait()
+    assert [receipt.expires_at for receipt in receipts] == [backend.now + 60 * DAY]

@@ -81,14 +81,14 @@ MUTATIONS = {
         "change.checks.append((semaphore.key, semaphore.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        7,
+        44,
     ),
     "a run falls asleep only if its job is unchanged": Mutation(
         claims._wait,
         "change.checks.append((job.key, job.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        43,
+        5,
     ),
     "a start is written to the semaphore": Mutation(
         claims._start, "change.puts.append(semaphore)", "pass", "starts_respect_the_limits", 1
@@ -105,7 +105,7 @@ MUTATIONS = {
         "if not _waits_its_turn(run):",
         "if True:",
         "refusals_have_a_cause",
-        1,
+        0,
     ),
     "only its own claim settles a run": Mutation(
         settle.settle, " or run.claim != token", "", "outcomes_are_final", 6
@@ -114,14 +114,14 @@ MUTATIONS = {
         transitions.end, " or (made_room and uses_wait_queue)", "", "nothing_is_left_to_do", 1
     ),
     "a run whose worker died is not run again": Mutation(
-        settle.interrupt, "if current.repeatable:", "if True:", "no_attempt_starts_twice", 5
+        settle.interrupt, "if current.repeatable:", "if True:", "no_attempt_starts_twice", 1
     ),
     "a hint that is early starts nothing": Mutation(
         transitions.enqueue,
         "max(run.ready_at, now)",
         "now",
         "attempts_start_when_due_and_recorded",
-        0,
+        1,
     ),
     "the cursor passes no slot without a record": Mutation(
         slots.plan,
@@ -146,13 +146,13 @@ MUTATIONS = {
         "return self.engine.commit(Change(self.run)) and "
         "self.engine.commit(Change(*change.puts[1:]))",
         "children_fire_once",
-        6,
+        5,
     ),
     "blobs are copied before their records": Mutation(
         followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 5
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 20
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
     ),
     "a join is emptied when it fires": Mutation(
         joins.arrive_latest,
@@ -176,7 +176,7 @@ MUTATIONS = {
         "events.deliver(engine, job, wanted)",
         "try: events.deliver(engine, job, wanted)\n            except Exception: pass",
         "watchers_miss_nothing_after_their_baseline",
-        54,
+        25,
     ),
     "a transaction conflict is not a win": Mutation(
         store.DynamoStore._write,

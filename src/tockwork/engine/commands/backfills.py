@@ -199,7 +199,7 @@ def _begin(engine: Engine, change: Change, record: SlotRange, job: Job, slot: Sl
         run.repair = record.id if record.every_slot else None
         transitions.enqueue(change, run, job, now)
         receipt = receipt or Receipt(job=job.name, id=name, run="")
-        receipt.run, receipt.expires_at = run.id, now + MIN_RETENTION
+        receipt.run, receipt.expires_at = run.id, now + max(MIN_RETENTION, job.spec.retention)
         change.puts.append(receipt)
         record.in_flight += (run.id,)
 

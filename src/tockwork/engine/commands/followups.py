@@ -34,10 +34,18 @@ _PAGES_IN_A_ROW = 20
 
 def follow_up(engine: Engine, settled: Run) -> None:
     run: Run | None = settled
+    reopened_for = None
     for losses in engine.tries():
         if losses:
             run = engine.read(Run, settled.key)
-        if run is None or run.due_at is None or _FollowUp(engine, run).store():
+        if run is None or run.due_at is None:
+            return
+        cause = run.retrigger or (None if run.next_attempt else run.rerun_of)
+        # Not on every try: the joins that it wakes would make this one lose the next race too.
+        if cause and cause != reopened_for and run.followed is None:
+            joining.reopen_above(engine, run)
+            reopened_for = cause
+        if _FollowUp(engine, run).store():
             return
 
 
@@ -59,9 +67,8 @@ class _FollowUp:
         job = self.engine.job_of(run)
         if job and job.spec.uses_wait_queue:
             wait_queue.promote(self.engine, job)
-        reopens = run.retrigger or (run.rerun_of and not run.next_attempt)
-        if reopens and run.followed is None:
-            joining.reopen_above(self.engine, run)
+        if job is None and run.followed is None:
+            run.next_attempt = run.retry_at = None  # No retry will come, so its failure counts.
         pages = 0
         for position in chain(self._add_all(job), self._wake_waiters()):
             if len(self.change) >= _PAGE_ITEMS or self.pieces >= _PAGE_PIECES:

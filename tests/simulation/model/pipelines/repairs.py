@@ -34,7 +34,7 @@ def a_repair_waits_its_turn(family):
 
 def one_repair_is_enough(family):
     """When nothing fails any more. A key that lacks a parent has nothing to rerun."""
-    if not (asked := family.asked("repair everything")):
+    if not (asked := [one for one in family.asked("repair everything") if "answer" in one]):
         return
     must, _ = records_by_parent(family)
     for root in filter(None, family.members):
