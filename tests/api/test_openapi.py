@@ -13,6 +13,7 @@ from tests.api.caller import Caller
 from tests.api.serving import BEARER, serving
 from tockwork.actions.attempt import Finished
 from tockwork.api.routes import ROUTES
+from tockwork.engine.commands import control
 from tockwork.triggers.watching import Event, Polled
 
 CHECKS = [
@@ -25,6 +26,7 @@ JOBS = """
 clock: {schedule: '@hourly', retry: 1, notify: ops@example.com, tags: [a], onFailure: child}
 child: {schedule: {kind: afterParent, parent: clock, on: failed}}
 hook: {trigger: {kind: webhook}}
+asking: {action: {kind: callback}}
 watcher: {trigger: {kind: folder-watch, path: 's3://bucket/in'}}
 """
 
@@ -34,6 +36,7 @@ def populated():
     api.world.apply(JOBS)
     api.world.outcomes["clock"] = Finished("failed", output="[1]", error="no", log="text")
     api.world.wait("2h")
+    api("POST", "/v1/jobs/clock/backfill", {"from": "2027-01-01", "to": "2027-01-01"})
     api.polled = Polled([Event("1", {})], {})
     api.world.secrets["output"] = "value"
     return api
@@ -66,6 +69,7 @@ def test_generated_requests_get_documented_answers(site, schema, route):
         "job": ["clock", "child", "hook", "watcher"],
         "run": [run.id for run in api.world.runs()],
         "name": ["output"],
+        "backfill": [one["id"] for one in api.get("/v1/jobs/clock/backfills")["items"]],
     }
     modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 
@@ -89,9 +93,15 @@ def test_generated_requests_get_documented_answers(site, schema, route):
 def test_no_get_writes_anything():
     api = populated()
     written, run = [], api.world.runs("clock")[0].id
+    api.world.outcomes["asking"] = None
+    asking = control.run_now(api.world.engine, "asking").id
+    api.world.wait()
+    token = api.world.engine.run(asking).callback_token
     api.world.store.commit = written.append
     secrets = dict(api.world.secrets)
     for route in ROUTES:
-        if route.method == "GET":
+        if route.method == "GET" and route.path.startswith("/hooks/"):
+            assert "Approve" in api.get(route.path.format(run=asking), token=token)
+        elif route.method == "GET":
             api.get(route.path.format(job="hook", run=run, name="output"))
     assert (written, api.world.secrets) == ([], secrets)

@@ -136,5 +136,5 @@ def test_a_backfill_covers_whole_local_days(api):
     api("POST", "/v1/jobs/a/backfill", days | {"from": "2027-02-02"}, expect=409)
     api.world.wait("1m")
     assert len(api.world.started) == 2
-    assert api("POST", "/v1/jobs/a/backfill", days) == {"slots": [], "succeeded": 2}
+    assert api("POST", "/v1/jobs/a/backfill", days) == {"slots": [], "succeeded": 2, "running": 0}
     assert api("POST", "/v1/jobs/a/backfill", days | {"to": "soon"}, expect=400)["field"] == "to"

@@ -212,7 +212,7 @@ def test_backfill(server):
     server.save("daily", schedule="0 0 * * *", timezone="Asia/Tokyo")
     period = ("backfill", "daily", "--from", "2020-01-01", "--to", "2020-01-03")
     slots = [f"{day}T15:00:00.000Z" for day in ("2019-12-31", "2020-01-01", "2020-01-02")]
-    assert server.json(*period, "--dry-run") == {"slots": slots, "succeeded": 0}
+    assert server.json(*period, "--dry-run") == {"slots": slots, "succeeded": 0, "running": 0}
     assert server.json("runs", "daily") == []
 
     assert "Wed 2020-01-01 00:00:00 JST" in server.cli(*period).stdout

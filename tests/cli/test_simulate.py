@@ -75,7 +75,7 @@ def test_joins_and_cooldowns(file):
     jobs = {
         "a": job("0,10,30 9 * * *", minDelay="20m"),
         "b": job("0 10 * * *"),
-        "both": job({"kind": "afterAll", "parents": ["a", "b"]}),
+        "both": job({"kind": "afterAll", "parents": ["a", "b"], "match": "latest"}),
     }
     assert told(cli_json("simulate", file(jobs), *DAY)) == [
         "09:00 a succeeded",

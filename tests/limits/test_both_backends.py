@@ -73,7 +73,7 @@ def test_the_largest_job_can_have_the_most_children_with_the_longest_names(backe
 
 def test_many_joins_of_the_most_parents_are_stored_in_pages_that_fit(backend):
     parents = [long_name("p", number) for number in range(limits.PARENTS)]
-    join = {"schedule": {"kind": "afterAll", "parents": parents}}
+    join = {"schedule": {"kind": "afterAll", "parents": parents, "match": "latest"}}
     backend.apply({name: {} for name in parents} | {f"join-{number}": join for number in range(26)})
     for name in parents:
         backend.outcomes[name] = Finished("succeeded", json.dumps("o" * (limits.INLINE_BYTES - 3)))
@@ -89,7 +89,8 @@ def test_large_parents_are_linked_a_few_at_a_time(backend):
     backend.apply({name: {"description": "d" * 125_000} for name in parents})
 
     def link(count):
-        backend.apply({"child": {"schedule": {"kind": "afterAll", "parents": parents[:count]}}})
+        join = {"kind": "afterAll", "parents": parents[:count], "match": "latest"}
+        backend.apply({"child": {"schedule": join}})
 
     with pytest.raises(InvalidJobs, match="together larger than 3 MB"):
         link(20)

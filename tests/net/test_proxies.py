@@ -52,7 +52,7 @@ def by_action(url):
 
 
 def by_watcher(url):
-    assert Service("The feed").fetch(url, form={"a": "b"}) == b'{"ok": true}'
+    assert Service("The feed").fetch(url, form={"a": "b"}).content == b'{"ok": true}'
 
 
 def by_notice(url):

@@ -206,18 +206,77 @@ def test_match_pairs_each_order_with_its_own_approval_once(backend):
     assert backend.client.pipeline(first["id"])["counts"]["ship"] == {"succeeded": 1}
 
 
-def test_a_key_is_given_up_and_a_rerun_still_completes_it(backend):
+@pytest.mark.parametrize("command", ["rerun", "rerun_failed"])
+def test_a_key_is_given_up_and_a_rerun_still_completes_it(backend, command):
     backend.apply(ORDERS)
-    backend.run("order", {"id": 7, "what": "apples"})
+    backend.run("order", {"id": 7.0, "what": "apples"})
     backend.wait("25h")
     assert "no run of approval came in time" in backend.only_run("ship")["error"]
     assert statuses(backend) == ["incomplete"]
     late = backend.run("approval", {"id": "7", "by": "late"})
     assert results(backend, "ship") == []
-    backend.client.rerun(late["id"])
+    getattr(backend.client, command)(late["id"])
     backend.wait()
     assert results(backend, "ship") == ["apples late"]
     assert statuses(backend) == ["succeeded"] * 2
+
+
+def test_a_key_does_not_take_an_output_that_a_rerun_has_replaced(backend):
+    backend.apply(ORDERS)
+    order = backend.run("order", {"id": "A", "what": "apples"})
+    backend.apply("order: {action: *failing}")
+    backend.client.rerun(order["id"])
+    backend.run("approval", {"id": "A", "by": "first"})
+    assert backend.runs("ship") == []
+
+
+def test_keys_outlive_an_edit_of_the_parents(backend):
+    backend.apply(ORDERS.replace("approval]", "approval, check]") + "check: {}")
+    backend.run("order", {"id": "A", "what": "apples"})
+    backend.run("order", {"id": "B", "what": "beans"})
+    backend.run("approval", {"id": "B", "by": "before"})
+    backend.apply(ORDERS)
+    backend.run("approval", {"id": "A", "by": "after"})
+    backend.wait("25h")
+    assert sorted(backend.outputs("ship")) == ["apples after", "beans before"]
+
+
+@pytest.mark.parametrize(
+    ("parents", "status", "joined"),
+    [
+        ("a, slow", "succeeded", [["a", "slow"]]),
+        ("a, b, c, slow", "succeeded", [["a", "b", "c", "slow"]]),
+        ("a, new, slow", "incomplete", []),
+    ],
+)
+def test_a_join_follows_an_edit_of_its_parents_while_it_waits(backend, parents, status, joined):
+    def join(parents):
+        action = "{kind: value, value: '{{ $parents }}'}"
+        return f"join: {{schedule: {{kind: afterAll, parents: [{parents}]}}, action: {action}}}\n"
+
+    child = "{schedule: {kind: afterParent, parent: start}"
+    slow = f"slow: {child}, action: {{kind: wait, for: 5m}}}}\n"
+    arms = "".join(f"{name}: {child}}}\n" for name in "abc")
+    backend.apply("start: {}\n" + arms + slow + join("a, b, slow"))
+    backend.run("start")
+    backend.wait("1m")
+    backend.apply(f"new: {child}}}\n" + join(parents))
+    backend.wait("5m")
+    assert (statuses(backend), [*map(sorted, results(backend, "join"))]) == ([status], joined)
+
+
+def test_a_function_gets_its_parents_as_a_dictionary(backend):
+    backend.code("import json\ndef dump(ctx): return json.dumps(ctx.parents)")
+    backend.apply(
+        """
+        start: {}
+        dump:
+          schedule: { kind: afterAll, parents: start }
+          action: { kind: python, call: 'tasks:dump' }
+        """
+    )
+    backend.run("start")
+    assert backend.outputs("dump") == ['{"start": "done"}']
 
 
 def test_a_bad_match_fails_the_join_with_its_cause_and_loses_nothing(backend):

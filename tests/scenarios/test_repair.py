@@ -231,3 +231,65 @@ def test_a_backfill_does_not_change_todays_health(backend, service):
     backend.wait("5m")
     trouble = {job: backend.client.job(job)["trouble"] for job in ("orders", "refunds")}
     assert trouble == {"orders": ["failing"], "refunds": []}
+
+
+CHAIN = """
+    source: { action: { kind: http, url: '{{ $vars.api }}/version' } }
+    extract:
+      schedule: { kind: afterParent, parent: source }
+      steps:
+        - { kind: wait, for: '{{ $parent.body.takes }}' }
+        - { kind: value, value: '{{ $parent.body.name }}' }
+    load:
+      schedule: { kind: afterAll, parents: [source, extract] }
+      action: { kind: value, value: '{{ $parents.extract }}' }
+    """
+
+
+def test_a_rerun_stops_the_branch_that_it_replaces(backend, service):
+    service.answer("/version", {"name": "bad", "takes": "9m"}, {"name": "good", "takes": "1m"})
+    backend.apply(CHAIN)
+    root = backend.run("source")
+    backend.wait("1m")
+    backend.client.rerun(root["id"])
+    backend.wait("20m")
+    assert backend.history("extract") == ["08:00 cancelled replaced", "08:01 succeeded"]
+    assert (backend.outputs("load"), tree(backend, root)[0]) == (["good"], "succeeded")
+    with pytest.raises(Conflict, match="a rerun further up has replaced"):
+        backend.client.rerun(backend.runs("extract")[0]["id"])
+
+
+def test_a_join_stops_its_last_run_before_it_fires_again(backend):
+    backend.apply(
+        """
+        start: {}
+        arm: { schedule: { kind: afterParent, parent: start } }
+        join: { schedule: { kind: afterAll, parents: [start, arm] }, action: *held }
+        publish: { schedule: { kind: afterParent, parent: join, on: completed } }
+        """
+    )
+    root = backend.run("start")
+    backend.wait("1m")
+    backend.client.rerun(backend.only_run("arm")["id"])
+    backend.wait("1m")
+    backend.release()
+    assert [run["reason"] for run in backend.runs("join")] == ["replaced", None]
+    assert (backend.outputs("publish"), tree(backend, root)[0]) == (["done"], "succeeded")
+
+
+def test_a_rerun_replaces_the_retry_that_was_waiting(backend, service):
+    service.answer("/load", 500, 200)
+    backend.apply("load: {retry: 1, action: {kind: http, url: '{{ $vars.api }}/load'}}")
+    backend.client.rerun(backend.run("load")["id"])
+    backend.wait("5m")
+    assert len(service.calls("/load")) == 2
+
+
+def test_a_slot_that_failed_under_all_is_repaired_by_the_next_backfill(backend, service):
+    service.answer("/orders/2027-02-20", 200, 500, 200)
+    backend.apply(LOAD)
+    for all_slots in (False, True, False):
+        plan = backend.client.backfill("night", "2027-02-20", "2027-02-20", all_slots=all_slots)
+        assert len(plan["slots"]) == 1
+        backend.wait("5m")
+    assert [one["status"] for one in backend.client.pipelines()] == ["succeeded"] * 2

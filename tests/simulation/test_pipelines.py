@@ -16,7 +16,7 @@ FEATURES = [
     *["match by hour", "match by key", "match fired again", "duplicate", "key given up"],
     *["retry", "rerun", "repaired run", "typo corrected", "cancel pipeline", "callback answered"],
     *["slot repaired", "slot left to another backfill", "slot run again by --all"],
-    *["pipeline runs side by side", "seen to have ended"],
+    *["pipeline runs side by side", "seen to have ended", "stopped by a rerun"],
     *(f"pipeline run {status}" for status in ("succeeded", "failed", "incomplete")),
     *(f"backfill {status}" for status in ("succeeded", "failed", "cancelled")),
     *["crash", "restart", "lost answer", "lost race", "lost message", "duplicated message"],

@@ -400,6 +400,8 @@ class Join(Record, kw_only=True):
     """Its last few records, newest last. There is more than one only after a rerun."""
     skipped: bool = False
     cancelled: bool = False
+    replaced: bool = False
+    """A rerun has replaced its anchor, so it never decides again."""
     awaiting: str | None = None
     awaited_by: tuple[Key, ...] = ()
 

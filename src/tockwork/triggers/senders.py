@@ -85,7 +85,7 @@ def delivery_id(mode: str, call: Call, body: Any) -> str | None:
     """Taken from the signed part where the sender allows, so that a replay cannot change it."""
     signed = body if isinstance(body, dict) else {}
     if mode == "standard":
-        return call.headers[f"{standard_prefix(call)}-id"]
+        return call.headers[f"{standard_prefix(call)}id"]
     if mode == "slack":
         return str(signed.get("event_id") or call.headers["x-slack-signature"])
     if "stripe-signature" in call.headers and signed.get("id"):

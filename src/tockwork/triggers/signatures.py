@@ -42,8 +42,7 @@ def _standard(call: Call, secret: str) -> None:
     if not key:
         raise Unverified("The webhook's secret is not in the form whsec_ followed by base64.")
     delivery, sent, signatures = (
-        _header(call, f"{standard_prefix(call)}-{part}")
-        for part in ("id", "timestamp", "signature")
+        _header(call, f"{standard_prefix(call)}{part}") for part in ("id", "timestamp", "signature")
     )
     _recent(sent, call.now)
     digest = hmac.digest(key, f"{delivery}.{sent}.".encode() + call.body, "sha256")
@@ -53,7 +52,7 @@ def _standard(call: Call, secret: str) -> None:
 def standard_prefix(call: Call) -> str:
     """Svix signs as Standard Webhooks does, under its own name."""
     is_svix = "svix-signature" in call.headers and "webhook-signature" not in call.headers
-    return "svix" if is_svix else "webhook"
+    return "svix-" if is_svix else "webhook-"
 
 
 def _github(call: Call, secret: str) -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from tockwork.errors import NotFound, TockworkError, TooLarge
 from tockwork.limits import DATA_BYTES, MB
-from tockwork.parsing.data import Parents, read_data
+from tockwork.parsing.data import Parents, is_placeholder, read_data
 from tockwork.schedule.instants import to_datetime
 
 JOINED = ("parents.", "failures")
@@ -59,7 +59,9 @@ class Context:
     @cached_property
     def parents(self) -> Mapping[str, Any]:
         """A join's parents' outputs by job. A parent that is gathered has a list."""
-        return Parents(self._joined)
+        parents = Parents(self._joined)
+        # An output that was too large must fail only the code that reads it.
+        return parents if any(map(is_placeholder, self._joined.values())) else dict(parents)
 
     @cached_property
     def failures(self) -> list[dict[str, Any]]:

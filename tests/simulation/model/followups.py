@@ -155,7 +155,7 @@ def children_fire_once(history):
                     found[child["life"], child.value("item")] += 1
                 if child.value("parent") != run.value("output"):
                     yield f"{child.id} was not given its parent's output"
-            if owed - found:
+            if owed - found and not history.stopped_by_rerun(run):
                 yield f"{run.id} lacks the children {list(owed - found)}"
             if found - allowed:
                 yield f"{run.id} has the spare children {list(found - allowed)}"

@@ -144,6 +144,13 @@ class History:
             yield run
             run = self.runs.get(run["parentRun"])
 
+    def stopped_by_rerun(self, run):
+        return any(
+            self.request_of(write)["what"] == "rerun"
+            and "replaced" in (item.get("reason"), item.get("stopReason"))
+            for write, item in run.states
+        )
+
     def _take(self, event):
         match event["kind"]:
             case "request":

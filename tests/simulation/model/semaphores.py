@@ -121,7 +121,8 @@ def _has_cause(history, run):
             policies = [
                 version.job.get("overlap") for version in run.incarnation.during(asked, end)
             ]
-            return "replace" in policies or history.request_of(end)["what"] == "remind"
+            by_rerun = history.stopped_by_rerun(run)
+            return "replace" in policies or by_rerun or history.request_of(end)["what"] == "remind"
         case "requested":
             cancels = (one for one in history.requests.values() if one["what"] == "cancel")
             withdrawn = history.request_of(end)["what"] == "withdraw"

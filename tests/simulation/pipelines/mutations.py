@@ -56,6 +56,9 @@ MUTATIONS = {
         "a_repair_reruns_only_what_is_broken",
         7,
     ),
+    "a rerun stops what it replaces": Mutation(
+        reruns._again, "if not only_last:", "if False:", "a_rerun_stops_what_it_replaces", 0
+    ),
     "a backfill's slot leaves a receipt": Mutation(
         backfills._begin, "change.puts.append(receipt)", "pass", "a_slot_is_backfilled_once", 2
     ),

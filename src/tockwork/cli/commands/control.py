@@ -11,6 +11,7 @@ from tockwork import limits
 from tockwork.api.schemas import PipelineChange, Run
 from tockwork.backends import wall_clock
 from tockwork.cli import pipeline_text, run_text, times
+from tockwork.cli.commands.pipelines import check_active
 from tockwork.cli.options import read_text
 from tockwork.cli.target import Target, complete_job, job_argument, to_installation
 from tockwork.cli.terminal import counted, note, print_json, say, say_all, strong, working
@@ -89,6 +90,7 @@ def rerun(
         repair = target.client.rerun_failed(run_id)
     if not as_json:
         _say_change("Rerunning", repair, "Nothing in its pipeline run can be rerun.")
+    check_active({run["job"] for run in repair["runs"]}, wait, target)
     if wait:
         _wait_for_pipeline(repair["root"], target, as_json)
     elif as_json:

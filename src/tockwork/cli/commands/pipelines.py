@@ -1,6 +1,7 @@
 """Pipeline runs and backfills."""
 
 import time
+from collections.abc import Iterable
 
 import click
 
@@ -81,10 +82,22 @@ def backfill(
         _say_plan(plan, job, dry_run, target)
     if not plan["slots"] or dry_run:
         return
+    check_active([job], wait, target)
     if wait:
         _wait_for_backfill(job, plan["slots"][0], target)
     elif not as_json:
         say(*target.tip("Watch them", "backfills", job))
+
+
+def check_active(names: Iterable[str], wait: bool, target: Target) -> None:
+    """The runs of a repair or a backfill stay queued while their job is switched off."""
+    jobs = map(target.client.job, sorted(names))
+    off = [job for job in jobs if job["paused"] or not job["enabled"]]
+    for job in off:
+        state, until = ("paused", "resumed") if job["paused"] else ("disabled", "enabled")
+        note(f"{job['name']} is {state}, so its runs stay queued until it is {until}.")
+    if off and wait:
+        raise SystemExit(1)
 
 
 def _say_plan(plan: Backfill, job: str, dry_run: bool, target: Target) -> None:

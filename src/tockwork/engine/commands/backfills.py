@@ -1,6 +1,6 @@
 """Backfills: each past slot gets a pipeline run, or has the one that it has repaired."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -60,7 +60,8 @@ def start(
     """Both ends count. Slots in the future are left to the schedule."""
     job, now = engine.job(name), engine.now()
     if not job.spec.timetable.points:
-        raise TockworkError(f"{name} has no clock points, so it has no slots to backfill")
+        above = "; backfill the scheduled jobs that lead to it" if job.spec.parents else ""
+        raise TockworkError(f"{name} has no clock points, so it has no slots to backfill{above}")
     if first_at > last_at:
         raise TockworkError("the start of the range is later than its end")
     timetable = through_all_time(job.spec.timetable)
@@ -74,7 +75,12 @@ def start(
         raise TooLarge(f"that range has more than {limits.BACKFILL_SLOTS:,} slots; split it")
     by_status: dict[str, list[int]] = defaultdict(list)
     broken: dict[int, list[str]] = defaultdict(list)
+    unmatched = Counter(every)
     for root, status in _pipeline_runs(engine, job, first_at, last_at):
+        # After `--all` a slot has several pipeline runs, and the newest counts.
+        unmatched[root.scheduled_for] -= 1
+        if unmatched[root.scheduled_for] < 0 and status != "running":
+            continue
         by_status[status].append(root.scheduled_for)
         if status in ("failed", "incomplete") and not every_slot:
             broken[root.scheduled_for].append(root.id)

@@ -9,7 +9,7 @@ import msgspec
 from tockwork import limits
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import events
+from tockwork.engine.commands import events, replacing
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest
 from tockwork.engine.queries import pipeline_views
@@ -62,18 +62,20 @@ def create(
 def advance(engine: Engine, join: Join) -> bool:
     """Waits for one more run, or decides. False after a lost race."""
     now, change = engine.now(), Change(join)
-    if join.pending and (anchor := engine.read(Run, run_key(join.anchor))):
+    if join.pending and not join.replaced and (anchor := engine.read(Run, run_key(join.anchor))):
         routes = pipeline_views.routes_of(engine, join)
         jobs = {job for route in routes.values() for job in route}
         scan = Scan(engine, anchor, jobs)
         if awaited := scan.first_unfinished():
             if anchor.expires_at and anchor.expires_at < now + _RENEWED_EVERY + DAY:
                 _renew(engine, Scan(engine, anchor, jobs).read_all(), now)
-            pipelines.subscribe(change, awaited, join.key, now)
-            join.awaiting, join.due_at, join.expires_at = awaited.id, now + _RENEWED_EVERY, None
-            return engine.commit(change)
+            return _await(engine, change, join, awaited)
         gathered = joins.gather(scan.tree, anchor, routes)
         if gathered.signature != join.signature and not (join.signature and scan.tree.has_gaps):
+            if _follow_edit(engine, join, anchor, routes):
+                return engine.commit(change)
+            if awaited := _stop_last_result(engine, join):
+                return _await(engine, change, join, awaited)
             _decide(engine, change, join, anchor, gathered)
         join.expires_at = max(
             anchor.expires_at or 0, now + max(anchor.root_retention, MIN_RETENTION)
@@ -85,6 +87,39 @@ def advance(engine: Engine, join: Join) -> bool:
     join.due_at = now if join.awaited_by else None
     join.expires_at = join.expires_at or now + MIN_RETENTION
     return engine.commit(change)
+
+
+def _await(engine: Engine, change: Change, join: Join, awaited: Run | Join) -> bool:
+    now = engine.now()
+    pipelines.subscribe(change, awaited, join.key, now)
+    join.awaiting, join.due_at, join.expires_at = awaited.id, now + _RENEWED_EVERY, None
+    return engine.commit(change)
+
+
+def _stop_last_result(engine: Engine, join: Join) -> Run | Join | None:
+    """Before the join fires again. Gives what must end first."""
+    if not join.results or not (last := engine.read(Run, run_key(join.results[-1]))):
+        return None
+    replacing.stop_from(engine, last)
+    return Scan(engine, engine.run(last.id)).first_unfinished()
+
+
+def _follow_edit(engine: Engine, join: Join, anchor: Run, routes: Mapping[str, list[str]]) -> bool:
+    """A join whose parents were edited while it waited goes on with the new ones."""
+    job = engine.job_of(join)
+    if job is None or len(job.spec.joins) != 1:
+        return False
+    (edge,) = job.spec.joins
+    siblings = [one for one in pipeline_views.links_of(engine, anchor) if one.job == job.name]
+    if set(edge.parents) == routes.keys() or sum(one.kind == "join" for one in siblings) > 1:
+        return False
+    ancestry = pipeline_views.ancestry_above(engine, [job])
+    if anchor.job not in ancestry.anchors(edge):
+        return False
+    name = f"join.{join.id}/routes.{digest(edge.id)}"
+    join.routes = payloads.keep_json(engine.blobs, name, ancestry.routes(edge, anchor.job))
+    join.edge, join.due_at = edge.id, engine.now()
+    return True
 
 
 def reopen_above(engine: Engine, run: Run) -> None:
@@ -132,7 +167,7 @@ def _decide(engine: Engine, change: Change, join: Join, anchor: Run, gathered: G
     # An edit of `on` or `within` gives the point another id, but it is still the same join.
     edge = next((one for one in same if one.id == join.edge), same[0] if len(same) == 1 else None)
     fires = edge is not None and (edge.on == "completed" or not gathered.causes)
-    if edge is None or (join.skipped and not fires):
+    if not job.spec.joins or (join.skipped and not fires):
         return
 
     passed = gathered.passed.values()
@@ -142,13 +177,16 @@ def _decide(engine: Engine, change: Change, join: Join, anchor: Run, gathered: G
     run.backfill = any(one.backfill for one in passed)
     run.repair = max(passed, key=lambda one: (one.repair is not None, _finish(one))).repair
     join.results, join.skipped = (*join.results, run.id)[-_RESULTS_REMEMBERED:], not fires
-    if fires:
+    if edge is None:
+        run.error = "its parents were edited while it waited"
+    elif fires:
         run.data = _data(engine, run, edge, gathered)
         run.error = run.error or joins.too_far_apart(edge, runs)
     else:
         others = len(gathered.causes) - 1
         run.error = gathered.causes[0] + (f", and {others:,} more" if others else "")
-        run.harmless = True
+        # Its cause says how the pipeline run fared, unless that is a parent which an edit added.
+        run.harmless = children.existed(edge, anchor, now) or bool(gathered.failures)
     if fires and join.cancelled:
         change.puts.append(
             transitions.skipped(run, "requested", job.spec.retention, now, "cancelled")
@@ -194,16 +232,18 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
         join.arrivals, fires = met, True
     else:
         key = _key(engine, run, job, edge)
-        # Not by the edge's id, so that correcting `match` or `within` keeps what has arrived.
+        # Not by the edge's id, so that an edit of the point keeps what has arrived.
         twins = [one for one in job.spec.joins if one.parents == edge.parents and one.match]
-        join = read_or_make(quoted(key), edge.parents, twins.index(edge), key)
+        which = (edge.parents, twins.index(edge)) if len(job.spec.joins) > 1 else ()
+        join = read_or_make(quoted(key), *which, key)
+        joins.take_parents(join, edge)
         if join.fired and not run.repair:
             duplicate = children.child_of(run, job, tail)
             duplicate.error = f"it has already run for {join.match}"
             change.puts.append(transitions.skipped(duplicate, "duplicate", job.spec.retention, now))
             return Link(job.name, "child", tail)
-        counted = join.arrivals.get(run.job)
-        fires = joins.arrive(join, run, engine.read(Run, run_key(counted)) if counted else None)
+        counted = next((one for one in _arrived(engine, join) if one.job == run.job), None)
+        fires = joins.arrive(join, run, counted)
 
     join.expires_at = max(join.expires_at or 0, kept_until)
     change.puts.append(join)
@@ -215,13 +255,39 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
 def give_up(engine: Engine, join: MatchedJoin) -> bool:
     change, job, now = Change(join), engine.job_of(join), engine.now()
     join.due_at = None
-    arrived = _arrived(engine, join)
-    if job and arrived and any(one.parents == join.parents for one in job.spec.joins):
-        run = _result(join, job, arrived, now)
-        run.error = joins.why_given_up(join)
-        change.puts.append(transitions.skipped(run, "upstream", job.spec.retention, now))
-        join.expires_at = max(join.expires_at or 0, run.expires_at or 0)
+    edge = job and _edge_of(join, job)
+    if job and edge:
+        was_edited = joins.take_parents(join, edge)
+        arrived = _arrived(engine, join)
+        if was_edited and len(arrived) == len(join.parents):
+            _fire(engine, change, join, max(arrived, key=_finish), job, edge)
+        elif arrived:
+            join.arrivals = {one.job: one.id for one in arrived}
+            run = _result(join, job, arrived, now)
+            run.error = joins.why_given_up(join)
+            change.puts.append(transitions.skipped(run, "upstream", job.spec.retention, now))
+            join.expires_at = max(join.expires_at or 0, run.expires_at or 0)
     return engine.commit(change)
+
+
+def fire_if_complete(engine: Engine, join: MatchedJoin, repair: str) -> Run | None:
+    """For a repair: fires a key whose last parent came too late."""
+    job = engine.job_of(join)
+    if job is None or (edge := _edge_of(join, job)) is None or join.match == "latest":
+        return None
+    joins.take_parents(join, edge)
+    if len(arrived := _arrived(engine, join)) < len(join.parents):
+        return None
+    change, last = Change(join), max(arrived, key=_finish)
+    last.repair = repair
+    _fire(engine, change, join, last, job, edge)
+    return engine.run(join.results[-1]) if engine.commit(change) else None
+
+
+def _edge_of(join: MatchedJoin, job: Job) -> Edge | None:
+    edges = job.spec.joins
+    found = (one for one in edges if one.parents == join.parents or (len(edges) == 1 and one.match))
+    return next(found, None)
 
 
 def _fire(
@@ -230,7 +296,9 @@ def _fire(
     arrived = [*_arrived(engine, join, but=last.id), last]
     found = {one.job: one for one in arrived}
     if len(found) < len(join.parents):
-        join.arrivals = {one.job: one.id for one in arrived}  # The others' records have expired.
+        join.arrivals = {
+            one.job: one.id for one in arrived
+        }  # Others have expired or been replaced.
         return
     assert last.finished_at is not None
     run = _result(join, job, arrived, last.finished_at)
@@ -243,7 +311,9 @@ def _fire(
 
 
 def _arrived(engine: Engine, join: MatchedJoin, but: str = "") -> list[Run]:
-    return engine.read_many(Run, [run_key(one) for one in join.arrivals.values() if one != but])
+    """Without those that a rerun has replaced."""
+    runs = engine.read_many(Run, [run_key(one) for one in join.arrivals.values() if one != but])
+    return [run for run in runs if not run.rerun_by]
 
 
 def _result(join: MatchedJoin, job: Job, arrived: list[Run], at: int) -> Run:
@@ -265,7 +335,7 @@ def _key(engine: Engine, run: Run, job: Job, edge: Edge) -> str:
         raise ExpressionError(f"{edge.match} is {'null' if key is None else 'empty'}")
     if isinstance(key, dict | list):
         return msgspec.json.encode(key, order="sorted").decode()
-    return as_text(key)
+    return as_text(int(key) if isinstance(key, float) and key.is_integer() else key)
 
 
 def _data(engine: Engine, run: Run, edge: Edge, gathered: Gathered) -> dict[str, Payload]:

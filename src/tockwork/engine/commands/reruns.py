@@ -4,12 +4,12 @@ from functools import partial
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import followups, settle
+from tockwork.engine.commands import followups, joining, replacing, settle
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id
 from tockwork.engine.queries import pipeline_views
 from tockwork.engine.queries.pipeline_views import Scan
-from tockwork.engine.records import UNFINISHED, Job, Join, Run, job_key, run_key
+from tockwork.engine.records import UNFINISHED, Job, Join, MatchedJoin, Run, job_key, run_key
 from tockwork.engine.rules import children, pipelines, transitions
 from tockwork.engine.rules.tree import is_unfinished, keys_of
 from tockwork.errors import Conflict
@@ -23,10 +23,25 @@ def rerun(engine: Engine, original_id: str) -> Run:
         raise Conflict(f"this record stands for {original.missed.count:,} slots; use backfill")
     if pipelines.has_nothing_to_run(original):
         raise Conflict(f"this join has no data to run with ({original.error}); rerun its parent")
+    if not _still_counts(engine, original):
+        raise Conflict(
+            f"a rerun further up has replaced {original.id}; "
+            f"`tockwork show {original.root_id}` has the runs that count now"
+        )
     again = _again(engine, original, job, engine.token(), run_now=True)
     if again is None:
         raise Conflict(f"{original.id} has already been rerun, or the run above it has expired")
     return again
+
+
+def _still_counts(engine: Engine, run: Run) -> bool:
+    root = engine.read(Run, run_key(run.root)) if run.root and run.parent_run else None
+    if root is None:
+        return True
+    tree = Scan(engine, root).read_all()
+    last = _last_in_place_of(engine, run)
+    counting = (node.run.id for node in pipelines.walk(tree, root.id) if node.run)
+    return tree.has_gaps or last.key not in tree.items or last.id in counting
 
 
 def repair(engine: Engine, root: Run, token: str, *, backfill: bool = False) -> list[Run]:
@@ -43,8 +58,10 @@ def repair(engine: Engine, root: Run, token: str, *, backfill: bool = False) -> 
             return None
         return _again(engine, run, job, token, backfill=backfill, only_last=True)
 
+    keys = [one for one in tree.items.values() if isinstance(one, MatchedJoin) and not one.fired]
     with engine.store.batch():
-        return list(filter(None, engine.each(again, broken)))
+        late = [joining.fire_if_complete(engine, key, token) for key in keys if not broken]
+        return list(filter(None, late + engine.each(again, broken)))
 
 
 def cancel_pipeline(engine: Engine, root: Run) -> list[Run]:
@@ -128,7 +145,22 @@ def _again(
         last.rerun_by = run.id
         if engine.commit(Change(last, *addition.puts)):
             break
+    # Not before: a failure in between would have stopped it with nothing to take its place.
+    if not only_last:
+        _stop_what_is_replaced(engine, last, job)
     return run
+
+
+def _stop_what_is_replaced(engine: Engine, last: Run, job: Job) -> None:
+    """What a failure started goes on. So does a run in flight that nothing follows."""
+    awaits_retry = last.next_attempt or (last.attempt > 1 and last.status == "queued")
+    leads_on = job.children and (last.status in UNFINISHED or last.status == "succeeded")
+    for _ in engine.tries() if awaits_retry or leads_on else ():
+        if not (left := replacing.stop_from(engine, engine.run(last.id), but=last.rerun_by)):
+            break
+        for run in engine.read_many(Run, [one.key for one in left if isinstance(one, Run)]):
+            if run.status not in UNFINISHED:
+                followups.follow_up(engine, run)
 
 
 def _last_in_place_of(engine: Engine, original: Run) -> Run:

@@ -103,11 +103,11 @@ def asked_to_stop(engine: Engine, keys: Sequence[Key]) -> list[str]:
     return [run.id for run in runs if isinstance(run, Run) and run.stop_reason]
 
 
-def cancellation(engine: Engine, run: Run, now: int) -> Change:
+def cancellation(engine: Engine, run: Run, now: int, reason: str = "requested") -> Change:
     """A run that is executing stays `running` until its worker has stopped it."""
     if run.claim:
-        return Change(ask_to_stop(run, "requested", now))
-    run.reason = "requested"
+        return Change(ask_to_stop(run, reason, now))
+    run.reason = reason
     return ending(engine, run, "cancelled", now)
 
 

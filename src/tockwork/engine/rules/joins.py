@@ -125,6 +125,13 @@ def arrive(join: MatchedJoin, run: Run, counted: Run | None) -> bool:
     return bool(in_time) and len(join.arrivals) == len(join.parents)
 
 
+def take_parents(join: MatchedJoin, edge: Edge) -> bool:
+    """Follows an edit of the parents, and says whether there was one."""
+    was_edited, join.parents = join.parents != edge.parents, edge.parents
+    join.arrivals = {job: run for job, run in join.arrivals.items() if job in edge.parents}
+    return was_edited
+
+
 def why_given_up(join: MatchedJoin) -> str:
     if absent := [parent for parent in join.parents if parent not in join.arrivals]:
         return f"no run of {listed(absent)} came in time for {join.match}"

@@ -140,6 +140,17 @@ class Family(History):
             root is None or "run" not in one or self.runs[one["run"]].root == root for one in asked
         )
 
+    def is_replaced(self, run):
+        """A rerun or a later firing has taken its place, or that of a run that it follows."""
+        return any(
+            self.current(one) is not one
+            or (
+                self.joins_by_ancestry(one["job"])
+                and one not in self.children(self.above(one), one["job"])
+            )
+            for one in {*self.descent(run), *self.lineage(run)}
+        )
+
     def may_lead_on(self, run):
         unstarted = run["status"] == "cancelled" and run.started is NEVER and run.attempt == 1
         return not (run["nextAttempt"] or run["status"] == "skipped" or unstarted)
@@ -150,6 +161,8 @@ class Family(History):
         if later or life.deletion is not NEVER or not self.may_lead_on(run):
             return False
         if (run["status"] == "cancelled" or run["stopReason"]) and self.maybe_cancelled_whole(run):
+            return False
+        if "replaced" in (run["reason"], run["stopReason"]):
             return False
         *_, top = self.lineage(run)
         if life.versions[0].write["index"] > self.place_of[top.id].created["began"]:

@@ -108,7 +108,7 @@ def joins_end_on_their_parents_last_runs(family):
             records = family.below[anchor.id, job]
             if records and not family.may_lead_on(anchor):
                 yield f"{records[0].id} follows {anchor.id}, which nothing may follow"
-            elif family.must_lead_to(anchor, job):
+            elif family.must_lead_to(anchor, job) and not family.is_replaced(anchor):
                 points = [one.job["schedule"][0] for one in life.during(anchor.ended, family.end)]
                 needs = {point.get("on", "succeeded") for point in points}
                 yield from _judge_last(family, anchor, job, records, needs)

@@ -94,7 +94,7 @@ def _may_be_repair(family, run, job):
 def every_arrival_is_accounted_for(family):
     for (job, name), key in keys(family).items():
         point = family.points[job]
-        sure = [run for run in key.arrivals if family.must_lead_to(run, job)]
+        sure = [run for run in key.arrivals if family.must_lead_to(run, job) and not run["rerunBy"]]
         if firings := list(filter(has_fired, key.records)):
             yield from _unaccounted(family, key, sure, firings)
         elif sure:

@@ -73,6 +73,24 @@ def a_cancelled_pipeline_run_stops(family):
                 yield f"{run.id} was set going by the cancellation of its pipeline run"
 
 
+def a_rerun_stops_what_it_replaces(family):
+    """But for handlers, and for what someone else reruns meanwhile."""
+    for request in family.asked("rerun"):
+        old = [run for run in family.runs.values() if run["rerunBy"] == request.get("answer", 0)]
+        for run in family.runs.values() if old and old[0]["status"] == "succeeded" else ():
+            above = list(family.descent(run))
+            if old[0] not in above[1:] or run.started is NEVER:
+                continue
+            family.seen["stopped by a rerun"] += run["reason"] == "replaced"
+            excused = any(
+                one["trigger"] == "failure"
+                or any(write["index"] >= request["began"] for write in family.reruns_in([one]))
+                for one in above[: above.index(old[0])]
+            )
+            if run.started["index"] > request["answered"] and not excused:
+                yield f"{run.id} started after {old[0].id} had been replaced"
+
+
 def an_accepted_answer_counts(family):
     given = {start["run"]: start["data"] for start in family.events["start"] if start["segment"]}
     for request in family.asked("answer"):
@@ -87,5 +105,6 @@ RULES = [
     a_repair_waits_its_turn,
     one_repair_is_enough,
     a_cancelled_pipeline_run_stops,
+    a_rerun_stops_what_it_replaces,
     an_accepted_answer_counts,
 ]
