@@ -133,3 +133,23 @@ def test_the_receipt_of_a_backfilled_slot_lasts_as_long_as_its_run(backend):
     backfills.start(backend.engine, "a", backend.now - HOUR, backend.now)
     backend.wait()
     assert [receipt.expires_at for receipt in receipts] == [backend.now + 60 * DAY]
+
+
+def test_a_rerun_that_ends_while_its_pipeline_run_is_read_does_not_escape_cancelling(backend):
+    root = start(backend, DIAMOND)
+    backend.outcomes |= {"b": None, "join": None}
+    rerun = reruns.rerun(backend.engine, backend.runs("b")[0].id)
+    backend.wait()
+    get_many = backend.store.get_many
+
+    def after_the_rerun(keys, **options):
+        if rerun.key in keys:
+            del backend.store.get_many
+            ended = settle.settle(backend.engine, backend.held.pop(), Finished("succeeded"))
+            followups.follow_up(backend.engine, ended)
+        return get_many(keys, **options)
+
+    backend.store.get_many = after_the_rerun
+    reruns.cancel_pipeline(backend.engine, root)
+    backend.wait("1m")
+    assert statuses(backend, "join") == ["succeeded", "cancelled"]

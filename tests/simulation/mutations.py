@@ -71,7 +71,7 @@ MUTATIONS = {
         74,
     ),
     "a run is claimed only with time to finish": Mutation(
-        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 10
+        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 147
     ),
     "a lease outlasts the timeout": Mutation(
         claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
@@ -149,7 +149,7 @@ MUTATIONS = {
         5,
     ),
     "blobs are copied before their records": Mutation(
-        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 5
+        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 1
     ),
     "a new child ignores a parent that had finished": Mutation(
         children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
@@ -159,14 +159,14 @@ MUTATIONS = {
         "= {}, newest",
         "= fresh, newest",
         "joins_fire_once_for_each_meeting",
-        7,
+        5,
     ),
     "catching up skips a slot that has run": Mutation(
         slot_ranges._next_run,
         "engine.store.get(run_key(slot_run)) is None",
         "True",
         "nothing_is_left_to_do",
-        20,
+        117,
     ),
     "an event leaves a receipt": Mutation(
         events._store, "if event.id is not None:", "if False:", "each_event_has_one_record", 1

@@ -23,7 +23,7 @@ MUTATIONS = {
         1,
     ),
     "a join that has yet to hear of a rerun is unfinished": Mutation(
-        joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 179
+        joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 64
     ),
     "a join remembers the runs that it decided on": Mutation(
         joining.advance,
@@ -74,7 +74,7 @@ MUTATIONS = {
         "engine), open_joins)",
         "engine), [] if runs else open_joins)",
         "a_cancelled_pipeline_run_stops",
-        164,
+        175,
     ),
     "cancelling reaches the joins that a rerun will reopen": Mutation(
         reruns.cancel_pipeline,

@@ -10,7 +10,7 @@ from tockwork.engine.ids import digest, run_id
 from tockwork.engine.queries import pipeline_views
 from tockwork.engine.queries.pipeline_views import Scan
 from tockwork.engine.records import UNFINISHED, Job, Join, MatchedJoin, Run, job_key, run_key
-from tockwork.engine.rules import children, pipelines, transitions
+from tockwork.engine.rules import children, joins, pipelines, transitions
 from tockwork.engine.rules.tree import is_unfinished, keys_of
 from tockwork.errors import Conflict
 
@@ -83,6 +83,8 @@ def cancel_pipeline(engine: Engine, root: Run) -> list[Run]:
         runs = [run for run in going_on if not run.unnoticed]
         # Even a join that has decided decides again when a rerun ends.
         reopens = any(run.repair or run.retrigger for run in runs)
+        if outdated := joins.outdated_join(tree):
+            reopens |= not outdated.cancelled  # The rerun ended while the tree was being read.
         open_joins = [
             one
             for one in items

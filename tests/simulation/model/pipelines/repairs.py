@@ -43,7 +43,7 @@ def one_repair_is_enough(family):
             hopeless = (
                 run["reason"] == "upstream"
                 or (run["missed"] or {}).get("count", 1) > 1
-                or family.lives[run["job"]][-1].deletion is not NEVER
+                or any(one.incarnation.deletion is not NEVER for one in family.descent(run))
             )
             if broken and not hopeless and run.created["index"] < asked[0]["index"]:
                 yield f"{run.id} is still {run['status']}"
