@@ -41,7 +41,7 @@ def test_call_refuses_an_output_that_a_run_would_refuse():
 
 def test_the_manuals_example_passes(tmp_path):
     page = (Path(__file__).parents[2] / "docs/python-jobs.md").read_text()
-    tasks, tests = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    tasks, *_, tests = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     (tmp_path / "tasks.py").write_text(tasks)
     (tmp_path / "test_tasks.py").write_text(tests)
 

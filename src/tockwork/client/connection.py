@@ -15,6 +15,9 @@ from tockwork.errors import TockworkError, TooLarge, Unavailable
 
 _LOCAL_TIMEOUT_SECONDS = 600
 """A local apply is not cut into parts, so a large one can take minutes."""
+_READ_TIMEOUT_SECONDS = 60
+_STATUS_TIMEOUT_SECONDS = 10
+"""A health check has to report a frozen server, whose port still accepts connections."""
 _PLAIN_BYTES = 1 * limits.MB
 
 
@@ -45,7 +48,7 @@ class LocalConnection:
     def send(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
         address = self.address()
         # http.client knows no proxies and follows no redirects, so the token goes nowhere else.
-        connection = HTTPConnection(urlsplit(address.url).netloc, timeout=_LOCAL_TIMEOUT_SECONDS)
+        connection = HTTPConnection(urlsplit(address.url).netloc, timeout=_timeout(method, target))
         with closing(connection):
             try:
                 authorised = {**headers, "authorization": f"Bearer {address.token}"}
@@ -62,6 +65,12 @@ class LocalConnection:
             f"No server is running for {self.state}. Start one with `tockwork serve`, "
             "or name another state folder or a stack."
         )
+
+
+def _timeout(method: str, target: str) -> float:
+    if method != "GET":
+        return _LOCAL_TIMEOUT_SECONDS
+    return _STATUS_TIMEOUT_SECONDS if target == "/v1/status" else _READ_TIMEOUT_SECONDS
 
 
 class StackConnection:
