@@ -354,3 +354,72 @@ def test_the_tab_that_was_first_is_kept_to(sheets, watch):
     assert watcher.is_idle()
     del sheets.tabs["Renamed"]
     assert "no tab with gid=0. Its tabs are Other" in str(watcher.failure())
+
+
+@pytest.fixture
+def listed(document, clock):
+    """Shows each text in turn, with / between its lines, and gives the rows that each one fires."""
+
+    def listed(first, *later, **fields):
+        document.content = first.replace(" / ", "\n").encode()
+        watcher = Watcher({"kind": "sheet-watch", "url": document.url, **fields}, clock).started()
+        note, fired = watcher.last.note, []
+        for text in later:
+            document.content = text.replace(" / ", "\n").encode()
+            fired.append(pick(watcher.poll(), "row"))
+        return note, fired
+
+    return listed
+
+
+def test_a_remark_beside_a_list_does_not_become_its_header(listed):
+    noted = "Name, / Ann, / Bob,called / Cy,"
+    cleared = "Name / Ann / Bob / Cy / Di / Ed"
+    assert listed("Name / Ann / Bob", noted, noted + " / Di,", cleared) == (
+        None,
+        [[{"Name": "Cy", "B": ""}], [{"Name": "Di", "B": ""}], [{"Name": "Ed"}]],
+    )
+    assert listed("Name / Ann", "Name / Ann / Smith, Bob")[1] == [[{"Name": "Smith", "B": "Bob"}]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Name / Ann / Smith, Bob / Cy", "Name / Ann / Smith, Bob", "Name, / Ann,called / Bob, / Cy,"],
+)
+def test_a_list_with_one_wider_row_keeps_its_header_and_tells_of_the_doubt(listed, text):
+    note, fired = listed(text, text + " / Di")
+    assert fired == [[{"Name": "Di", "B": ""}]]
+    assert "Row 1" in note and "`headerRow`" in note
+    assert listed(text, headerRow=1) == (None, [])
+
+
+def test_titles_above_an_empty_table_are_no_list(listed):
+    text = "Orders / March / Order,Item,Status"
+    assert listed(text, text + " / 1,tea") == (
+        None,
+        [[{"Order": "1", "Item": "tea", "Status": ""}]],
+    )
+
+
+@either_way
+@pytest.mark.parametrize(
+    "error",
+    [
+        *("#BEZUG!", "#NV", "#WERT!", "#CALC!", "#BUSY!", "#GETTING_DATA", "#CONNECT!", "Err:502"),
+        *("#¡DIV/0!", "#¿NOMBRE?", "#ДЕЛ/0!", "#N/D", "#ÜBERLAUF!"),
+    ],
+)
+def test_errors_in_any_language_are_not_rows(listed, key, error):
+    rows = "Order,Item / 1,tea / 2,jam"
+    assert listed(rows, f"Order,Item / {error},", rows, **key)[1] == [[], []]
+
+
+@pytest.mark.parametrize("text", ["#123", "#1!", "#SALE", "#BLACK_FRIDAY", "#wow!", "#A1/2", "#"])
+def test_numbers_and_hashtags_are_not_errors(listed, text):
+    assert listed("Tag / a", f"Tag / a / {text}", key="Tag")[1] == [[{"Tag": text}]]
+
+
+@pytest.mark.parametrize("error", ["#BEZUG!", "#BUSY!"])
+def test_no_baseline_is_taken_while_the_source_is_out_of_reach(sheets, watch, error):
+    sheets.rows[1:] = [[error]]
+    assert "no rows yet" in str(watch().failure())

@@ -14,7 +14,7 @@ from tockwork.triggers import PolledKind, delimited, google_sheets, snapshot
 from tockwork.triggers.placeholders import settle
 from tockwork.triggers.service import Address, Refused, Service
 from tockwork.triggers.snapshot import Versions
-from tockwork.triggers.table import Row, Table, find_table, is_loading, is_placeholder
+from tockwork.triggers.table import Row, Table, find_table, is_placeholder, lacks_source
 from tockwork.triggers.watching import Polled, PollFailed, Request, summary
 
 _MARK = 4
@@ -65,7 +65,7 @@ def poll(request: Request) -> Polled:
     reading = _read(request, known)
     table = _table(request, reading.cells, known)
     if position is None:
-        return Polled([], _baseline(request, table, reading))
+        return Polled([], _baseline(request, table, reading), note=summary(_doubts(table)))
     if "layout" not in position:
         table, position = _upgraded(request, table, reading)
         if position is None:
@@ -117,7 +117,7 @@ def poll(request: Request) -> Polled:
             polled.position["marks"] = _marks(table)
     elif polled.events and not lost:
         polled.position["marks"] = None  # They lack the rows that have just fired.
-    polled.note = summary(notes + settled.notes)
+    polled.note = summary(_doubts(table) + notes + settled.notes)
     return polled
 
 
@@ -126,9 +126,14 @@ def _table(request: Request, cells: list[list[str]], known: list[str]) -> Table:
     return find_table(cells, header_row=fields.get("headerRow"), key=fields.get("key"), known=known)
 
 
+def _doubts(table: Table) -> list[str]:
+    note = f"Row {table.header} was taken for the header. If it is another, set `headerRow`."
+    return [note] if table.doubtful else []
+
+
 def _baseline(request: Request, table: Table, reading: _Reading) -> dict[str, Any]:
     for number, text in table.placeholders:
-        if not table.rows and (is_loading(text) or text == "#REF!"):
+        if not table.rows and lacks_source(text):
             raise PollFailed(f"The sheet has no rows yet: row {number} shows {text!r}.")
     versions, rows, _ = _index(request, table, list(range(len(table.columns))))
     state = settle(table, rows, versions, versions, {}, keyed=True, now=request.now).state

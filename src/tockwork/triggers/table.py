@@ -18,9 +18,12 @@ _LOADING = re.compile(
     r"|caricamento( in corso)?) ?(\.\.\.|…)",
     re.IGNORECASE,
 )
-_ERRORS = frozenset(
-    {"#REF!", "#N/A", "#ERROR!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!", "#DIV/0!", "#SPILL!"}
-)
+_BUSY = frozenset({"#BUSY!", "#CONNECT!", "#GETTING_DATA", "#DATEN_ABRUFEN"})
+_ERROR = re.compile(r"#[¡¿]?[^\W\d_]{2,}(_[^\W\d_]+)*(/0)?[!?]|#[^\W\d_]/[^\W\d_]")
+"""Spreadsheets translate their errors, but keep the capitals and the shapes of #REF! and #N/A."""
+_OTHER_ERROR = re.compile(r"#(NV|YOK|HIÁNYZIK|NENÍ_K_DISPOZICI)|(Err|Fehler) ?: ?[57]\d\d")
+"""Those that only their name tells from a hashtag, and LibreOffice's numbered ones."""
+_NO_SOURCE = re.compile(r"#¡?(REF\w*|BEZUG|RIF|VERW|ADR|ССЫЛКА)!")
 _NUMBER = re.compile(r"[-+$€£]?\d[\d.,:/ -]*")
 
 
@@ -32,6 +35,8 @@ class Table(NamedTuple):
     """The number of its row."""
     placeholders: list[tuple[int, str]]
     """The rows that show a placeholder for their key or for all they have, and what they show."""
+    doubtful: bool
+    """Whether another row might as well be the header."""
 
     def position(self, column: str) -> int:
         for position, name in enumerate(self.columns):
@@ -43,12 +48,19 @@ class Table(NamedTuple):
 
 
 def is_loading(cell: str) -> bool:
-    return cell.endswith((".", "…")) and _LOADING.fullmatch(cell) is not None
+    return cell in _BUSY or (cell.endswith((".", "…")) and _LOADING.fullmatch(cell) is not None)
+
+
+def lacks_source(cell: str) -> bool:
+    """Whether a formula has yet to reach its data, as opposed to having found none in it."""
+    return is_loading(cell) or _NO_SOURCE.fullmatch(cell) is not None
 
 
 def is_placeholder(cell: str) -> bool:
     """Whether this is what a formula shows when it has no value."""
-    return cell in _ERRORS or is_loading(cell)
+    if cell.startswith("#") and cell.isupper() and _ERROR.fullmatch(cell):
+        return True
+    return _OTHER_ERROR.fullmatch(cell) is not None or is_loading(cell)
 
 
 def find_table(
@@ -63,7 +75,7 @@ def find_table(
         place = f" in row {header_row}" if header_row else ""
         shown = f", only {min(placeholders.items())[1]!r}" if placeholders else ""
         raise PollFailed(f"The sheet has no header{place}{shown}.")
-    at = 0 if header_row else _find_header(rows[:HEADER_WITHIN], key, known)
+    at, doubtful = (0, False) if header_row else _find_header(rows[:HEADER_WITHIN], key, known)
     header, below = rows[at][1], rows[at + 1 :]
 
     # With no rows to fill them, the columns that have no name are those that there were.
@@ -83,15 +95,30 @@ def find_table(
         [(n, [row[at] for at in kept]) for n, row in padded if n not in placeholders],
         rows[at][0],
         sorted(placeholders.items()),
+        doubtful,
     )
 
 
-def _find_header(numbered: list[Row], key: str | None, known: Sequence[str]) -> int:
-    rows = [row for _, row in numbered]
+def _find_header(numbered: list[Row], key: str | None, known: Sequence[str]) -> tuple[int, bool]:
+    """Its place among the rows, and whether that is in doubt."""
     # The row that was the header before stays the header, however the rows below it change.
-    shared = [len(set(known) & set(row)) for row in rows]
-    if max(shared) > max(1, len(known) / 2):
-        return shared.index(max(shared))
+    names = {name for name in known if not re.fullmatch("[A-Z]", name)} or set(known)
+    shared = [(len(names & set(row)), len(set(known) & set(row))) for _, row in numbered]
+    if 2 * max(shared)[0] > len(names):
+        return shared.index(max(shared)), False
+    at = _first_wide_row(numbered, key)
+    widths = [_filled(row) for _, row in numbered]
+    if key or set(widths[:at]) != {1} or numbered[at][0] - numbered[0][0] != at:
+        return at, False
+    # Single cells lead straight down to it: titles, or a list with a remark beside one entry.
+    below = widths[at + 1 :]
+    if widths.count(1) >= widths[at] and (not below or 2 * below.count(1) > len(below)):
+        return 0, True
+    return at, widths[at] == 2 and (at > 1 or not below)
+
+
+def _first_wide_row(numbered: list[Row], key: str | None) -> int:
+    rows = [row for _, row in numbered]
     widths = [_filled(row) for row in rows]
     candidates = [at for at, row in enumerate(rows) if key and any(_same(c, key) for c in row)]
     for at in candidates or range(len(rows)):
