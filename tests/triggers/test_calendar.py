@@ -456,3 +456,83 @@ def test_a_spoilt_change_takes_only_its_own_occurrence_with_it(publish, watch):
     publish(WEEKLY, override("0309", "soon"))
     assert watcher.poll() == [] and "whose DTSTART" in watcher.last.note
     assert starts(starting.poll(after=16 * DAY)) == ["03-02T07:00", "03-16T07:00"]
+
+
+def test_a_series_that_is_split_does_not_start_again(publish, watch):
+    publish(WEEKLY)
+    watcher = watch(before="1h")
+    assert len(until(watcher, "03-02T06:00")) == 1
+    rest = WEEKLY.replace("UID:weekly", "UID:weekly_R1").replace("0202T", "0302T")
+    publish(WEEKLY + ";UNTIL=20270301T215959Z", rest)
+    assert watcher.poll() == []
+    assert pick(until(watcher, "03-09T06:00"), "uid") == ["weekly_R1"]
+
+
+def test_a_new_uid_is_the_same_meeting_unless_the_old_one_is_still_there(publish, watch):
+    def lunch(uid, summary="Lunch"):
+        return LUNCH.replace("UID:lunch", f"UID:{uid}").replace("Lunch", summary)
+
+    publish(lunch("a"))
+    watcher = watch(before="30m")
+    assert len(until(watcher, "03-01T12:30")) == 1
+    for events, expected in [
+        ([], []),
+        ([lunch("b")], []),
+        ([lunch("b", "Brunch")], []),
+        ([lunch("b", "Brunch"), lunch("c", "Brunch")], ["c"]),
+        ([lunch("b", "Brunch"), lunch("d", "Dentist")], ["d"]),
+    ]:
+        publish(*events)
+        assert pick(watcher.poll(), "uid") == expected
+
+
+def test_a_start_that_is_near_at_the_baseline_fires_once(publish, watch):
+    publish(LUNCH, "UID:begun\nDTSTART:20270301T115500Z\nDURATION:PT1H")
+    watcher = watch(before="2h")
+    assert pick(watcher.poll(), "uid") == ["lunch"]
+    watcher.zone = "Europe/Oslo"
+    assert watcher.poll() == watcher.poll() == []
+
+
+@pytest.mark.parametrize(
+    "midnight",
+    [";TZID=FLE Standard Time:20270309T000000", ":20270308T220000Z", ":20270309T000000Z"],
+)
+def test_an_occurrence_may_be_named_by_its_days_midnight(publish, watch, midnight):
+    publish(WEEKLY)
+    watcher = watch(on=CHANGES)
+    moved = f"UID:weekly\nSUMMARY:Weekly\nRECURRENCE-ID{midnight}\nDTSTART:20270310T120000Z"
+    publish(WEEKLY, moved)
+    assert changes(watcher) == [("updated", "03-10T12:00")]
+    publish(f"{WEEKLY}\nEXDATE{midnight}")
+    assert changes(watcher) == [("cancelled", "03-10T12:00")]
+
+
+def test_midnight_means_midnight_in_a_series_that_occurs_then(publish, watch):
+    series = "UID:a\nDTSTART:20270302T120000Z\nRRULE:FREQ=HOURLY;INTERVAL=12;COUNT=3"
+    publish(series + "\nEXDATE:20270303T000000Z")
+    assert starts(watch().poll(after=3 * DAY)) == ["03-02T12:00", "03-03T12:00"]
+
+
+def test_a_position_that_lists_a_moved_occurrence_twice_fires_nothing(publish, watch):
+    moved = override("0309", "0310T1200")
+    # An occurrence of its own at midnight gives the position that the misreading did.
+    publish(WEEKLY + "\nRDATE:20270308T220000Z", moved.replace("T090000", "T000000"))
+    watcher = watch(on=CHANGES)
+    del watcher.position["mends"]
+    publish(WEEKLY, moved.replace("T090000", "T000000"))
+    assert watcher.poll() == watcher.poll() == []
+
+
+@pytest.mark.parametrize("rule", ["", "\nRRULE:FREQ=WEEKLY"])
+@pytest.mark.parametrize(
+    ("length", "end"), [("PT24H", "28T10:00"), ("P1D", "28T09:00"), ("P1DT2H", "28T11:00")]
+)
+def test_hours_are_exact_and_days_follow_the_clock(publish, watch, rule, length, end):
+    publish(f"UID:a\nDTSTART;TZID=Europe/Helsinki:20270327T120000\nDURATION:{length}{rule}")
+    assert pick(until(watch(), "03-28T00:00"), "end") == [f"2027-03-{end}:00.000Z"]
+
+
+def test_microsofts_name_for_utc(publish, watch):
+    publish('UID:a\nDTSTART;TZID="tzone://Microsoft/Utc":20270302T090000')
+    assert starts(watch("Europe/Helsinki").poll(after=DAY)) == ["03-02T09:00"]

@@ -95,40 +95,54 @@ def _secret_address(request: Request) -> str:
 def _starts(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
     since = request.now if fresh else max(request.position["since"], request.now - LONGEST_SPAN)
     found = feed.starting(since, request.now + request.fields.get("before", 0))
-    seen = {} if fresh else request.position["seen"]
-    due = _due([one for one in found if not one.cancelled], seen)
-    current = {key: str(one.start) for key, one in due.items()}
+    due = _by_start([one for one in found if not one.cancelled])
+    current = {name: str(one.start) for name, one in due.items()}
+    titles = {name: snapshot.digest(one.details["summary"]) for name, one in due.items()}
     if fresh:
-        return Polled([], snapshot.baseline(request, current, since=since))
+        if request.position is None:
+            # A start that is still to come is news. Under an earlier address it has fired already.
+            current = {name: start for name, start in current.items() if int(start) <= since}
+        titles = {name: titles[name] for name in current}
+        return Polled([], snapshot.baseline(request, current, since=since, titles=titles))
 
-    fired = {key: start for key, start in seen.items() if int(start) >= since}
+    titles = request.position.get("titles", {}) | titles
+    seen = _renamed(request.position["seen"], due, titles)
+    fired = {name: start for name, start in seen.items() if int(start) >= since}
     polled = snapshot.compare(
-        request,
+        replace(request, position=request.position | {"seen": seen}),
         current | fired,
-        lambda key, _: {"change": "starting"} | due[key].details,
+        lambda name, _: {"change": "starting"} | due[name].details,
         ["starting"],
     )
+    polled.position["titles"] = {n: titles[n] for n in polled.position["seen"] if n in titles}
     if not polled.more:
         polled.position["since"] = max(since, (request.now // LATE_ENTRY - 1) * LATE_ENTRY)
     return polled
 
 
-def _due(found: list["Occurrence"], fired: Versions) -> dict[str, "Occurrence"]:
-    """Names each start, so that an event that is moved after it has fired is due again. One that
-    has fired under another name, as before it became part of a series, keeps that name."""
+def _by_start(found: list["Occurrence"]) -> dict[str, "Occurrence"]:
+    """Names each start, so that an event that is moved after it has fired is due again."""
     copies: Counter[tuple[str, int]] = Counter()
     due = {}
     for one in found:
         due[f"{one.key}{'+' * copies[one.key, one.start]} {one.start}"] = one
         copies[one.key, one.start] += 1
-    unclaimed = defaultdict(list)
-    for name in sorted(fired.keys() - due.keys()):
-        unclaimed[name.rsplit(" ", 2)[0], int(fired[name])].append(name)
-    named = {}
-    for name, one in due.items():
-        earlier = [] if name in fired else unclaimed[one.details["uid"], one.start]
-        named[earlier.pop() if earlier else name] = one
-    return named
+    return due
+
+
+def _renamed(fired: Versions, due: dict[str, "Occurrence"], titles: dict[str, str]) -> Versions:
+    """Puts each start that has fired under the name that it has now. An event is the same if it
+    takes the place of one with its UID, as on joining a series, or else of one with its summary, as
+    when a series is split."""
+    fired = dict(fired)
+    for identity in (lambda name: name.rsplit(" ", 2)[0], titles.get):
+        gone = defaultdict(list)
+        for name in sorted(fired.keys() - due.keys()):
+            gone[identity(name), int(fired[name])].append(name)
+        for name, one in due.items():
+            if name not in fired and (earlier := gone[identity(name), one.start]):
+                fired[name] = fired.pop(earlier.pop())
+    return fired
 
 
 def _changes(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
@@ -146,7 +160,19 @@ def _changes(request: Request, feed: "Feed", *, fresh: bool) -> Polled:
         live = (
             key for key in current if key in planned and seen.get(key, _CANCELLED) != _CANCELLED
         )
-        seen |= {key: current[key] for key in live if planned[key].mended}
+        mended = {key: current[key] for key in live if planned[key].mended}
+        # A moved occurrence may have been listed beside the one that it replaces.
+        twins = {_looks(planned[key].details) for key in mended}
+        seen = mended | {
+            key: version
+            for key, version in seen.items()
+            if key not in mended
+            and (
+                key in current
+                or version == _CANCELLED
+                or _looks(json.loads(version)["details"]) not in twins
+            )
+        }
     request = replace(request, position=request.position | {"seen": seen})
 
     for key in sorted(seen.keys() - current.keys()):

@@ -116,7 +116,7 @@ class Feed:
 
     def _occurrence(self, series: Series, slot: Slot) -> Occurrence:
         entry = slot.entry
-        start, end = series.instant(slot.start), series.instant(slot.end)
+        start, end = series.instant(slot.start), series.end(slot)
         all_day = not isinstance(slot.start, datetime)
         details = {
             "uid": entry.uid,
@@ -133,6 +133,8 @@ class Feed:
         }
         mended = (
             entry.component.mended
+            or end != series.instant(slot.end)
+            or series.is_named_by_midnight(entry)
             or (self._recoded and not str(details).isascii())
             or (all_day and entry.moments("DTEND") == entry.moments("DTSTART"))
         )

@@ -233,6 +233,7 @@ def _zone_name(written: str) -> str:
 
 
 def _known_zone(name: str) -> tzinfo | None:
+    name = name.removeprefix("tzone://Microsoft/")
     # Some programs put their own name first, as in /mozilla.org/20050126_1/Europe/Berlin.
     steps = WINDOWS_TO_OLSON.get(name, name).strip("/").split("/")
     for first in range(len(steps) if name.startswith("/") else 1):

@@ -12,7 +12,7 @@ import icalendar
 import recurring_ical_events
 from dateutil import tz
 
-from tockwork.schedule.instants import DAY, from_datetime, to_datetime
+from tockwork.schedule.instants import DAY, SECOND, from_datetime, to_datetime
 from tockwork.triggers.ics import Entry, Unreadable, parse_moment
 
 TIMES_AN_HOUR = 4
@@ -21,6 +21,7 @@ TIMES_AN_HOUR = 4
 _MARGIN = 2 * DAY
 """More than any zone's offset."""
 _ONE_DAY = timedelta(days=1)
+_ONE_HOUR = timedelta(hours=1)
 _LAST_SECOND = time(23, 59, 59)
 _STEPS_AN_HOUR = {"SECONDLY": 3600, "MINUTELY": 60}
 
@@ -47,6 +48,11 @@ class Series:
             own = None if start.tzinfo is UTC else start.tzinfo
             self._zone = own or first.calendar.zone or start.tzinfo or job_zone
         self.start = self._wall(start)
+        self._once_a_day = self.repeats and not any(
+            rule.get("FREQ") in ("HOURLY", *_STEPS_AN_HOUR) or "," in rule.get("BYHOUR", "")
+            for rule in first.rules()
+        )
+        self._added = {self._wall(m) for m in first.moments("RDATE") if isinstance(m, date)}
         self.written = [self._slot(first)]
         """Each entry's own times."""
         self.spoilt: list[tuple[Entry, Unreadable]] = []
@@ -57,7 +63,7 @@ class Series:
                 self.written += [] if entry is first else [self._slot(entry)]
             except Unreadable as error:
                 self.spoilt.append((entry, error))
-                self._unknown.append(self._occurrence(_one(entry, "RECURRENCE-ID")))
+                self._unknown.append(self._meant(_one(entry, "RECURRENCE-ID")))
 
     def instant(self, moment: date) -> int:
         if not isinstance(moment, datetime):
@@ -67,6 +73,23 @@ class Series:
             # A zone that the file defines would read a skipped time with the later offset.
             return from_datetime(local - _ONE_DAY) + DAY
         return from_datetime(local)
+
+    def end(self, slot: Slot) -> int:
+        """The days of a DURATION follow the clock, and its hours are exact (RFC 5545, 3.3.6)."""
+        entry = slot.entry
+        if entry.has("DTEND") or not entry.has("DURATION") or not _is_timed(slot.start):
+            return self.instant(slot.end)
+        length = _one(entry, "DURATION")
+        if slot.end - slot.start != length:
+            return self.instant(slot.end)  # An RDATE may have a length of its own.
+        hours = entry.component.values("DURATION")[0].upper().replace(" ", "").partition("T")[2]
+        exact = icalendar.vDuration.from_ical(f"PT{hours}") if hours else timedelta()
+        last_day = slot.start if exact == length else slot.end - exact
+        return self.instant(last_day) + int(exact.total_seconds()) * SECOND
+
+    def is_named_by_midnight(self, entry: Entry) -> bool:
+        named = entry.moments("RECURRENCE-ID")[:1]
+        return any(self._meant(moment) != self._occurrence(moment) for moment in named)
 
     def near(self, spans: list[tuple[int, int]]) -> Iterator[Slot]:
         """Every occurrence that starts within one of the spans, and some that start near them."""
@@ -99,7 +122,7 @@ class Series:
             start, end = end, start
         original = start
         if entry.has("RECURRENCE-ID"):
-            original = self._occurrence(_one(entry, "RECURRENCE-ID"))
+            original = self._meant(_one(entry, "RECURRENCE-ID"))
         return Slot(entry, start, end, original)
 
     def _event(self, number: int, slot: Slot) -> icalendar.Event:
@@ -115,7 +138,7 @@ class Series:
             event.add("RRULE", self._rule(rule))
         for moment in entry.moments("EXDATE"):
             # A date excludes every occurrence on that day.
-            event.add("EXDATE", [self._occurrence(moment) if _is_timed(moment) else moment])
+            event.add("EXDATE", [self._meant(moment) if _is_timed(moment) else moment])
         if self._unknown and not number:
             event.add("EXDATE", self._unknown)
         for moment in entry.moments("RDATE"):
@@ -146,6 +169,20 @@ class Series:
         if not _is_timed(self.start):
             return self._day(moment)
         return self._wall(moment) if _is_timed(moment) else datetime.combine(moment, _LAST_SECOND)
+
+    def _meant(self, moment: date) -> date:
+        """The occurrence that is changed or excluded. Some name it by its day's midnight."""
+        wall = self._occurrence(moment)
+        if not (isinstance(wall, datetime) and isinstance(moment, datetime)):
+            return wall
+        usual = datetime.combine(wall, _timed(self.start).time())
+        if not self._once_a_day or wall in self._added:
+            return wall
+        if wall.time() == time():
+            return usual
+        # Midnight in UTC may be the series' own hour, even if a clock change was overlooked.
+        padded = moment.time() == time() and abs(wall - usual) > _ONE_HOUR
+        return datetime.combine(moment, usual.time()) if padded else wall
 
     def _occurrence(self, moment: date) -> date:
         """The occurrence that is meant, whether the file names it by a date or by a time."""
