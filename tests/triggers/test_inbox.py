@@ -403,3 +403,33 @@ def test_a_message_as_programs_save_it(received, save):
     clean = received(raw)
     assert pick([clean], "subject", "fromName", "text") == [("Café", "Zoë", "Crème")]
     assert received(save(raw)) == clean | {"uid": 2}
+
+
+def test_a_dates_zone_is_read_or_its_lack_is_marked(received):
+    for zone, hour in [
+        ("+01:00", "14:00"),
+        ("CEST", "13:00"),
+        ("GMT+5:30", "09:30"),
+        ("-0000", "15:00"),
+        ("-0500 (EST)", "20:00"),
+        ("IST", None),
+        ("", None),
+    ]:
+        mail = received(f"Date: Mon, 1 Mar 2027 15:00:00 {zone}\r\n\r\nx".encode())
+        expected = hour and f"2027-03-01T{hour}:00.000Z"
+        assert (mail["sentAt"], mail["truncated"]) == (expected, not hour)
+
+
+def test_text_from_html_is_what_a_reader_sees(received):
+    for html, text in [
+        ("<ol><li>x<li>y</ol>10<sup>2</sup>", "x\ny\n10²"),
+        ('<div style="color:red; DISPLAY: none"><div>pre</div>view</div>Hi', "Hi"),
+        ("<p hidden>a<br>b<p>c<img style='display:none'>d", "cd"),
+        ("<table><tr><td><span style='display:none'>a</td><td>b</table>", "b"),
+    ]:
+        assert received(f"Content-Type: text/html\r\n\r\n{html}".encode())["text"] == text
+
+
+def test_a_slash_in_an_attachments_name_loses_no_words(received):
+    mail = received(b'Content-Disposition: attachment; filename="Rechnung 1/2027.csv"\r\n\r\nx')
+    assert pick(mail["attachments"], "name") == ["Rechnung 1-2027.csv"]

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from datetime import UTC
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -16,6 +16,28 @@ TEXT_CHARACTERS = 250_000
 """For the text, and for the HTML. Even fully escaped, both fit into a run's input."""
 LINE_CHARACTERS = 1000
 LIST_ITEMS = 500
+
+_OFFSET = re.compile(r"(?:(?<=\s)|(?<=:\d\d))(?:(?:GMT|UTC?) ?)?([+-])(\d\d?)(?::?(\d\d))?\b")
+_ZONES = {
+    name: offset
+    for offset, names in {
+        "-1000": "HST",
+        "-0900": "AKST",
+        "-0800": "AKDT",
+        "+0000": "WET",
+        "+0100": "CET MET MEZ WEST",
+        "+0200": "CEST MEST MESZ EET SAST",
+        "+0300": "EEST MSK",
+        "+0800": "HKT SGT AWST",
+        "+0900": "JST KST",
+        "+1000": "AEST",
+        "+1100": "AEDT",
+        "+1200": "NZST",
+        "+1300": "NZDT",
+    }.items()
+    for name in names.split()
+}
+"""Beyond those of RFC 5322. Names with several meanings, such as IST, are left out."""
 
 
 def describe(raw: bytes, *, whole: bool) -> tuple[dict[str, Any], list[str]]:
@@ -36,7 +58,9 @@ def describe(raw: bytes, *, whole: bool) -> tuple[dict[str, Any], list[str]]:
 
     sender = next(iter(mail.addresses("from")), None) or Address(mail.header("from"), "")
     attachments = within(mail.attachments, LIST_ITEMS)
-    sent = sent_at(mail)
+    sent = _date(mail)
+    if sent and not sent.tzinfo:
+        mail.faults.append(f"has a date in no known time zone, {mail.header('date')[:100]!r}")
     described: dict[str, Any] = {
         "messageId": line(mail.header("message-id")),
         "from": line(sender.email).lower(),
@@ -45,7 +69,7 @@ def describe(raw: bytes, *, whole: bool) -> tuple[dict[str, Any], list[str]]:
         "cc": addresses("cc"),
         "replyTo": addresses("reply-to"),
         "subject": line(mail.header("subject")),
-        "sentAt": None if sent is None else to_iso(sent),
+        "sentAt": to_iso(from_datetime(sent)) if sent and sent.tzinfo else None,
         "text": within(mail.body.text, TEXT_CHARACTERS),
         "html": within(mail.body.html, TEXT_CHARACTERS),
         "attachments": [
@@ -71,13 +95,27 @@ def describe(raw: bytes, *, whole: bool) -> tuple[dict[str, Any], list[str]]:
 
 
 def sent_at(mail: Mail) -> int | None:
+    """For putting mail in order, so a time in an unknown zone is near enough as UTC."""
+    sent = _date(mail)
+    return from_datetime(sent.replace(tzinfo=sent.tzinfo or UTC)) if sent else None
+
+
+def _date(mail: Mail) -> datetime | None:
+    """In UTC, or without a zone if the header names none that is known."""
+    text = mail.header("date")[:LINE_CHARACTERS].upper()
+    text = _OFFSET.sub(lambda m: f" {m[1]}{m[2]:0>2}{m[3] or '00'}", text)
+    text = re.sub("[A-Z]+", lambda m: _ZONES.get(m[0], m[0]), text)
     try:
-        sent = parsedate_to_datetime(mail.header("date"))
-        return from_datetime(sent.astimezone(UTC) if sent.tzinfo else sent.replace(tzinfo=UTC))
+        # -0000 is UTC from a sender who keeps their own zone to themselves.
+        sent = parsedate_to_datetime(text.replace(" -0000", " +0000"))
+        return sent.astimezone(UTC) if sent.tzinfo else sent
     except (ValueError, OverflowError):
         return None
 
 
 def _file_name(name: str) -> str:
     """The sender chose it, and a job is likely to save a file under it."""
-    return re.split(r"[/\\]", name)[-1].replace("\0", "").strip().lstrip(".")
+    parts = re.split(r"[/\\]", name.replace("\0", "").strip())
+    # A slash is part of the name, as in an invoice's number, unless the whole is plainly a path.
+    is_path = ".." in parts or re.fullmatch(r"[.~]?|[A-Za-z]:", parts[0])
+    return (parts[-1] if is_path else "-".join(parts)).strip().lstrip(".")
