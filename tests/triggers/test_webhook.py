@@ -306,3 +306,32 @@ def test_fields():
     assert "needs `secret`" in refusal(trigger)
     assert "makes its own token" in refusal({"kind": "webhook", "secret": "HOOK"})
     assert "name of a secret" in refusal(trigger | {"secret": "{{ $secrets.HOOK }}"})
+
+
+def test_half_an_emoji_is_replaced_and_marked():
+    given = posted(rb'["a\ud83d", "\ude00\ud83d\ude00", "\\ud83d"]', "application/json").input
+    assert (given["body"], given["damaged"]) == (["a\ufffd", "\ufffd😀", r"\ud83d"], ["body"])
+    wrapped = posted(rb'payload="\ud83d"', FORM["Content-Type"], **{"X-GitHub-Event": "push"})
+    assert (wrapped.input["body"], wrapped.input["damaged"]) == ("\ufffd", ["body"])
+    assert posted(rb'["\ud83d"', "application/json").status == 400
+
+
+def test_a_query_that_was_not_utf_8_is_marked():
+    given = call("token", {}, b"", query={"token": SECRET, "d": "J\ufffdrgen"}).input
+    assert given["damaged"] == ["query"]
+
+
+def test_a_packing_that_cannot_be_undone_is_named():
+    refused = posted(b"\x0b\x01\x80[1]\x03", "application/json", **{"Content-Encoding": "br"})
+    assert refused.status == 415 and "'br'" in refused.message
+    assert posted(b"[1]", "application/json", **{"Content-Encoding": "UTF-8"}).input["body"] == [1]
+
+
+def test_keys_that_are_credentials_are_not_stored_and_other_keys_are():
+    kept = {"x-event-key": "repo:push", "idempotency-key": "1"}
+    headers = dict.fromkeys(["Ocp-Apim-Subscription-Key", "x-functions-key", "X-Auth"], "hush")
+    data = {"key": "A-1", "code": "7", "page_token": "p2"}
+    query = data | {"token": SECRET, "api_key": "hush", "accessToken": "hush"}
+    given = call("token", kept | headers, query=query).input
+    assert given["headers"] == kept
+    assert given["query"] == data | {"api_key": "***", "accessToken": "***"}

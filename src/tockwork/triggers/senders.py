@@ -10,7 +10,7 @@ import msgspec
 
 from tockwork.triggers.calls import Call, Challenge
 from tockwork.triggers.signatures import standard_prefix
-from tockwork.triggers.webhook_body import FORM
+from tockwork.triggers.webhook_body import FORM, parsed
 
 # Each is the same when a call is repeated, and differs between any two events. GitLab's
 # `X-Gitlab-Event-UUID` and Shopify's `X-Shopify-Event-Id` can be shared by different events.
@@ -34,13 +34,14 @@ def is_form(call: Call) -> bool:
     return call.headers.get("content-type", "").lower().startswith(FORM)
 
 
-def payload(call: Call, body: Any) -> Any:
-    """What the sender has to say, without its wrapping and its credentials."""
+def payload(call: Call, data: dict[str, Any]) -> dict[str, Any]:
+    """The input with what the sender has to say as its `body`, without wrapping and credentials."""
     wraps = is_slack(call) or any(name in call.headers for name in _GITHUB_HEADERS)
     if wraps and is_form(call):
-        match body:
+        match data["body"]:
             case {"payload": str(text)}:
-                body = msgspec.json.decode(text)
+                data = parsed(text)
+    body = data["body"]
     if is_slack(call) and isinstance(body, dict):
         # Slack's older way to verify, which would let a reader of the run pose as Slack elsewhere.
         body.pop("token", None)
@@ -48,7 +49,7 @@ def payload(call: Call, body: Any) -> Any:
         for part in (body, body.get("event")):
             if isinstance(part, dict):
                 part.pop("bot_access_token", None)
-    return body
+    return data
 
 
 def challenge(call: Call, body: Any) -> Challenge | None:

@@ -14,9 +14,19 @@ from tockwork.triggers.calls import Call, Challenge, Delivery, Refusal
 from tockwork.triggers.signatures import SCHEMES, Unverified
 from tockwork.triggers.watching import Event
 
-_CREDENTIAL_HEADER = re.compile(
-    "authorization|cookie|signature|hmac|token|jwt|secret|password|(api|auth|access)[-_]?key"
+# Not every key is a credential: Bitbucket names its event in X-Event-Key.
+_KEY = (
+    "(api|app|application|auth|access|account|admin|client|functions?|licen[cs]e|master|private"
+    "|sas|security|service|shared|subscription|webhook)[-_]?key"
 )
+_CREDENTIAL_HEADER = re.compile(
+    "authorization|authentication|cookie|credential|signature|hmac|token|jwt|secret"
+    f"|pass(word|wd|phrase)|{_KEY}|(^|-)auth$|^(x-)?key$"
+)
+_CREDENTIAL_PARAMETER = re.compile(
+    f"(x-)?({_KEY}|(access|api|auth)[-_]?token|client[-_]?secret|password)", re.IGNORECASE
+)
+"""Whole names only, since parameters such as `key`, `code` and `page_token` are a job's data."""
 
 Mode = Literal["token", "standard", "github", "gitlab", "shopify", "stripe", "slack", "basic"]
 
@@ -53,9 +63,11 @@ def receive(
             # GitHub's ping and Trello's calls quote the address that they were sent to.
             body = body.replace(secret.encode(), b"***")
         data = webhook_body.read(body, call.headers.get("content-type", ""))
-        data["body"] = senders.payload(call, data["body"])
+        data = senders.payload(call, data)
     except Unverified as error:
         return Refusal(401, str(error))
+    except webhook_body.UnknownPacking as error:
+        return Refusal(415, str(error))
     except TooLarge as error:
         return Refusal(413, str(error))
     except (ValueError, RecursionError) as error:
@@ -73,8 +85,12 @@ def receive(
         and not (secret in value if mode == "token" else secret == value)
     }
     data["query"] = {
-        name: value for name, value in call.query.items() if name != "token" and value != secret
+        name: "***" if _CREDENTIAL_PARAMETER.fullmatch(name) else value
+        for name, value in call.query.items()
+        if name != "token" and value != secret
     }
+    if "\ufffd" in str(data["query"]):
+        data["damaged"] = [*data.get("damaged", ()), "query"]
     event = Event(senders.delivery_id(mode, call, data["body"]), data)
     if senders.is_slack(call):
         # Slack takes any other status for a failure, and shows a command's answer to its user.

@@ -1,5 +1,6 @@
 """A webhook call's body as JSON data. What is not text is kept whole, in base64."""
 
+import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,9 +22,23 @@ from tockwork.triggers.calls import by_name
 FORM_FIELDS = 1000
 FORM = "application/x-www-form-urlencoded"
 
+_OTHER_PACKING = re.compile(r"\b(br|zstd|compress)\b|(gzip|deflate)\s*,", re.IGNORECASE)
+"""Not every unknown name, since some senders put their charset in Content-Encoding."""
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+"""Its group is half of a surrogate pair."""
+
+
+class UnknownPacking(Exception):
+    """The message is for the sender."""
+
 
 def unpacked(body: bytes, content_encoding: str) -> bytes:
-    """Raises ValueError or TooLarge."""
+    """Raises ValueError, UnknownPacking or TooLarge."""
+    if body and _OTHER_PACKING.search(content_encoding):
+        raise UnknownPacking(
+            f"Content-Encoding {content_encoding[:50]!r} cannot be unpacked. "
+            "Send the body as it is, or with gzip or deflate."
+        )
     most = limits.DATA_BYTES
     try:
         match content_encoding.strip().lower():
@@ -43,7 +58,7 @@ def unpacked(body: bytes, content_encoding: str) -> bytes:
 
 
 def read(body: bytes, content_type: str) -> dict[str, Any]:
-    """The input's `body`, and its `encoding` if it has one. Raises ValueError."""
+    """The input's `body`, with `encoding` or `damaged` where they apply. Raises ValueError."""
     if not body:
         return {"body": None}
     media_type, boundary = _understand(content_type)
@@ -53,17 +68,26 @@ def read(body: bytes, content_type: str) -> dict[str, Any]:
     if media_type.endswith(("/json", "+json")):
         if text is None:
             raise ValueError("it is not text in its charset, which is UTF-8 unless one is named")
-        return {"body": msgspec.json.decode(text)}
+        return parsed(text)
     if text is not None:
         # `curl -d` calls whatever it sends a form, and some senders name no type at all.
         if (media_type == FORM or not content_type) and text.lstrip().startswith(("{", "[")):
             with suppress(msgspec.DecodeError):
-                return {"body": msgspec.json.decode(text)}
+                return parsed(text)
         if media_type != FORM or "=" not in text:
             return {"body": text}
         with suppress(UnicodeDecodeError):
             return {"body": by_name(_fields(body, content_type))}
     return {"body": as_base64(body), "encoding": BASE64}
+
+
+def parsed(text: str) -> dict[str, Any]:
+    """JSON as the input's `body`. A sender that shortens a text may cut an emoji in two."""
+    try:
+        return {"body": msgspec.json.decode(text)}
+    except msgspec.DecodeError:
+        mended = _ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
+        return {"body": msgspec.json.decode(mended), "damaged": ["body"]}
 
 
 @lru_cache(maxsize=64)
