@@ -268,3 +268,32 @@ def test_hundreds_of_calls_wait_side_by_side(server):
 def test_refused_on_save(fields, message):
     with pytest.raises(ValueError, match=message):
         save("http", **{"url": "https://example.com", **fields})
+
+
+@pytest.mark.parametrize(
+    ("content", "content_type", "sent"),
+    [
+        ({"body": {"a": 1}}, "application/json", b'{"a":1}'),
+        ({"body": {"a": 1}}, "application/vnd.api+json; charset=UTF-8", b'{"a":1}'),
+        ({"body": "ü"}, "text/plain; charset=iso-8859-1", b"\xfc"),
+        ({"body": "①"}, "text/plain; charset=Windows-31J", b"\x87\x40"),
+        (
+            {"body": {"a": "ü +"}},
+            "application/x-www-form-urlencoded;charset=latin1",
+            b"a=%FC%20%2B",
+        ),
+        ({"json": "ü"}, "application/json; charset=latin1", b'"\xfc"'),
+    ],
+)
+def test_the_body_is_what_its_content_type_says(server, content, content_type, sent):
+    fields = {"url": server.url, "headers": {"Content-Type": content_type}, "sign": "KEY"}
+    run("http", fields | content, secrets={"KEY": SIGNING_KEY})
+    assert server.requests[0].body == sent
+
+
+@pytest.mark.parametrize("charset", ["iso-8859-1", "unheard-of"])
+def test_a_body_that_its_charset_cannot_hold_is_not_sent(server, charset):
+    headers = {"Content-Type": f"text/plain; charset={charset}"}
+    with pytest.raises(ActionFailed, match=f"20AC cannot be written in {charset}"):
+        run("http", {"url": server.url, "headers": headers, "body": "5 €"})
+    assert server.requests == []

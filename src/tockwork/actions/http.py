@@ -1,9 +1,11 @@
 """`http`: makes one request."""
 
+import codecs
 import re
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Any, NotRequired
+from urllib.parse import parse_qsl, quote, urlencode
 
 import msgspec
 from typing_extensions import TypedDict
@@ -16,9 +18,11 @@ from tockwork.actions.threads import in_thread
 from tockwork.expressions import render, render_text
 from tockwork.expressions.values import as_text, json_or_text, query_string
 from tockwork.parsing.bodies import BASE64, as_base64, text_of
+from tockwork.parsing.decoding import declared_charset, is_charset
 from tockwork.parsing.fields import Check, Parse
 
 _SECRET = re.compile(r"\{\{\s*\$secrets\.([\w-]+)\s*\}\}")
+_JSON_TYPE = re.compile(r"[^;]*[/+-]json\b", re.IGNORECASE)
 _QUOTED_CHARACTERS = 300
 
 
@@ -66,17 +70,18 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
     if query := query_string(render_object(fields, "query", step.scope)):
         url = url.partition("#")[0]
         url += ("&" if "?" in url else "?") + query
-    body, headers = _content(fields, step)
+    given = {k.lower(): v for k, v in render_object(fields, "headers", step.scope).items()}
+    body, headers = _content(fields, step, as_text(given.get("content-type") or ""))
     usual_method = "GET" if body is None else "POST"
     method = render_text(fields.get("method", usual_method), step.scope).strip().upper()
     headers["idempotency-key"] = step.idempotency_key
     if "sign" in fields:
         headers |= _signature(fields["sign"], body or b"", step)
-    for name, value in render_object(fields, "headers", step.scope).items():
+    for name, value in given.items():
         if value is None:
-            headers.pop(name.lower(), None)
+            headers.pop(name, None)
         else:
-            headers[name.lower()] = as_text(value)
+            headers[name] = as_text(value)
     abort = net.Abort()
     send = partial(
         net.request,
@@ -124,17 +129,43 @@ def _output(response: net.Response) -> dict[str, Any]:
     raise ActionFailed(error, output, retry_after=response.retry_after)
 
 
-def _content(fields: Fields, step: Step) -> tuple[bytes | None, dict[str, str]]:
-    if "json" in fields:
-        content = msgspec.json.encode(render(fields["json"], step.scope))
-        return content, {"content-type": "application/json"}
-    if isinstance(fields.get("body"), dict):
-        form = query_string(render(fields["body"], step.scope))
+def _content(fields: Fields, step: Step, declared: str) -> tuple[bytes | None, dict[str, str]]:
+    """The body, in the form that the job's `declared` Content-Type promises, and its usual type."""
+    encode = partial(_encoded, charset=declared_charset(declared) or "utf-8")
+    has_names = isinstance(fields.get("body"), dict)
+    if "json" in fields or (has_names and _JSON_TYPE.match(declared)):
+        content = msgspec.json.encode(render(fields.get("json", fields.get("body")), step.scope))
+        return encode(content.decode()), {"content-type": "application/json"}
+    if has_names:
+        pairs = parse_qsl(query_string(render(fields["body"], step.scope)), keep_blank_values=True)
+        form = urlencode([(encode(name), encode(value)) for name, value in pairs], quote_via=quote)
         return form.encode(), {"content-type": "application/x-www-form-urlencoded"}
     if fields.get("body") is not None:
         text = render_text(fields["body"], step.scope)
-        return text.encode(), {"content-type": "text/plain; charset=utf-8"}
+        return encode(text), {"content-type": "text/plain; charset=utf-8"}
     return None, {}
+
+
+def _encoded(text: str, charset: str) -> bytes:
+    try:
+        return text.encode(_codec(charset))
+    except UnicodeEncodeError as error:
+        raise ActionFailed(
+            f"the body's character U+{ord(text[error.start]):04X} cannot be written in "
+            f"{charset[:40]}, the charset of its Content-Type"
+        ) from None
+
+
+def _codec(charset: str) -> str:
+    """Python's meaning comes first: a browser's is wider, and the receiver may not share it."""
+    if not is_charset(charset):
+        return "ascii"
+    try:
+        return codecs.lookup(charset).name
+    except LookupError:
+        import webencodings
+
+        return str(webencodings.lookup(charset).codec_info.name)
 
 
 def _signature(secret_name: str, body: bytes, step: Step) -> dict[str, str]:
