@@ -216,3 +216,8 @@ def test_fields():
     assert compiled(trigger).source == compiled(trigger | {"quietFor": "1m"}).source
     assert compiled(trigger).source != compiled(trigger | {"pattern": "*.csv"}).source
     assert compiled(trigger).source != compiled(trigger, job="other").source
+
+
+def test_a_link_to_a_folder_is_named_in_a_note(drop, watch):
+    (drop / "again").symlink_to(drop)
+    assert watch(pattern="*.csv").last.note == "Left out 'again', which is a link to a folder."

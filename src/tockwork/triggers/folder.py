@@ -129,12 +129,16 @@ def _poll_s3(request: Request, wanted: Wanted) -> Polled:
 def _poll_folder(request: Request, wanted: Wanted) -> Polled:
     root = Path(request.folder or ".").absolute() / Path(request.fields["path"]).expanduser()
     skipped: list[str] = []
+    links: list[str] = []
     try:
         device = root.stat().st_dev
-        files = _collect(_walk(str(root), wanted, skipped))
+        files = _collect(_walk(str(root), wanted, skipped, links))
     except OSError as error:
         raise PollFailed(f"The folder {root} cannot be read: {error.strerror}.") from None
-    note = summary(f"Left out {name!r}, which cannot be read." for name in skipped)
+    note = summary(
+        [f"Left out {name!r}, which cannot be read." for name in skipped]
+        + [f"Left out {name!r}, which is a link to a folder." for name in sorted(links)]
+    )
     position = request.position
     if position is None or position["root"] != str(root):
         start = snapshot.baseline(request, files, root=str(root), device=device, changing={})
@@ -195,7 +199,9 @@ def _collect(files: Iterator[tuple[str, str]]) -> Versions:
     return collected
 
 
-def _walk(root: str, wanted: Wanted, skipped: list[str]) -> Iterator[tuple[str, str]]:
+def _walk(
+    root: str, wanted: Wanted, skipped: list[str], links: list[str]
+) -> Iterator[tuple[str, str]]:
     folders = [""]
     while folders:
         folder = folders.pop()
@@ -211,6 +217,9 @@ def _walk(root: str, wanted: Wanted, skipped: list[str]) -> Iterator[tuple[str, 
             try:
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(name + "/")
+                elif entry.is_symlink() and entry.is_dir():
+                    if not _UNFINISHED.search(name):
+                        links.append(name)
                 elif wanted(name) and entry.is_file():
                     name.encode()  # A name that is not UTF-8 has no place in JSON.
                     status = entry.stat()
