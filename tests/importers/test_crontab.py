@@ -258,3 +258,16 @@ def test_any_crontab_gives_a_file_that_loads_and_warnings_that_are_safe_to_print
     moved = move(f"@daily first\n{text}\nSHELL=/bin/sh\n# {text}")
     assert "first" in moved.jobs
     assert all(warning.isprintable() for warning in moved.warnings)
+
+
+def test_a_command_knows_its_users_name(move, home, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "baker")
+    moved = move("@daily echo $LOGNAME")
+    monkeypatch.delenv("LOGNAME")
+    assert json.loads(moved.run().output) == "baker"
+
+
+def test_a_percent_sign_that_cuts_a_quoted_text_gets_a_warning(move):
+    assert move('@daily echo "disk 90% full"').warned("line 1", "inside quotes")
+    assert move("@daily curl 'http://localhost/a%20b'").warned("line 1", "inside quotes")
+    assert not move("@daily mail -s 'Hello' ann%It's late").warned("inside quotes")

@@ -1,6 +1,8 @@
 """Reads a crontab. A variable holds for the entries below it, as in cron."""
 
+import getpass
 import re
+import shlex
 import unicodedata
 from typing import Any
 
@@ -132,6 +134,7 @@ class _Reader:
             wraps = _wraps(schedule)
             warnings = ["the range wraps round here, which most crons do not do"] if wraps else []
 
+        user = _own_name()
         if self.system:
             if not (columns := _USER_COLUMN.fullmatch(rest)):
                 raise NoEquivalent("a system crontab has a user before each command")
@@ -153,7 +156,7 @@ class _Reader:
             "catchUp": None if at_start else "none",
             "timeout": "none",
             "notify": {"to": self.recipients, "on": [occasion]} if self.recipients else None,
-            "action": shell_action(command, self.variables),
+            "action": shell_action(command, ({"LOGNAME": user} if user else {}) | self.variables),
         }
         job = {key: value for key, value in job.items() if value is not None}
         name = self.output.add(program_name(command.script), job)
@@ -200,12 +203,32 @@ def _wraps(schedule: str) -> bool:
     )
 
 
+def _own_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""  # A container's user may have no name.
+
+
+def _ends_in_quotes(script: str) -> bool:
+    try:
+        shlex.split(script, comments=True)
+    except ValueError:
+        return True
+    return False
+
+
 def _surprises(written: str, command: Command) -> list[str]:
     found = []
     if command.input and re.search(r"\+['\"]?$", command.script):
         found.append(
             r"as in cron, the command ends at the first % and the rest is its input; "
             r"a date format needed \%"
+        )
+    elif command.input and _ends_in_quotes(command.script):
+        found.append(
+            r"as in cron, the command ends at the first %, even inside quotes, so it will fail; "
+            r"a percent sign needed \%"
         )
     if "\\\\" in written:
         found.append(r"\\ in a command becomes \, as in Debian's cron; other crons keep both")
