@@ -54,8 +54,9 @@ def calendar(fixture, case, **fields):
     server, entries = fixture("document"), []
 
     def add(name):
-        # Each starts before the one added before it, and so jumps the line.
-        start = to_datetime(server.now() + (600 - 30 * len(entries)) * MINUTE)
+        # The first has begun by the baseline. Each later one jumps the line of those to come.
+        minutes = 600 - 30 * len(entries) if entries else 0
+        start = to_datetime(server.now() + minutes * MINUTE)
         entries.append(f"UID:{name}\nDTSTART:{start:%Y%m%dT%H%M%SZ}")
         server.content = ics(*entries)
 
