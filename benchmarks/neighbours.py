@@ -5,6 +5,7 @@ import json
 import resource
 import socket
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -24,6 +25,8 @@ from tockwork.limits import MB
 from tockwork.worker.machine import Machine
 
 WATCHED_SECONDS = 10
+LEAST_FREE = 1 / 5
+"""Of the machine's memory. A server that leaves less is killed."""
 
 FILES = {
     "bystander.py": "import time\n"
@@ -153,6 +156,30 @@ LOADS: dict[str, Callable[[Scene], None]] = {
 
 
 @contextmanager
+def guarded(server: Server) -> Iterator[None]:
+    """The limits that are measured here may be broken, and the machine has to survive that."""
+    size, over, killed = Machine().memory, threading.Event(), threading.Event()
+    before = psutil.virtual_memory().available
+
+    def watch() -> None:
+        while not over.wait(0.1):
+            free = psutil.virtual_memory().available
+            # In a container, `free` is the host's.
+            if min(free, size - (before - free)) < LEAST_FREE * size:
+                killed.set()
+                server.process.kill()
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+        if killed.is_set():
+            raise MemoryError("the server was killed, as the machine was running out of memory")
+
+
+@contextmanager
 def staged(scale: float, descriptors: int | None = None) -> Iterator[Scene]:
     """A server whose bystander has run a few times."""
     with ExitStack() as stack:
@@ -164,6 +191,7 @@ def staged(scale: float, descriptors: int | None = None) -> Iterator[Scene]:
             server.command[:0] = ["sh", "-c", f'ulimit -n {descriptors}; exec "$@"', "sh"]
         hanging = stack.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
         stack.enter_context(server)
+        stack.enter_context(guarded(server))
         server.client.save("bystander", BYSTANDER)
         eventually(lambda: len(server.runs("bystander", "succeeded")) >= 2)
         yield Scene(server, f"http://127.0.0.1:{hanging.getsockname()[1]}/", scale, stack)

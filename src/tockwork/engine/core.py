@@ -1,6 +1,6 @@
 """The engine: a back end's ports and clock, and the way in which decisions are committed."""
 
-import secrets
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -48,7 +48,7 @@ class Engine:
     """`map` for independent pieces of work, which a back end may run side by side. Calls nest."""
     back_off: Callable[[int], None] = lambda losses: None
     """Called between a lost race and the next try."""
-    token: Callable[[], str] = lambda: secrets.token_hex(6)
+    token: Callable[[], str] = lambda: os.urandom(6).hex()
     """Random lower-case hexadecimal digits."""
     url: Callable[[], str] = str
     """Where callers reach the API."""
@@ -68,7 +68,7 @@ class Engine:
         return True
 
     def announce(self, items: Iterable[Item]) -> None:
-        if messages := [message for item in items if (message := message_for(item))]:
+        if messages := [*filter(None, map(message_for, items))]:
             horizon = self.horizon()
             if near := [one for one in messages if isinstance(one, Cancel) or one.at <= horizon]:
                 self.queue.send(near)

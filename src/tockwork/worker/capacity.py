@@ -37,9 +37,14 @@ _TRICKLE_SECONDS = 0.5
 """While long computations fill the processors, a job with nothing running may still start, once
 nothing has for this long, times the number of processes to a core."""
 _SURVEY_KEEPS_SECONDS = 0.25
+_BURST_LASTS_SECONDS = 0.25
+"""After several of its calls ended together. Calls that wait end in waves."""
+_BURST_BACKLOG = 64
+"""So many waiting calls make the pool grow as fast as it may."""
 _REMEMBERED_JOBS = 100_000
 
 MEMORY, PROCESSORS = "memory", "processors"
+_ARRIVED, _ARRIVED_PROMPT = object(), object()
 
 
 class Processes(Protocol):
@@ -92,6 +97,8 @@ class Capacity:
         self._prompt_runs: set[Key] = set()
         self._surveys = self._ended_since_survey = self._started_in_turn = 0
         self._calls_ended: dict[Need, int] = {}
+        self._bursts: dict[Need, float] = {}
+        """Until when each lasts."""
         self._ahead: dict[Need, int] = {}
         """For a burst of calls that compute little: how many this turn may claim."""
         self._now = self._surveyed = self._last_new_job = clock()
@@ -100,16 +107,24 @@ class Capacity:
         self._now = self._clock()
         self.lacking = {}
         self._ahead, self._started_in_turn = {}, 0
-        for need, ended in self._calls_ended.items():
+        bursts = {need: until for need, until in self._bursts.items() if until > self._now}
+        for need in self._calls_ended.keys() | bursts.keys():
+            ended, held = self._calls_ended.get(need, 0), self._families.get(need, 0)
+            if ended > 1:
+                bursts[need] = self._now + _BURST_LASTS_SECONDS
             backlogs = [self._executor.burst_backlog(need.source, one) for one in need.modules]
-            is_burst = ended > 1 or self._families.get(need, 0) >= CLAIMED_AHEAD
+            is_burst = need in bursts or held >= CLAIMED_AHEAD
             if is_burst and None not in backlogs and self._machine.memory_taken < 1:
-                wanted = min(max(CLAIMED_AHEAD * (ended > 1), 2 * ended), self._most_ahead)
+                wanted = min(max(_BURST_BACKLOG * (need in bursts), 2 * ended), self._most_ahead)
                 self._ahead[need] = max(0, wanted - sum(filter(None, backlogs)))
-        self._calls_ended = {}
+        self._calls_ended, self._bursts = {}, bursts
 
-    def is_prompt(self, owner: str) -> bool:
-        return self._took.get(owner, _BRIEF_SECONDS) < _BRIEF_SECONDS
+    def first_line(self, owner: str, is_slot: bool) -> Hashable:
+        if (took := self._took.get(owner)) is not None:
+            return _ARRIVED_PROMPT if took < _BRIEF_SECONDS else _ARRIVED
+        if is_slot and owner not in self._owners and (need := self._needs.remembered(owner)):
+            return need, False  # Where `refuse` would send most of a burst, one by one.
+        return _ARRIVED
 
     def refuse(self, hint: Hint) -> Hashable | None:
         """None if there is room. Otherwise the line to wait in, with all that lack the same."""

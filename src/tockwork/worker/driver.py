@@ -4,7 +4,7 @@ A back end decides when to call `turn`, and how to run the coroutines that `star
 """
 
 import logging
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -31,7 +31,7 @@ Begin = Callable[[], None]
 class Runtime(Protocol):
     """How a back end does the work that the driver has claimed."""
 
-    async def execute(self, claim: Claim, begin: Begin, /) -> Outcome | None:
+    def execute(self, claim: Claim, begin: Begin, /) -> Awaitable[Outcome | None]:
         """None leaves the run unsettled, as if its worker had died."""
 
     async def perform(self, task: Task, /) -> None:
@@ -70,6 +70,8 @@ class Turn:
     """One for each run among `claimed`, if there is a journal."""
     to_stop: list[str] = field(default_factory=list)
     settled: list[Run] = field(default_factory=list)
+    ended: list[Key] = field(default_factory=list)
+    """Work that is no longer in flight. The same turn may have claimed it again."""
     errors: list[Exception] = field(default_factory=list)
     """After Unavailable, the next turn tries again what this one left. Others are logged."""
 
@@ -125,6 +127,7 @@ class Driver:
                 self._release(key)
             self.in_flight |= settled
             turn, settled = Turn(errors=[error]), {}
+        turn.ended = list(settled)
         if turn.errors and isinstance(turn.errors[-1], Unavailable):
             self._ended[:0] = [one for one in ended if one.key not in settled]
             self._inbox.send([*taken, *(hint for hints in settled.values() for hint in hints)])

@@ -63,8 +63,8 @@ class Executor:
     """Belongs to one event loop, on which all its methods are called.
 
     `save_log(run_id, text)` may block: it is called on another thread while a long run's log grows.
-    `on_begin` is called when an attempt stops waiting. `guard_commands` lets what a command
-    leaves running go on. Lambda does without.
+    `on_served` is called when the last attempt that waited for a module's process has one.
+    `guard_commands` lets what a command leaves running go on. Lambda does without.
     """
 
     def __init__(
@@ -73,11 +73,11 @@ class Executor:
         *,
         save_log: Callable[[str, str], None],
         now: Callable[[], int],
-        on_begin: Callable[[], None] | None = None,
+        on_served: Callable[[], None] | None = None,
         guard_commands: bool = True,
     ) -> None:
         self.machine = Machine()
-        self._pool = Pool(self.machine, on_begin)
+        self._pool = Pool(self.machine, on_served)
         self._services = Services(
             secrets, save_log, now, self._pool, Commands(guarded=guard_commands)
         )

@@ -8,14 +8,13 @@ from typing import Protocol
 from tockwork.engine.changes import Hint
 from tockwork.worker.timer_queue import Entry, TimerQueue, hint_of
 
-_ARRIVED, _ARRIVED_PROMPT = object(), object()
-
 
 class Room(Protocol):
     def refuse(self, hint: Hint, /) -> Hashable | None:
         """None if there is room for its work. Otherwise the line in which it should wait."""
 
-    def is_prompt(self, partition: str, /) -> bool: ...
+    def first_line(self, partition: str, is_slot: bool, /) -> Hashable:
+        """Where a job stands when its work has just come due."""
 
     def is_bookkeeping(self, hint: Hint, /) -> bool: ...
 
@@ -78,7 +77,7 @@ class FairQueue(TimerQueue):
                 del self._lines[line]
             if refused is None:
                 # A line that was served goes last, in the next turn too.
-                if names:
+                if names and len(self._lines) > 1:
                     self._lines[line] = self._lines.pop(line)
                 return hint
         return None
@@ -119,7 +118,7 @@ class FairQueue(TimerQueue):
         if name in self._queues:
             return self._queues[name].append(entry)
         self._queues[name] = deque([entry])
-        line = _ARRIVED_PROMPT if room and room.is_prompt(name) else _ARRIVED
+        line = room.first_line(name, bool(entry[2])) if room else ()
         if line not in self._lines:
             self._lines[line] = deque()
             self._open.append(line)

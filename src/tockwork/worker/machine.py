@@ -26,6 +26,7 @@ class _Process:
     watched_until: float
     memory: int = 0
     ticks: int = 0
+    computing: bool = False
 
 
 class Machine:
@@ -38,6 +39,8 @@ class Machine:
         self.descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.computing = 0
         """How many of our descendants are on a processor, or waiting for one."""
+        self.still_computing = 0
+        """Those of them that were the time before too."""
         self.used = 0
         """Bytes of memory, in this process and its descendants."""
         self.surveys = 0
@@ -92,14 +95,17 @@ class Machine:
             if (pid := self._rotation.popleft()) in self._ours:
                 self._rotation.append(pid)
                 due.add(pid)
-        self.computing = 0
+        self.computing = self.still_computing = 0
         for pid in due:
             process = self._ours[pid]
             if status := self._status(pid):
                 ticks, threads = int(status[11]) + int(status[12]), int(status[17])
+                before = process.computing
                 # The state is only that of the main thread.
-                if status[0] == b"R" or (threads > 1 and ticks > process.ticks):
+                process.computing = status[0] == b"R" or (threads > 1 and ticks > process.ticks)
+                if process.computing:
                     self.computing += 1
+                    self.still_computing += before
                     process.watched_until = now + _WATCHED_SECONDS
                 process.ticks, process.memory = ticks, self._memory_of(pid)
         self.used = self._memory_of("self") + sum(one.memory for one in self._ours.values())

@@ -1,7 +1,9 @@
 """What a piece of work will occupy, found out before it is claimed."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from tockwork import actions
 from tockwork.actions import Needs
@@ -23,7 +25,7 @@ _PLACES: dict[Needs, Place] = {
 _REMEMBERED_JOBS = 100_000
 
 
-class Need(NamedTuple):
+class Need(Struct, frozen=True, cache_hash=True):
     """Work with equal needs is one family, which is expected to behave alike."""
 
     places: tuple[Place, ...]
@@ -41,6 +43,9 @@ class NeedFinder:
         self._engine = engine
         self._jobs: dict[str, Need] = {}
         self._last: tuple[object, str | None, Need] = None, None, Need(())
+
+    def remembered(self, partition: str) -> Need | None:
+        return self._jobs.get(partition)
 
     def of_hint(self, hint: Hint) -> Need | None:
         """None if it can only lead to bookkeeping."""

@@ -32,6 +32,8 @@ from tockwork.worker.until import FAILED_POLLS, Progress, Wait
 
 Stop = Literal["timedOut", "cancelled", "interrupted"]
 
+_NO_PROCESS = actions.Needs.NOTHING, actions.Needs.CONNECTION
+
 
 @dataclass(slots=True)
 class Services:
@@ -117,7 +119,7 @@ class Segment:
         step.now, step.resumed = self._services.now(), self._progress.paused
         kind = actions.kind(fields["kind"])
         # An action that needs a process begins only once it has one.
-        if kind.needs in (actions.Needs.NOTHING, actions.Needs.CONNECTION):
+        if kind.needs in _NO_PROCESS:
             self.begin()
         output = await evaluation.run_action(kind, fields, step, self)
         if step.branch is not None:
@@ -311,9 +313,9 @@ class Segment:
     async def call_python(
         self, step: Step, call: str, arguments: dict[str, Any], *, fresh: bool = False
     ) -> Any:
-        attempt = self.attempt
+        attempt, data = self.attempt, self.attempt.data
         # Each of 10,000 items has the whole list as its parent, and few ever look at it.
-        on_request = "item" in attempt.data and len(attempt.data.get("parent", "")) > INLINE_BYTES
+        on_request = "item" in data and len(data.get("parent", "")) > INLINE_BYTES
         packet = wire.Call(
             call,
             msgspec.json.encode(arguments),
@@ -321,10 +323,10 @@ class Segment:
             attempt.run_id,
             attempt.attempt,
             attempt.scheduled_for,
-            attempt.data.get("input"),
-            None if on_request else attempt.data.get("parent"),
+            data.get("input"),
+            None if on_request else data.get("parent"),
             on_request,
-            {name: text for name, text in attempt.data.items() if name.startswith(JOINED)},
+            {name: text for name, text in data.items() if name.startswith(JOINED)} if data else {},
         )
         self.waiting_since, self.awaits_process = time.monotonic(), True
         try:

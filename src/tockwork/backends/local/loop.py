@@ -17,6 +17,7 @@ from tockwork.engine import payloads
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of, is_run_key
 from tockwork.engine.ports import Secrets
+from tockwork.engine.records import Key
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import SECOND
 from tockwork.worker.capacity import MEMORY, PROCESSORS
@@ -28,6 +29,8 @@ LOOK_AHEAD = 45 * SECOND
 
 _GATHER_SECONDS = 0.02
 """While claimed runs keep the processes busy, outcomes gather this long for one commit."""
+_TIMER_SECONDS = 0.001
+"""A timer may be early by this much."""
 _LONGEST_SLEEP_SECONDS = 1.0
 """Timers stand still while a laptop sleeps, so the wall clock is looked at this often."""
 _MEMORY_CHECK_SECONDS = 0.25
@@ -52,17 +55,19 @@ class Loop:
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
         save_log = partial(payloads.save_live_log, engine.blobs)
-        self.executor = Executor(secrets, save_log=save_log, now=engine.now, on_begin=self._wake)
+        self.executor = Executor(
+            secrets, save_log=save_log, now=engine.now, on_served=self._stop_gathering
+        )
         self._worker = LocalWorker(engine, queue, self.executor, secrets, journal, self._wake)
         self._driver = self._worker.driver
-        self._executions: set[asyncio.Task[None]] = set()
+        self._executions: dict[Key, asyncio.Task[None]] = {}
         self._idle = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
-        self._woken = self._closed = False
+        self._woken = self._gathering = self._closed = False
         self._storage_failing = False
         self._fault: tuple[float, Exception] | None = None
         self._warmer = Warmer(queue, self._worker.needs, self.executor)
-        self.ticker = Ticker(engine, store, queue)
+        self.ticker = Ticker(engine, store, queue, self._worker.in_a_burst)
         queue.on_earlier = self._wake_from_anywhere
         self._wake()
 
@@ -99,7 +104,7 @@ class Loop:
             await asyncio.wait_for(self.drain(), grace + _SETTLE_SECONDS)
         self._closed = True
         self._queue.on_earlier = lambda: None
-        for task in self._executions:
+        for task in self._executions.values():
             task.cancel()
         await self.executor.close()
 
@@ -112,6 +117,11 @@ class Loop:
                 self._timer.cancel()
             self._loop.call_soon(self._turn)
 
+    def _stop_gathering(self) -> None:
+        if self._gathering:
+            self._woken = self._gathering = False
+        self._wake()
+
     def _wake_from_anywhere(self) -> None:
         if threading.get_ident() == self._thread:
             self._wake()
@@ -121,11 +131,12 @@ class Loop:
     def _turn(self) -> None:
         if self._closed:
             return
-        if self.executor.waiting and time.monotonic() - self._turned < _GATHER_SECONDS:
-            self._woken = False
-            self._timer = self._loop.call_later(_GATHER_SECONDS / 4, self._turn)
+        self._woken = True  # Hints sent from now on are seen at the end of the turn.
+        left = self._turned + _GATHER_SECONDS - time.monotonic()
+        self._gathering = left > _TIMER_SECONDS and self.executor.waiting > 0
+        if self._gathering:
+            self._timer = self._loop.call_later(left, self._turn)
             return
-        self._woken = True  # Hints sent during the turn are seen at its end.
         try:
             self._drive()
             if not self._worker.draining:
@@ -145,10 +156,10 @@ class Loop:
     def _drive(self) -> None:
         turn = self._driver.turn()
         self._turned = time.monotonic()
-        for execution in self._driver.start(turn):
-            task = self._loop.create_task(execution)
-            self._executions.add(task)
-            task.add_done_callback(self._executions.discard)
+        for key in turn.ended:
+            del self._executions[key]
+        tasks = map(self._loop.create_task, self._driver.start(turn))
+        self._executions.update(zip(turn.claimed, tasks, strict=True))
         for error in turn.errors:
             if isinstance(error, Unavailable):
                 raise error

@@ -50,6 +50,9 @@ WHERE pk = ? AND sk = ? AND version = ?
 _NOWHERE = (None, None)
 _BODY = "CAST(body AS BLOB), version"
 """As bytes, so that broken UTF-8 is one item's damage and not a failure of the database."""
+_BY_KEY = f"{_BODY} FROM items WHERE pk = ? AND sk = ?"
+_GET = f"SELECT {_BY_KEY}"
+_GET_TWO = f"SELECT 0, {_BY_KEY} UNION ALL SELECT 1, {_BY_KEY}"
 
 _encode = msgspec.json.Encoder().encode
 _decode: Callable[[bytes], Item] = msgspec.json.Decoder(Item).decode
@@ -82,10 +85,15 @@ class SqliteStore:
             self._db.close()
 
     def get(self, key: Key) -> Item | None:
-        rows = self._rows(f"SELECT {_BODY} FROM items WHERE pk = ? AND sk = ?", key)
+        rows = self._rows(_GET, key)
         return _item(*key, *rows[0]) if rows else None
 
     def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
+        if len(keys) == 2:  # The end of every run reads two.
+            found: list[Item | None] = [None, None]
+            for place, body, version in self._rows(_GET_TWO, keys[0] + keys[1]):
+                found[place] = _item(*keys[place], body, version)
+            return found
         with self._lock:
             return [self.get(key) for key in keys]
 
@@ -192,16 +200,20 @@ class SqliteStore:
     def _write(self, change: Change) -> bool:
         puts = change.puts
         execute = self._cursor.execute
-        if len(puts) != 1 or change.deletes or change.checks:
-            expected = [(item.key, item.version) for item in (*puts, *change.deletes)]
-            for key, version in expected + change.checks:
-                row = execute("SELECT version FROM items WHERE pk = ? AND sk = ?", key).fetchone()
-                if (row[0] if row else 0) != version:
-                    return False
         version = self._versions.getrandbits(52) + 1
+        if len(puts) == 1 and not change.deletes and not change.checks:
+            if not execute(*_statement(puts[0], version)).rowcount:
+                return False
+            puts[0].version = version
+            return True
+        expected = [(item.key, item.version) for item in (*puts, *change.deletes)]
+        for key, read in expected + change.checks:
+            row = execute("SELECT version FROM items WHERE pk = ? AND sk = ?", key).fetchone()
+            if (row[0] if row else 0) != read:
+                return False
         for statement in [_statement(item, version) for item in puts]:
             if not execute(*statement).rowcount:
-                return False  # Only a lone write gets here: the others were checked above.
+                return False
         for item in change.deletes:
             execute("DELETE FROM items WHERE pk = ? AND sk = ?", item.key)
         for item in puts:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tockwork.api.schemas import Signal
 from tockwork.backends.local.store import SqliteStore
@@ -27,8 +27,15 @@ _QUIET_BEFORE_A_HINT = 20
 
 
 class Ticker:
-    def __init__(self, engine: Engine, store: SqliteStore, queue: FairQueue) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        store: SqliteStore,
+        queue: FairQueue,
+        in_a_burst: Callable[[], bool] = bool,
+    ) -> None:
         self._engine, self._store, self._queue = engine, store, queue
+        self._in_a_burst = in_a_burst
         self._ticks = 0
         self._clock_offset = self._read_clock_offset()
         self._ticked = time.monotonic()
@@ -72,6 +79,8 @@ class Ticker:
             return False
         first = self._queue.first()
         quiet = first is None or first.at > self._engine.now() + _QUIET_BEFORE_A_HINT
+        # Between two turns of a burst, the rest of it waits for room, and so is not `first`.
+        quiet = quiet and not self._in_a_burst()
         return quiet or time.monotonic() - self._ticked > _TICK_PATIENCE_SECONDS
 
     def _tick_steps(self, window: tick.Window) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
 
@@ -63,7 +63,7 @@ class LocalWorker:
         self._note_longest_wait()
         if ended >= CLAIMED_AHEAD:
             self._last_burst = now
-        in_a_burst = 0 <= now - self._last_burst < SECOND
+        in_a_burst = self.in_a_burst()
         if self.capacity.lacking or in_a_burst:
             patience = _STORED_AFTER_IN_A_BURST if in_a_burst else _STORED_AFTER
             for hint in self._queue.waiting_slots(now - patience, _STORED_PER_TURN):
@@ -73,6 +73,9 @@ class LocalWorker:
         self.capacity.begin_turn()
         self._queue.reopen()
         return 0 if self.draining else min(max(CLAIMED_AHEAD, 2 * ended), self._most_ahead)
+
+    def in_a_burst(self) -> bool:
+        return 0 <= self._engine.now() - self._last_burst < SECOND
 
     def signal(self) -> Signal | None:
         """Says what is waiting for room, and who has that room. Any thread may ask."""
@@ -89,8 +92,8 @@ class LocalWorker:
         )
         return Signal(name="capacity", well=waited < UNHEALTHY_WAIT, message=message)
 
-    async def execute(self, claim: Claim, begin: Begin) -> Outcome:
-        return await self._executor.execute(claim.attempt, begin)
+    def execute(self, claim: Claim, begin: Begin) -> Awaitable[Outcome]:
+        return self._executor.execute(claim.attempt, begin)
 
     async def perform(self, task: Task) -> None:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -149,6 +150,8 @@ class ChildProcess:
                 os.close(their_output)
         self._channel.setblocking(False)
         os.set_blocking(self._output, False)
+        self._printed = select.poll()
+        self._printed.register(self._output, select.POLLIN)
         self._loop.add_reader(self._channel.fileno(), self._read_channel)
         self._loop.add_reader(self._output, self._read_output)
 
@@ -181,6 +184,8 @@ class ChildProcess:
         self._fork_server.order(Order.INTERRUPT, self._number)
 
     def drain_output(self) -> None:
+        if not self._printed.poll(0):  # Cheaper than a read that raises.
+            return
         for _ in range(_DRAIN_READS):
             if not self._read_output():
                 return

@@ -59,6 +59,10 @@ class Module:
         self.short_calls = 0
         """How many of its latest calls in a row computed only briefly."""
 
+    @property
+    def computes_little(self) -> bool:
+        return self.short_calls >= 2
+
 
 class Member:
     def __init__(self, pool: Pool, module: Module, preload: bool) -> None:

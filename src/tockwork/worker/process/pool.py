@@ -42,9 +42,9 @@ def most_children(machine: Machine) -> int:
 
 
 class Pool:
-    def __init__(self, machine: Machine, on_begin: Callable[[], None] | None) -> None:
+    def __init__(self, machine: Machine, on_served: Callable[[], None] | None) -> None:
         self.fork_server = ForkServerProcess()
-        self._machine, self._on_begin = machine, on_begin
+        self._machine, self._on_served = machine, on_served
         self._modules: dict[tuple[str | None, str, bool], Module] = {}
         self._backlogged: dict[Module, None] = {}
         self._children: set[Member] = set()
@@ -62,14 +62,11 @@ class Pool:
     def burst_backlog(self, folder: str | None, name: str) -> int | None:
         """How many calls wait for the module's children. None unless they compute little."""
         module = self._modules.get((folder, name, False))
-        if module is None or module.short_calls < 2:
+        if module is None or not module.computes_little:
             return None
         at_work = module.size - len(module.idle) - len(module.kept)
-        if at_work > 2 * SHORT_RUNNING_CHILDREN:
-            # Those that have not ended may be of another sort.
-            self._machine.survey()
-            if self._machine.computing > SHORT_RUNNING_CHILDREN or self._is_crowded():
-                return None
+        if at_work > 2 * SHORT_RUNNING_CHILDREN and not self._has_room(module):
+            return None  # Those that have not ended may be of another sort.
         return len(module.queue)
 
     async def call(
@@ -147,7 +144,8 @@ class Pool:
             if len(module.jobs) >= _REMEMBERED_JOBS:
                 module.jobs.clear()
             module.jobs.add(job)
-        self._count_as_short(child, True)
+        if not child.short_running:
+            self._count_as_short(child, True)
         module.idle.append(child)
         return self._serve(module)
 
@@ -202,20 +200,21 @@ class Pool:
 
     def _dequeue(self, module: Module, request: Request) -> None:
         module.queue.remove(request)
-        if request.waited and self._on_begin is not None:
-            self._on_begin()
+        if request.waited and not module.queue and self._on_served is not None:
+            self._on_served()
 
     def _grow(self, module: Module) -> Member | None:
         if module.short_running >= SHORT_RUNNING_CHILDREN:
             return None
         machine, waiting = self._machine, len(module.queue)
         enough = min(max(machine.most_computing, waiting // 4), SHORT_RUNNING_CHILDREN)
+        if waiting > LONG_QUEUE and module.computes_little:
+            enough = SHORT_RUNNING_CHILDREN
         if module.short_running >= enough:
             return None
-        if waiting > LONG_QUEUE and module.size - len(module.kept) >= enough:
-            machine.survey()
-            if machine.computing >= machine.most_computing or self._is_crowded():
-                return None
+        may_wait = waiting > LONG_QUEUE and module.size - len(module.kept) >= enough
+        if may_wait and not self._has_room(module):
+            return None
         idle = [child for child in self._children if child.request is None]
         if not self._is_crowded():
             idle = [child for child in idle if len(child.module.idle) > 1]
@@ -223,6 +222,20 @@ class Pool:
         if idle:
             self._retire(min(idle, key=lambda child: child.idle_since))
         return self._fork(module) if len(self._children) < most_children(machine) else None
+
+    def _has_room(self, module: Module) -> bool:
+        machine = self._machine
+        machine.survey()
+        if self._is_crowded():
+            return False
+        if machine.computing < machine.most_computing:
+            return True
+        # Children that have just been forked or woken want a processor too, but only briefly.
+        return (
+            module.computes_little
+            and machine.computing < 2 * SHORT_RUNNING_CHILDREN
+            and machine.still_computing < 2 * machine.most_computing
+        )
 
     def _is_crowded(self) -> bool:
         machine = self._machine

@@ -25,6 +25,7 @@ _NOT_SETTINGS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", "/proc/", "/sys/
 # where there are none.
 _environment: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
 _log_handlers: list[Any] = logging._handlerList  # type: ignore[attr-defined]
+_handler_of = sys.modules["_signal"].getsignal
 
 
 class Residue:
@@ -93,7 +94,7 @@ class Residue:
 
 def _settings() -> tuple[object, ...]:
     # A framework that takes over the process, as Twisted's reactor does, takes this signal.
-    on_term, root = signal.getsignal(signal.SIGTERM), logging.root
+    on_term, root = _handler_of(signal.SIGTERM), logging.root
     return sys.stdout, sys.stderr, on_term, root.level, root.manager.disable, *root.handlers
 
 
