@@ -57,6 +57,8 @@ class ActionKind(Struct, Generic[F], frozen=True):
     pause: Callable[[F, int, str], int] | None = None
     """For a kind that raises `Pause`: how long `simulate` waits, given the time and the zone."""
     takes_answer: bool = False
+    uses_scope: Callable[[F], bool] = lambda _: True
+    """If not, `run` evaluates nothing and is given an empty scope."""
 
 
 @cache

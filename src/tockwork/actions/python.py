@@ -52,4 +52,10 @@ def modules(fields: Fields) -> list[str]:
     return [] if fields.get("fresh") else [fields["call"].partition(":")[0]]
 
 
-KIND = ActionKind("python", Fields, run, Needs.PYTHON_PROCESS, python_modules=modules)
+def uses_scope(fields: Fields) -> bool:
+    return "with" in fields
+
+
+KIND = ActionKind(
+    "python", Fields, run, Needs.PYTHON_PROCESS, python_modules=modules, uses_scope=uses_scope
+)

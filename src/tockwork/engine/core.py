@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 from tockwork.engine.changes import Cancel, Change, message_for
@@ -55,7 +56,9 @@ class Engine:
 
     def tries(self) -> Iterator[int]:
         """Read, decide, commit; after a lost race, go round again."""
-        yield 0
+        return chain((0,), self._further_tries())
+
+    def _further_tries(self) -> Iterator[int]:
         for losses in range(1, TRIES):
             self.back_off(losses)
             yield losses

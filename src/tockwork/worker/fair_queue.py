@@ -50,7 +50,9 @@ class FairQueue(TimerQueue):
         self._open += (line for line in self._lines if line not in ahead)
 
     def take(self, through: int) -> Hint | None:
-        self._sort_due(through)
+        heap = self._heap  # Other threads only add to it.
+        if through != self._sorted_through or (heap and heap[0][0] <= through):
+            self._sort_due(through)
         while self._open:
             line = self._open[0]
             names = self._lines[line]

@@ -83,11 +83,13 @@ class NeedFinder:
     def _remember(
         self, partition: str, steps: tuple[dict[str, Any], ...], folder: str | None
     ) -> Need:
-        if self._last[0] != steps or self._last[1] != folder:
-            self._last = steps, folder, need_of(steps, folder)
-        if len(self._jobs) > _REMEMBERED_JOBS:
+        last_steps, last_folder, need = self._last
+        if last_steps != steps or last_folder != folder:
+            need = need_of(steps, folder)
+            self._last = steps, folder, need
+        if partition not in self._jobs and len(self._jobs) > _REMEMBERED_JOBS:
             self._jobs.clear()
-        need = self._jobs[partition] = self._last[2]
+        self._jobs[partition] = need
         return need
 
 

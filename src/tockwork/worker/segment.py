@@ -33,6 +33,7 @@ from tockwork.worker.until import FAILED_POLLS, Progress, Wait
 Stop = Literal["timedOut", "cancelled", "interrupted"]
 
 _NO_PROCESS = actions.Needs.NOTHING, actions.Needs.CONNECTION
+_EMPTY_SCOPE = Scope({}, run={}, zone="UTC")
 
 
 @dataclass(slots=True)
@@ -100,9 +101,11 @@ class Segment:
         steps, progress = self.attempt.steps, self._progress
         if progress.secrets:
             self._recall_secrets()
-        scope = self._scope()
+        scope = None
         while True:
             fields = steps[progress.index]
+            if scope is None and actions.kind(fields["kind"]).uses_scope(fields):
+                scope = self._scope()
             output = await self._act(fields, scope)
             if until := fields.get("until"):
                 encode_output(output)
@@ -111,17 +114,22 @@ class Segment:
                 return self._suspend(progress.wait.until_next_poll(until["every"], now))
             if finished := self._complete_step(output):
                 return finished
-            scope.bind("steps", progress.outputs)
+            scope = (scope or self._scope()).bind("steps", progress.outputs)
 
-    async def _act(self, fields: dict[str, Any], scope: Scope, poll: int | None = None) -> Any:
-        index = self._progress.index
+    async def _act(
+        self, fields: dict[str, Any], scope: Scope | None, poll: int | None = None
+    ) -> Any:
+        index, evaluates, scope = self._progress.index, scope is not None, scope or _EMPTY_SCOPE
         step = Step(self.attempt, scope, index, self.deadline, self._print, self.secret, self, poll)
         step.now, step.resumed = self._services.now(), self._progress.paused
         kind = actions.kind(fields["kind"])
         # An action that needs a process begins only once it has one.
         if kind.needs in _NO_PROCESS:
             self.begin()
-        output = await evaluation.run_action(kind, fields, step, self)
+        if evaluates:
+            output = await evaluation.run_action(kind, fields, step, self)
+        else:
+            output = await kind.run(fields, step)
         if step.branch is not None:
             self._progress.branch = step.branch
         return output

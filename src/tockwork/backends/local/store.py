@@ -35,24 +35,25 @@ CREATE INDEX by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
-_INSERT = """
+# sqlite3 takes several times as long to bind None or bytes as it does a string.
+_NULL, _OPTIONAL = "", "NULLIF(?, '')"
+_INSERT = f"""
 INSERT OR IGNORE INTO items
     (version, lane, due_at, trouble_group, trouble_order, expires_at, body, pk, sk,
      listing_group, listing_order)
-VALUES (?, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?, ?, ?, ?)
+VALUES (?, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, ?, ?, ?,
+    {_OPTIONAL}, {_OPTIONAL})
 """
 # An item's place in the listing never changes, and naming it here would rewrite that index.
-_UPDATE = """
-UPDATE items SET version = ?, lane = ?, due_at = ?, trouble_group = ?, trouble_order = ?,
-    expires_at = ?, body = CAST(? AS TEXT)
+_UPDATE = f"""
+UPDATE items SET version = ?, lane = {_OPTIONAL}, due_at = {_OPTIONAL},
+    trouble_group = {_OPTIONAL}, trouble_order = {_OPTIONAL}, expires_at = {_OPTIONAL}, body = ?
 WHERE pk = ? AND sk = ? AND version = ?
 """
-_NOWHERE = (None, None)
+_NOWHERE = (_NULL, _NULL)
 _BODY = "CAST(body AS BLOB), version"
 """As bytes, so that broken UTF-8 is one item's damage and not a failure of the database."""
-_BY_KEY = f"{_BODY} FROM items WHERE pk = ? AND sk = ?"
-_GET = f"SELECT {_BY_KEY}"
-_GET_TWO = f"SELECT 0, {_BY_KEY} UNION ALL SELECT 1, {_BY_KEY}"
+_GET = f"SELECT {_BODY} FROM items WHERE pk = ? AND sk = ?"
 
 _encode = msgspec.json.Encoder().encode
 _decode: Callable[[bytes], Item] = msgspec.json.Decoder(Item).decode
@@ -89,13 +90,8 @@ class SqliteStore:
         return _item(*key, *rows[0]) if rows else None
 
     def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
-        if len(keys) == 2:  # The end of every run reads two.
-            found: list[Item | None] = [None, None]
-            for place, body, version in self._rows(_GET_TWO, keys[0] + keys[1]):
-                found[place] = _item(*keys[place], body, version)
-            return found
         with self._lock:
-            return [self.get(key) for key in keys]
+            return [*map(self.get, keys)]
 
     def partition(
         self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
@@ -255,14 +251,14 @@ def _statement(item: Item, version: int) -> tuple[str, tuple[Any, ...]]:
     due_at, read = item.due_at, item.version
     item.version = 0  # It has its own column, and a default is left out of the body.
     try:
-        body = _encode(item)
+        body = _encode(item).decode()
     finally:
         item.version = read
-    lane = None if due_at is None else item.lane
-    values = (version, lane, due_at, *(item.failing or _NOWHERE), item.expires_at, body, *item.key)
-    if read:
-        return _UPDATE, (*values, read)
-    return _INSERT, (*values, *(item.listing or _NOWHERE))
+    lane, due = _NOWHERE if due_at is None else (item.lane, due_at)
+    expiry = _NULL if item.expires_at is None else item.expires_at
+    (group, order), (pk, sk) = item.failing or _NOWHERE, item.key
+    values = version, lane, due, group, order, expiry, body, pk, sk
+    return (_UPDATE, (*values, read)) if read else (_INSERT, values + (item.listing or _NOWHERE))
 
 
 def _item(pk: str, sk: str, body: bytes, version: int) -> Item:
