@@ -11,6 +11,7 @@ from unittest.mock import Mock
 import pytest
 
 from testbed.backend import START, MemorySecrets, drafts
+from tockwork.backends.local import ticker
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
@@ -198,3 +199,21 @@ def test_sixteen_threads_racing_for_a_cooldown_give_one_execution(local, overlap
     overlapping()
     assert len(race(local, [local.timer_queue.take(START) for _ in range(16)])) == 1
     assert sorted(local.statuses()) == ["running"] + ["skipped"] * 15
+
+
+def test_a_tick_gives_way_to_a_burst_for_a_while(local, monkeypatch):
+    local.apply({"hourly": {"schedule": "0 * * * *"}})
+    local.now += 30 * MINUTE
+    monkeypatch.setattr(ticker, "_TICK_PATIENCE_SECONDS", 600)
+    in_a_burst = Mock(return_value=True)
+    ticking = ticker.Ticker(local.engine, local.store, FairQueue(), in_a_burst)
+
+    ticking.step()
+    assert not ticking.has_work
+
+    in_a_burst.return_value = False
+    assert ticking.has_work
+
+    in_a_burst.return_value = True
+    monkeypatch.setattr(ticker, "_TICK_PATIENCE_SECONDS", -1)
+    assert ticking.has_work

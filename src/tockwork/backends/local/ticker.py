@@ -32,7 +32,7 @@ class Ticker:
         engine: Engine,
         store: SqliteStore,
         queue: FairQueue,
-        in_a_burst: Callable[[], bool] = bool,
+        in_a_burst: Callable[[], bool],
     ) -> None:
         self._engine, self._store, self._queue = engine, store, queue
         self._in_a_burst = in_a_burst
