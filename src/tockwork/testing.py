@@ -10,6 +10,7 @@ import msgspec
 
 from tockwork.schedule.instants import from_datetime
 from tockwork.worker.context import Context, encode_output
+from tockwork.worker.process.code import with_context
 
 __all__ = ["Context", "call", "make_context"]
 
@@ -49,7 +50,7 @@ def call(function: Callable[..., Any], context: Context | None = None, /, **argu
 
     Raises what the function raises, or TockworkError if its result could not be a run's output.
     """
-    result = function(context or make_context(), **_through_json(arguments))
+    result = with_context(function)(context or make_context(), **_through_json(arguments))
     return _through_json(asyncio.run(_awaited(result)) if isawaitable(result) else result)
 
 

@@ -127,7 +127,7 @@ def test_a_long_error_is_shortened(bench):
         ("main = 1", ("main",), "tasks:main is not a function"),
         ("import absent", ("main",), "ModuleNotFoundError: No module named 'absent'"),
         ("def main(:", ("main",), "SyntaxError: invalid syntax (tasks.py, line 1)"),
-        ("def main(): pass", ("main",), "TypeError: main() takes 0 positional arguments"),
+        ("def main(ctx, size): pass", ("main",), "TypeError: main() missing 1 required"),
         ("def main(ctx): ctx.secret('key')", ("main",), "secret 'key' is not set"),
         ("def main(ctx): raise KeyboardInterrupt", ("main",), "KeyboardInterrupt"),
         ("def main(ctx): input()", ("main",), "EOFError"),

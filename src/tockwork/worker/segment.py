@@ -335,6 +335,7 @@ class Segment:
             None if on_request else data.get("parent"),
             on_request,
             {name: text for name, text in data.items() if name.startswith(JOINED)} if data else {},
+            attempt.grace,
         )
         self.waiting_since, self.awaits_process = time.monotonic(), True
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import faulthandler
+import io
 import logging
 import os
 import signal
@@ -19,23 +20,33 @@ import msgspec
 
 from tockwork.errors import TockworkError
 from tockwork.worker.context import Context, encode_output
-from tockwork.worker.process import code, wire
-from tockwork.worker.process.residue import ImportedFiles, Residue
+from tockwork.worker.process import code, settings, subprocesses, wire
+from tockwork.worker.process.residue import ImportedFiles, Residue, TooEarly
 
 _PLAIN_RESULTS = frozenset({type(None), dict, list, str, int, float, bool})
 
 
 def prepare() -> None:
     """What all children have in common, done once before they are forked."""
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    # As the last resort, the handler gives way to any that a job sets up for itself.
-    logging.lastResort = logging.StreamHandler()
-    logging.lastResort.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
+    settings.watch_setters()
     logging.root.setLevel(logging.INFO)
     faulthandler.enable()
     # Without this, libraries such as python-dotenv take the process for an interactive one.
     sys.modules["__main__"].__file__ = wire.__file__
+
+
+def open_streams() -> None:
+    """The inherited ones remember what they first led to, such as a file that can seek."""
+    for descriptor, name in ((1, "stdout"), (2, "stderr")):
+        pipe = io.FileIO(descriptor, "w", closefd=False)
+        pipe.name = f"<{name}>"
+        stream = io.TextIOWrapper(pipe, "utf-8", "backslashreplace", write_through=True)
+        stream.mode = "w"  # type: ignore[misc]
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+    # As the last resort, the handler gives way to any that a job sets up for itself.
+    logging.lastResort = logging.StreamHandler()
+    logging.lastResort.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
 
 
 class Stopped(KeyboardInterrupt):
@@ -52,7 +63,7 @@ class Child:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
         self._calling = self._stopped = self._spoiled = False
-        self._residue = Residue()
+        self._grace = 0
         self._computed = 0.0
 
     def serve(self) -> None:
@@ -66,7 +77,7 @@ class Child:
                 packet = self._receive()
                 if isinstance(packet, wire.Probe):
                     self._send(wire.Verdict(self._residue.needs_exit()))
-                elif self._imported.changed():
+                elif self._is_outdated():
                     self._send(wire.Outdated())
                 elif isinstance(packet, wire.Call):
                     self._finish(self._call(packet))
@@ -75,23 +86,36 @@ class Child:
     def _enter(self) -> None:
         enter = self._receive()
         assert isinstance(enter, wire.Enter)
-        self._folder, self._once = enter.folder, enter.once
-        self._imported = ImportedFiles(enter.folder)
+        # A link may be moved to another release during a run, which must not see any of that.
+        self._folder = self._working_folder = os.path.realpath(enter.folder)
+        self._once = enter.once
+        self._imported = ImportedFiles(self._folder, enter.folder)
+        self._residue = Residue(self._imported.note_read)
         # The run that needs the module will meet the same errors, and report them.
         with suppress(OSError):
-            code.add_folder(enter.folder)
+            code.add_folder(self._folder)
         if enter.preload:
-            with suppress(Exception, SystemExit), self._imported.recording():
+            self._residue.preloading = True
+            with suppress(Exception, SystemExit, TooEarly), self._imported.recording():
                 os.chdir(self._folder)
                 code.find_module(enter.module, self._folder)
-                self._residue.remember()
+                self._remember()
+            self._residue.preloading = False
             self._computed = time.process_time()
+
+    def _is_outdated(self) -> bool:
+        if self._residue.refused_lock or self._imported.changed():
+            return True
+        # The import may have made the folder that it moved to, and would make it again.
+        moved = self._working_folder != self._folder
+        return moved and settings.identify(self._working_folder) is None
 
     def _stop(self, _: int, frame: FrameType | None) -> None:
         code.report_position(frame)
         if self._stopped:
             return  # It is exiting already.
         self._stopped = self._spoiled = True
+        subprocesses.spare(self._grace / 1000 / 2)
         if self._calling and callable(signal.getsignal(signal.SIGTERM)):
             signal.raise_signal(signal.SIGTERM)  # The job has its own way to stop.
         else:
@@ -123,17 +147,17 @@ class Child:
             call.joined,
         )
         try:
-            self._calling = True
-            os.chdir(self._folder)
+            self._calling, self._grace = True, call.grace
+            os.chdir(self._working_folder)
             function = self._functions.get(call.target) or self._load(call.target)
             result = function(context, **msgspec.json.decode(call.arguments))
             if type(result) not in _PLAIN_RESULTS and isawaitable(result):
                 result = self._await(result)
         except SystemExit as stop:
             return wire.Done(error=code.explain_exit(stop))
-        except Stopped:
-            return wire.Done(error="stopped")
         except BaseException as error:
+            if self._stopped and isinstance(error, KeyboardInterrupt):
+                return wire.Done(error="stopped")
             self._spoiled |= isinstance(error, MemoryError)
             return wire.Done(error=code.report(error))
         finally:
@@ -145,9 +169,15 @@ class Child:
 
     def _load(self, target: str) -> Callable[..., Any]:
         with self._imported.recording():
-            function = self._functions[target] = code.find_function(target, self._folder)
-        self._residue.remember()
+            function = self._functions[target] = code.with_context(
+                code.find_function(target, self._folder)
+            )
+        self._remember()
         return function
+
+    def _remember(self) -> None:
+        self._residue.remember()
+        self._working_folder = os.getcwd()  # noqa: PTH109
 
     def _await(self, awaitable: Awaitable[Any]) -> Any:
         # One loop for all runs, since modules keep clients that are bound to it.

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import inspect
 import os
 import selectors
 import sys
@@ -21,6 +22,7 @@ from tockwork.worker.process import layout
 _CAUSE_CHARACTERS = 64 * KB
 """The server shortens an error further, once it has masked the secrets in it."""
 _STACKS_SHOWN = 5
+_USUAL_HOOK = sys.excepthook
 _OWN_FRAMES = (
     f"{Path(__file__).parents[1]}{os.sep}",
     f"{Path(importlib.__file__).parent}{os.sep}",
@@ -90,16 +92,51 @@ def find_function(target: str, folder: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
+def with_context(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function that has no parameter for `ctx` be called like any other."""
+    try:
+        # A decorator that only passes its arguments on says nothing about them.
+        inner = inspect.unwrap(function, stop=_names_an_argument)
+        parameters = inspect.signature(inner, follow_wrapped=False).parameters.values()
+    except (TypeError, ValueError):
+        return function
+    if any(one.kind not in (one.KEYWORD_ONLY, one.VAR_KEYWORD) for one in parameters):
+        return function
+    return lambda _, /, **arguments: function(**arguments)
+
+
+def _names_an_argument(function: Any) -> bool:
+    return inspect.isfunction(function) and function.__code__.co_argcount > 0
+
+
 def report(error: BaseException) -> str:
-    """Prints the traceback through the job's own frames, and returns the cause."""
+    """Prints the traceback through the job's own frames, unless the job has its own
+    `sys.excepthook`, and returns the cause."""
     trace = traceback.TracebackException.from_exception(error)
     trace.stack[:] = _of_the_job(trace.stack)
-    if trace.stack or isinstance(error, SyntaxError):
+    if (trace.stack or isinstance(error, SyntaxError)) and not _tell_hook(error):
         _print(trace.format())
     message = str(error) if isinstance(error, SyntaxError) else str(trace)
     if isinstance(error, NotFound):
         return _sendable(message)
     return _sendable(f"{type(error).__name__}: {message}" if message else type(error).__name__)
+
+
+def _tell_hook(error: BaseException) -> bool:
+    """False if the job has no hook that works."""
+    if sys.excepthook is _USUAL_HOOK:
+        return False
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_OWN_FRAMES):
+        frames = frames.tb_next
+    try:
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+    except SystemExit:
+        pass
+    except Exception as failure:
+        _print(["Error in sys.excepthook: ", *traceback.format_exception_only(failure)])
+        return False
+    return True
 
 
 def report_position(frame: FrameType | None) -> None:

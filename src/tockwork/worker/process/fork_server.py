@@ -178,4 +178,5 @@ def main() -> None:
     os.dup2(output, 1)
     os.dup2(output, 2)
     os.close(output)
+    child.open_streams()
     child.Child(channel).serve()

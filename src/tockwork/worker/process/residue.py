@@ -5,14 +5,16 @@ import logging
 import os
 import resource
 import signal
-import stat
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tockwork.limits import KB, MB
+from tockwork.worker.process.open_files import LOCK_EVENTS, OpenFiles, regular_files, takes_lock
+from tockwork.worker.process.settings import Settings, identify
 
 MOST_GROWTH = 64 * MB
 """Beyond its size after its first run."""
@@ -20,20 +22,33 @@ _WEIGH_EVERY = 0.002
 """Seconds of processor time, in which a process cannot fill much memory."""
 _RSS_UNIT = 1 if sys.platform == "darwin" else KB
 _NOT_SETTINGS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", "/proc/", "/sys/", "/dev/")
+_EVENTS = LOCK_EVENTS | {"open", "os.putenv", "os.unsetenv"}
 
 # These use private names where the public ones would cost more than the rest of a short run, or
 # where there are none.
 _environment: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
 _log_handlers: list[Any] = logging._handlerList  # type: ignore[attr-defined]
-_handler_of = sys.modules["_signal"].getsignal
+
+
+class TooEarly(BaseException):
+    """Ends an import that is ahead of its run, and would hold a lock meanwhile."""
 
 
 class Residue:
-    def __init__(self) -> None:
+    def __init__(self, on_read: Callable[[Any], None]) -> None:
+        self.preloading = self.refused_lock = False
+        self._on_read = on_read
         self._exit_handlers = atexit._ncallbacks()
-        self._files = _open_files()
+        self._inherited_files = len(regular_files())
+        self._files = OpenFiles()
+        self._variables: dict[bytes, bytes | None] = {}
+        """Those that the run has set, which `os.environ` need not know of."""
         self._most_memory, self._next_weighing = 0, 0.0
         self.remember()
+        # A function, as Python looks up an attribute of each hook, which is slow for a method.
+        sys.addaudithook(
+            lambda event, details: self._hear(event, details) if event in _EVENTS else None
+        )
 
     def remember(self) -> None:
         """What importing the module set up, such as variables from a `.env` file, may stay."""
@@ -43,21 +58,28 @@ class Residue:
         self._root_handlers = len(logging.root.handlers)
         self._all_handlers, self._handlers_in_use = len(_log_handlers), _handlers_in_use()
         self._threads = threading.active_count()
-        self._settings = _settings()
+        self._settings = Settings()
+        self._warnings = list(warnings.filters)
+        self._variables.clear()
 
     def clear(self, processor_time: float) -> bool:
         """False if the next run could tell that there was another before it."""
         os.umask(self._umask)
         signal.alarm(0)
+        if warnings.filters != self._warnings:
+            warnings.resetwarnings()
+            warnings.filters.extend(self._warnings)  # type: ignore[attr-defined]
         try:
             sys.stdout.flush()
+            sys.stderr.flush()
+            self._files.flush()
         except (ValueError, OSError, AttributeError):
             return False
         return not (
             self._logging_changed()
-            or _environment != self._environment
-            or _settings() != self._settings
-            or sys.stderr.closed
+            or self._environment_changed()
+            or self._settings.changed()
+            or self._files.may_hold_lock()
             or threading.active_count() > self._threads
             or _has_children()
             or self._has_grown(processor_time)
@@ -69,8 +91,28 @@ class Residue:
             threading.active_count() > 1
             or atexit._ncallbacks() > self._exit_handlers
             or any(type(one) is not logging.StreamHandler for one in _handlers_in_use())
-            or _open_files() > self._files
+            or len(regular_files()) > self._inherited_files
         )
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            if arguments[2] & os.O_ACCMODE == os.O_RDONLY:
+                self._on_read(arguments[0])
+            else:
+                self._files.opened_for_writing = True
+        elif event not in LOCK_EVENTS:
+            self._variables[arguments[0]] = arguments[1] if event == "os.putenv" else None
+        elif takes_lock(event, arguments):
+            if self.preloading:
+                self.refused_lock = True
+                raise TooEarly
+            self._files.note_lock(arguments[0])
+
+    def _environment_changed(self) -> bool:
+        if not self._variables:
+            return False
+        written, self._variables = self._variables, {}
+        return any(self._environment.get(name) != value for name, value in written.items())
 
     def _logging_changed(self) -> bool:
         if len(_log_handlers) == self._all_handlers:
@@ -92,12 +134,6 @@ class Residue:
         return peak > self._most_memory
 
 
-def _settings() -> tuple[object, ...]:
-    # A framework that takes over the process, as Twisted's reactor does, takes this signal.
-    on_term, root = _handler_of(signal.SIGTERM), logging.root
-    return sys.stdout, sys.stderr, on_term, root.level, root.manager.disable, *root.handlers
-
-
 def _handlers_in_use() -> list[logging.Handler]:
     loggers = [logging.root, *logging.root.manager.loggerDict.values()]
     handlers = (one for logger in loggers for one in getattr(logger, "handlers", ()))
@@ -112,23 +148,14 @@ def _has_children() -> bool:
     return True
 
 
-def _open_files() -> int:
-    files = 0
-    with suppress(OSError):
-        for name in os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd"):  # noqa: PTH208
-            with suppress(OSError):
-                files += stat.S_ISREG(os.fstat(int(name)).st_mode)
-    return files
-
-
 class ImportedFiles:
     """The files that were read during an import, such as `.env`. An edit outdates the process."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, served_as: str) -> None:
         self._folder = folder
+        self._link = None if served_as == folder else (served_as, identify(folder))
         self._stamps: dict[str, object] = {}
         self._recording = False
-        sys.addaudithook(self._hear)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -141,14 +168,14 @@ class ImportedFiles:
                 self._note(f"{self._folder}/.env")
 
     def changed(self) -> bool:
+        if self._link and identify(self._link[0]) != self._link[1]:
+            return True
         stamps = self._stamps
         return bool(stamps) and any(_stamp(path) != stamp for path, stamp in stamps.items())
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._recording and event == "open":
-            path, _, flags = arguments
-            if not isinstance(path, int) and flags & os.O_ACCMODE == os.O_RDONLY:
-                self._note(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
+    def note_read(self, path: Any) -> None:
+        if self._recording and not isinstance(path, int):
+            self._note(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
 
     def _note(self, path: str) -> None:
         # The server watches the folder's own code, and says when it changes.

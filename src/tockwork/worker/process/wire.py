@@ -55,6 +55,8 @@ class Call(Packet):
     parent: str | None
     parent_on_request: bool = False
     joined: dict[str, str] = {}
+    grace: int = 0
+    """In milliseconds."""
 
 
 class Secret(Packet):

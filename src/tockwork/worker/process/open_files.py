@@ -1,0 +1,77 @@
+"""The files that a child holds open: a script's exit would flush them and release their locks."""
+
+import fcntl
+import gc
+import io
+import os
+import stat
+import sys
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from tockwork.worker.process.settings import identify
+
+LOCK_EVENTS = frozenset({"fcntl.flock", "fcntl.lockf", "fcntl.fcntl", "os.lockf"})
+_LOCK_COMMANDS = {
+    getattr(fcntl, name, None) for name in ("F_SETLK", "F_SETLKW", "F_OFD_SETLK", "F_OFD_SETLKW")
+}
+_ANY_FILE = io.IOBase.__mro__[1]
+"""The concrete base class, which is much quicker to test for than the abstract one."""
+
+
+def takes_lock(event: str, arguments: tuple[Any, ...]) -> bool:
+    return event != "fcntl.fcntl" or arguments[1] in _LOCK_COMMANDS
+
+
+def regular_files() -> set[int]:
+    files = set()
+    with suppress(OSError):
+        for name in os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd"):  # noqa: PTH208
+            with suppress(OSError):
+                if stat.S_ISREG(os.fstat(int(name)).st_mode):
+                    files.add(int(name))
+    return files
+
+
+class OpenFiles:
+    def __init__(self) -> None:
+        self.opened_for_writing = False
+        self._locked: dict[int, object] = {}
+        self._searched: dict[int, object] = {}
+        self._writers: list[weakref.ref[Any]] = []
+
+    def note_lock(self, descriptor: int) -> None:
+        self._locked[descriptor] = identify(descriptor)
+
+    def may_hold_lock(self) -> bool:
+        if self._locked:
+            self._locked = {
+                one: file for one, file in self._locked.items() if file and identify(one) == file
+            }
+        return bool(self._locked)
+
+    def flush(self) -> None:
+        if self.opened_for_writing:
+            self.opened_for_writing = False
+            self._find_writers()
+        for reference in self._writers:
+            if _is_writer(file := reference()):
+                file.flush()  # type: ignore[union-attr]
+
+    def _find_writers(self) -> None:
+        """Searching all objects is slow, so it is done only if a file was left open."""
+        files: dict[int, object] = {one: identify(one) for one in regular_files()}
+        if not files:
+            self._writers = []
+        elif files != self._searched or not all(_is_writer(one()) for one in self._writers):
+            found = (one for one in gc.get_objects() if issubclass(type(one), _ANY_FILE))
+            self._writers = [weakref.ref(one) for one in found if _is_writer(one)]
+        self._searched = files
+
+
+def _is_writer(file: Any) -> bool:
+    try:
+        return bool(file.writable() and stat.S_ISREG(os.fstat(file.fileno()).st_mode))
+    except Exception:  # It is gone, closed or in memory, and its class may be anyone's.
+        return False

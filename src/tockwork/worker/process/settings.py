@@ -1,0 +1,114 @@
+"""The settings of a whole process, which one run must not pass on to the next."""
+
+import atexit
+import decimal
+import gc
+import locale
+import logging
+import os
+import random
+import resource
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import wraps
+from types import ModuleType
+from typing import Any
+
+# The public module turns each value into an enum, which takes many times as long.
+_signal: Any = sys.modules["_signal"]
+_SIGNALS = sorted(map(int, signal.valid_signals()))
+_LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
+_SETTERS: dict[ModuleType, str] = {
+    os: "nice setpriority sched_setaffinity dup2 setuid seteuid setgid setegid",
+    _signal: "signal pthread_sigmask",
+    resource: "setrlimit prlimit",
+    locale: "setlocale",
+    time: "tzset",
+    random: "seed",
+}
+_HOUSEKEEPERS = ("weakref", "certifi.core", "multiprocessing.util")
+"""Each registers an exit function on first use, for the process's sake rather than the run's."""
+
+_called: set[str] = set()
+
+
+def watch_setters() -> None:
+    """So that what is slow to read is read only after a run that may have changed it."""
+    for module, names in _SETTERS.items():
+        for name in names.split():
+            if hasattr(module, name):
+                setattr(module, name, _watched(module, name))
+    register: Any = atexit.register
+
+    @wraps(register)
+    def watched(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
+        if getattr(function, "__module__", None) not in _HOUSEKEEPERS:
+            _called.add("atexit")
+        return register(function, *arguments, **named)
+
+    atexit.register = watched
+
+
+def _watched(module: ModuleType, name: str) -> Callable[..., Any]:
+    setter = getattr(module, name)
+
+    @wraps(setter)
+    def watched(*arguments: Any, **named: Any) -> Any:
+        _called.add(name)
+        return setter(*arguments, **named)
+
+    # Pickle finds a function by these, as when it is a process pool's initializer.
+    watched.__module__, watched.__qualname__ = module.__name__, name
+    return watched
+
+
+class Settings:
+    """As they are when this is made."""
+
+    def __init__(self) -> None:
+        self._quick, self._slow = _quick_to_read(), _slow_to_read()
+        _called.clear()
+
+    def changed(self) -> bool:
+        if _called:
+            if "atexit" in _called or "seed" in _called or _slow_to_read() != self._slow:
+                return True
+            _called.clear()
+        return _quick_to_read() != self._quick
+
+
+def _quick_to_read() -> tuple[object, ...]:
+    root, numbers = logging.root, decimal.getcontext()
+    return (
+        (sys.stdin, sys.stdout, sys.stderr, sys.excepthook, threading.excepthook),
+        (sys.argv[:], sys.path[:], sys.getrecursionlimit(), sys.gettrace(), sys.getprofile()),
+        (root.level, root.manager.disable, root.handlers[:]),
+        (socket.getdefaulttimeout(), gc.isenabled(), numbers.prec, numbers.rounding),
+    )
+
+
+def _slow_to_read() -> tuple[object, ...]:
+    return (
+        [_signal.getsignal(number) for number in _SIGNALS],
+        _signal.pthread_sigmask(signal.SIG_BLOCK, ()),
+        [resource.getrlimit(limit) for limit in _LIMITS],
+        os.getpriority(os.PRIO_PROCESS, 0),
+        os.sched_getaffinity(0) if sys.platform == "linux" else None,
+        (os.getuid(), os.geteuid(), os.getgid(), os.getegid()),
+        [identify(stream) for stream in (0, 1, 2)],
+        locale.setlocale(locale.LC_ALL),
+        (time.tzname, time.timezone, time.altzone),
+    )
+
+
+def identify(file: int | str) -> tuple[int, int] | None:
+    """Which file a descriptor or a path leads to, if any."""
+    try:
+        status = os.stat(file)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

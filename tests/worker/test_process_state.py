@@ -1,0 +1,192 @@
+"""What a function does to its process works as in a script, and ends with its run."""
+
+import fcntl
+
+import pytest
+
+from tests.worker.harness import output, python
+
+IMPORTS = (
+    "import asyncio, atexit, decimal, fcntl, io, locale, os, pathlib, resource, signal\n"
+    "import socket, subprocess, sys, tempfile, time, warnings\n"
+)
+
+
+def write(bench, on_import="", body="pass", name="tasks.py"):
+    bench.write(f"{IMPORTS}{on_import}\ndef main(ctx): {body}", name)
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "sys.stdout.reconfigure(encoding='utf-8')",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')",
+        "sys.stderr = io.TextIOWrapper(sys.stderr.detach(), encoding='utf-8')",
+    ],
+)
+def test_streams_can_be_set_up_again(bench, setup):
+    write(bench, setup, "print('é', flush=True); print('ø', file=sys.stderr)")
+    assert [bench.run(python("main")).log for _ in range(2)] == ["é\nø\n"] * 2
+
+
+def test_an_imports_working_directory_holds_for_every_run(bench):
+    write(bench, "os.makedirs('data', exist_ok=True); os.chdir('data')", "return os.getcwd()")
+    data = bench.folder / "data"
+    assert [output(bench.run(python("main"))) for _ in range(2)] == [str(data)] * 2
+    data.rmdir()
+    assert output(bench.run(python("main"))) == str(data)
+
+
+def stop_once_begun(bench, grace):
+    attempt = bench.attempt(python("main"), grace=grace)
+    task = bench.start(attempt)
+    bench.read("lock")
+    bench.executor.stop(attempt.run_id, "cancelled")
+    assert bench.finish(task).status == "cancelled"
+
+
+@pytest.mark.parametrize("how", ["run", "call", "check_output"])
+def test_a_subprocess_that_is_waited_for_has_the_grace(bench, how):
+    script = "trap 'sleep .6; echo bye; rm lock; exit' TERM; sleep 600 & echo held >lock; wait"
+    write(bench, body=f"subprocess.{how}({script!r}, shell=True)")
+    stop_once_begun(bench, 60_000)
+    assert not (bench.folder / "lock").exists()
+
+
+def test_a_subprocess_that_will_not_stop_leaves_the_function_time_to_tidy_up(bench):
+    bench.write("""
+        import os, subprocess
+        def main(ctx):
+            try:
+                subprocess.run("trap '' TERM; echo held >lock; sleep 600", shell=True)
+            finally:
+                os.remove("lock")
+    """)
+    stop_once_begun(bench, 4000)
+    assert not (bench.folder / "lock").exists()
+
+
+@pytest.mark.parametrize(
+    ("hook", "logged"),
+    [("print('heard', error, frames.tb_frame.f_code.co_name)", "heard 7 main"), ("1 / 0", "Trace")],
+)
+def test_an_uncaught_exception_reaches_the_jobs_hook(bench, hook, logged):
+    write(bench, f"sys.excepthook = lambda kind, error, frames: {hook}", "raise ValueError(7)")
+    outcome = bench.run(python("main"))
+    assert outcome.error == "ValueError: 7"
+    assert logged in outcome.log
+
+
+def test_an_exit_function_that_a_run_registers_is_part_of_it(bench):
+    write(bench, body="os.mkdir('lock'); atexit.register(os.rmdir, 'lock')")
+    assert [bench.run(python("main")).error for _ in range(2)] == [None, None]
+    assert not (bench.folder / "lock").exists()
+
+
+@pytest.mark.parametrize("lock", ["flock", "lockf"])
+@pytest.mark.parametrize("where", ["on_import", "body"])
+def test_a_lock_ends_with_the_run(bench, lock, where):
+    write(bench, **{where: f"fcntl.{lock}(os.open('lock', os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)"})
+    assert bench.run(python("main")).error is None
+    with (bench.folder / "lock").open("w") as file:
+        getattr(fcntl, lock)(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def test_an_import_ahead_of_its_run_holds_no_lock(bench):
+    taking = "file = open('lock', 'w')\ntry: fcntl.flock(file, fcntl.LOCK_EX)\n"
+    write(bench, taking + "finally: pathlib.Path('tried').write_text('yes')")
+    bench.do(lambda: bench.executor.warm(str(bench.folder), ["tasks"]))
+    bench.read("tried")
+    with (bench.folder / "lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    assert bench.run(python("main")).error is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["file.write('x')", "global file; file.close(); file = open('out', 'a'); file.write('x')"],
+)
+def test_open_files_are_flushed_when_a_run_ends(bench, body):
+    write(bench, "file = open('out', 'a')", body)
+    for written in ("x", "xx", "xxx"):
+        bench.run(python("main"))
+        assert (bench.folder / "out").read_text() == written
+
+
+@pytest.mark.parametrize(
+    ("change", "look"),
+    [
+        ("socket.setdefaulttimeout(1)", "socket.getdefaulttimeout()"),
+        ("os.nice(1)", "os.nice(0)"),
+        ("os.putenv('LEAK', '1')", "subprocess.getoutput('echo $LEAK')"),
+        ("sys.argv.append('--delete')", "sys.argv"),
+        ("sys.path.append('/nowhere')", "sys.path"),
+        ("sys.setrecursionlimit(99)", "sys.getrecursionlimit()"),
+        ("signal.signal(signal.SIGCHLD, signal.SIG_IGN)", "subprocess.call('false')"),
+        ("signal.pthread_sigmask(signal.SIG_BLOCK, [1])", "signal.pthread_sigmask(0, [])"),
+        ("os.environ['TZ'] = 'XYZ-3'; time.tzset(); del os.environ['TZ']", "time.tzname"),
+        ("resource.setrlimit(resource.RLIMIT_CPU, (99, 99))", "resource.getrlimit(0)"),
+        ("locale.setlocale(locale.LC_ALL, 'C.UTF-8')", "locale.setlocale(locale.LC_ALL)"),
+        ("decimal.getcontext().prec = 2", "decimal.Decimal(1) / 3"),
+        ("warnings.simplefilter('error')", "warnings.warn('mind')"),
+    ],
+)
+def test_a_setting_does_not_reach_the_next_run(bench, change, look):
+    write(bench, f"def look(ctx): return repr({look})", change)
+    before = output(bench.run(python("look")))
+    assert bench.run(python("main")).error is None
+    # Under another name too, as a process may be kept for one job.
+    assert [output(bench.run(python("look"), job=job)) for job in ("job", "other")] == [before] * 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "asyncio.run(asyncio.sleep(0))",
+        "tempfile.TemporaryDirectory().cleanup()",
+        "os.environ['A'] = '1'; del os.environ['A']",
+        "file = open('lock', 'w'); fcntl.flock(file, fcntl.LOCK_EX); file.close()",
+    ],
+)
+def test_a_run_that_leaves_nothing_behind_keeps_its_process(bench, body):
+    write(bench, body=f"{body}; return os.getpid()")
+    assert output(bench.run(python("main"))) == output(bench.run(python("main")))
+
+
+WAIT = "echo yes >begun; until [ -e ../go ]; do sleep .02; done"
+
+
+@pytest.mark.parametrize(
+    "step", [python("main"), {"kind": "shell", "command": f'{WAIT}; cat "$PWD/version"'}]
+)
+def test_a_run_stays_in_its_release_when_the_link_is_moved(bench, step):
+    for release in ("old", "new"):
+        body = f"os.system({WAIT!r}); import late; return late.VERSION"
+        write(bench, body=body, name=f"{release}/tasks.py")
+        bench.write(f"VERSION = {release!r}", f"{release}/late.py")
+        bench.write(release, f"{release}/version")
+    link = bench.folder / "current"
+    link.symlink_to("old")
+    task = bench.start(bench.attempt(step, folder=link))
+    bench.read("old/begun")
+
+    link.unlink()
+    link.symlink_to("new")
+    bench.write("", "go")
+
+    assert output(bench.finish(task)) == "old"
+    assert output(bench.run(step, folder=link)) == "new"
+
+
+def test_a_function_need_not_take_the_context(bench):
+    bench.write("""
+        import functools
+        def bare(): return 1
+        async def named(*, size): return size
+        @functools.wraps(bare)
+        def passing(*arguments): return bare(*arguments)
+        @functools.wraps(bare)
+        def taking(ctx): return ctx.attempt
+    """)
+    steps = [python("bare"), python("named", size=5), python("passing"), python("taking")]
+    assert [output(bench.run(step)) for step in steps] == [1, 5, 1, 2]
