@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Literal
@@ -18,11 +19,12 @@ from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
 from tockwork.schedule.instants import SECOND
 from tockwork.worker import tasks
-from tockwork.worker.capacity import CLAIMED_AHEAD, MOST_CLAIMED_AHEAD, Capacity
+from tockwork.worker.capacity import CLAIMED_AHEAD, MOST_CLAIMED_AHEAD, PROCESSORS, Capacity
 from tockwork.worker.driver import Begin, Driver
 from tockwork.worker.executor import Executor
 from tockwork.worker.fair_queue import FairQueue
 from tockwork.worker.needs import NeedFinder
+from tockwork.worker.processor_use import computing_by_job
 
 logger = logging.getLogger(__name__)
 
@@ -85,11 +87,14 @@ class LocalWorker:
         waited, holders = self._engine.now() - since, self.capacity.holders(lacking)
         if waited < SECOND or not holders:
             return None
-        holder, count = holders.most_common(1)[0]
-        message = (
-            f"{_name(waiter)} has waited {waited // SECOND} s for lack of room ({lacking}):"
-            f" {_name(holder)} holds {count:,} of the {holders.total():,} places in use."
-        )
+        message = f"{_name(waiter)} has waited {waited // SECOND} s for lack of room ({lacking})"
+        if lacking == PROCESSORS:
+            message += _who_computes(self.capacity.holders("Python processes"))
+        else:
+            holder, count = holders.most_common(1)[0]
+            message += (
+                f": {_name(holder)} holds {count:,} of the {holders.total():,} places in use."
+            )
         return Signal(name="capacity", well=waited < UNHEALTHY_WAIT, message=message)
 
     def execute(self, claim: Claim, begin: Begin) -> Awaitable[Outcome]:
@@ -109,6 +114,20 @@ class LocalWorker:
         heads = ((self._queue.head_of(line), what) for line, what in self.capacity.lacking.items())
         waits = ((hint.at, hint.key[0], what) for hint, what in heads if hint)
         self._longest_wait = min(waits, default=None)
+
+
+def _who_computes(functions: Counter[str]) -> str:
+    """A job that only waits holds places, and no processor."""
+    if not (computing := computing_by_job()):
+        return "."
+    job, count = computing.most_common(1)[0]
+    who = f"{job} has" if job else "Python functions have"
+    if not job and functions:
+        owner, held = functions.most_common(1)[0]
+        # So many are its own, even if all the other functions are computing.
+        if (own := count - (functions.total() - held)) > 0:
+            who, count = f"{_name(owner)} has", own
+    return f": {who} {count:,} of the {computing.total():,} processes that are computing."
 
 
 def _name(partition: str) -> str:
