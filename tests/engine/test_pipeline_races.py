@@ -153,3 +153,25 @@ def test_a_rerun_that_ends_while_its_pipeline_run_is_read_does_not_escape_cancel
     reruns.cancel_pipeline(backend.engine, root)
     backend.wait("1m")
     assert statuses(backend, "join") == ["succeeded", "cancelled"]
+
+
+def test_reruns_that_were_queued_go_on_after_an_edit_to_overlap_replace(backend):
+    root = start(backend, {"a": {"overlap": "queue"}}, a=None)
+    for _ in range(2):
+        reruns.rerun(backend.engine, root.id)
+    backend.apply({"a": {"overlap": "replace"}})
+    del backend.outcomes["a"]
+    backend.finish()
+    backend.wait("1m")
+    assert statuses(backend, "a") == ["succeeded"] * 3
+
+
+def test_repairing_a_bad_list_leaves_the_jobs_other_lists_alone(backend):
+    def lists(*expressions):
+        return {"schedule": [after("a", forEach=one)["schedule"][0] for one in expressions]}
+
+    root = start(backend, {"a": {}, "each": lists("[1]", "$parent.typo")})
+    backend.apply({"each": lists("[1]", "[2]")})
+    reruns.repair(backend.engine, backend.engine.run(root.id), "token")
+    backend.wait("1s")
+    assert [one.data["item"] for one in backend.started if one.job == "each"] == ["1", "2"]

@@ -88,7 +88,7 @@ MUTATIONS = {
         "change.checks.append((job.key, job.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        5,
+        35,
     ),
     "a start is written to the semaphore": Mutation(
         claims._start, "change.puts.append(semaphore)", "pass", "starts_respect_the_limits", 1

@@ -23,7 +23,7 @@ MUTATIONS = {
         1,
     ),
     "a join that has yet to hear of a rerun is unfinished": Mutation(
-        joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 64
+        joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 99
     ),
     "a join remembers the runs that it decided on": Mutation(
         joining.advance,
@@ -40,7 +40,7 @@ MUTATIONS = {
         5,
     ),
     "a key remembers that it has fired": Mutation(
-        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 2
+        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 20
     ),
     "a run is unfinished until its children are stored": Mutation(
         tree.is_unfinished,
@@ -54,10 +54,10 @@ MUTATIONS = {
         "if only_last and last.id != original.id:",
         "if False:",
         "a_repair_reruns_only_what_is_broken",
-        7,
+        5,
     ),
     "a rerun stops what it replaces": Mutation(
-        reruns._again, "if not only_last:", "if False:", "a_rerun_stops_what_it_replaces", 0
+        reruns._again, "if not only_last:", "if False:", "a_rerun_stops_what_it_replaces", 2
     ),
     "a backfill's slot leaves a receipt": Mutation(
         backfills._begin, "change.puts.append(receipt)", "pass", "a_slot_is_backfilled_once", 2
@@ -74,13 +74,13 @@ MUTATIONS = {
         "engine), open_joins)",
         "engine), [] if runs else open_joins)",
         "a_cancelled_pipeline_run_stops",
-        175,
+        42,
     ),
     "cancelling reaches the joins that a rerun will reopen": Mutation(
         reruns.cancel_pipeline,
         "(one.pending or reopens)",
         "one.pending",
         "a_cancelled_pipeline_run_stops",
-        164,
+        40,
     ),
 }

@@ -139,7 +139,7 @@ def _wait(engine: Engine, run: Run, related: Related, verdict: Wait, now: int) -
             change.checks.append((semaphore.key, semaphore.version))
     else:
         run.due_at = verdict.until
-        if not run.run_now:
+        if not run.run_now or job.active:
             transitions.leave_wait_queue(change, run, entry)
     # If this run is itself a holder, a duplicate hint has claimed it, and this write will fail.
     holders = engine.read_many(Run, [run_key(one) for one in verdict.replacing if one != run.id])

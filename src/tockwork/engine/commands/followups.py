@@ -172,7 +172,9 @@ class _FollowUp:
         run = self.run
         if run.retrigger:
             evaluates = edge.for_each or edge.match not in (None, "latest", *PERIODS)
-            return bool(evaluates) and children.is_met(edge, run)
+            tail = children.tail_of(run, job, edge.id)
+            worked = any(link.tail == tail for link in self.links)
+            return bool(evaluates) and not worked and children.is_met(edge, run)
         if not (children.is_met(edge, run) and children.existed(edge, run, self.engine.now())):
             return False
         if not edge.is_join or edge.match or run.lacks_root or self.begun_in_format_1:

@@ -311,9 +311,9 @@ def _fire(
 
 
 def _arrived(engine: Engine, join: MatchedJoin, but: str = "") -> list[Run]:
-    """Without those that a rerun has replaced."""
+    """A key waits anew for a parent whose run a rerun has replaced."""
     runs = engine.read_many(Run, [run_key(one) for one in join.arrivals.values() if one != but])
-    return [run for run in runs if not run.rerun_by]
+    return [run for run in runs if join.match == "latest" or not run.rerun_by]
 
 
 def _result(join: MatchedJoin, job: Job, arrived: list[Run], at: int) -> Run:

@@ -10,7 +10,7 @@ from tockwork.engine.rules.tree import is_unfinished
 
 def stop_from(engine: Engine, top: Run, *, but: str | None = None) -> list[Run | Join]:
     """Stops the run and all below it, but for handlers, which tell of failures that did happen.
-    `but` is the rerun. Gives what it has yet to stop, such as a run that is storing its children."""
+    `but` is the rerun. Gives what it has yet to stop, such as a run that is in its follow-up."""
 
     def is_left(item: Run | Join) -> bool:
         if isinstance(item, Join):
