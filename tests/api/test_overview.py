@@ -5,10 +5,11 @@ import pytest
 from testbed.rivals import take_all
 from tockwork.actions.attempt import Finished
 from tockwork.api import overview
-from tockwork.engine.commands import deliveries, recovery, tick
+from tockwork.engine.commands import deliveries, recovery, tick, watching
 from tockwork.engine.queries import timeline
 from tockwork.engine.records import Notice
 from tockwork.schedule.instants import MINUTE, from_iso
+from tockwork.triggers.watching import Polled
 
 
 def unhealthy(api):
@@ -203,3 +204,16 @@ def test_the_timeline_says_where_it_stopped_counting(api, monkeypatch):
     seen = api.get("/v1/timeline")
     assert seen["completeFrom"] == "2027-03-01T09:41:00.001Z" and not seen["plannedComplete"]
     api.get("/v1/timeline", hours=168, bucketMinutes=1, expect=413)
+
+
+def test_a_watchers_note_says_when_its_cause_is_gone(api):
+    notes = ["Row 3 waits.", None]
+    api.world.on_poll = lambda poll: watching.finish(
+        api.world.engine, poll, Polled([], {}, note=notes.pop(0))
+    )
+    api.world.apply("files: {trigger: {kind: folder-watch, path: /data, every: 1h}}")
+    shown = []
+    for _ in range(2):
+        api.world.wait("45m")
+        shown.append(api.get("/v1/jobs/files")["watcher"]["note"])
+    assert shown == ["Row 3 waits.", "Earlier, at 2027-03-01T08:00:00.000Z: Row 3 waits."]

@@ -172,6 +172,7 @@ def outcome_json(run: Run) -> schemas.Outcome:
 
 
 def _watcher_json(watch: Watch) -> schemas.Watcher:
+    earlier = "" if watch.noted_at == watch.polled_at else f"Earlier, at {iso(watch.noted_at)}: "
     return {
         "polledAt": iso(watch.polled_at),
         # While a poll is under way, the due time is the end of its lease.
@@ -179,5 +180,5 @@ def _watcher_json(watch: Watch) -> schemas.Watcher:
         "hasBaseline": watch.position is not None,
         "failures": watch.failures,
         "error": watch.error,
-        "note": watch.note,
+        "note": watch.note and earlier + watch.note,
     }

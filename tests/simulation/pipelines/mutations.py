@@ -6,7 +6,7 @@ from tockwork.engine.rules import joins, pipelines, tree
 
 MUTATIONS = {
     "a join subscribes to a run only if that is as it was read": Mutation(
-        joining.advance,
+        joining._await,
         "subscribe(change, awaited,",
         "subscribe(change, engine.store.get(awaited.key),",
         "nothing_is_left_to_do",
