@@ -99,7 +99,7 @@ def test_a_value_is_never_a_template_all_through_a_pipeline(backend):
                 failWhen: $item not in $result
         join:
           schedule: { kind: afterAll, parents: [choose, each] }
-          action: { kind: value, value: '{{ $parents.each }}{{ $parents.choose.b }}' }
+          action: { kind: value, value: '{{ $parents.each[0] }}{{ $parents.choose.b }}' }
         """
     )
     backend.run("choose", {"a": AWKWARD, "b": AWKWARD})

@@ -17,7 +17,8 @@ from tockwork.backends.local.server import listen
 
 WAIT = {"action": {"kind": "shell", "command": "touch began; until [ -e go ]; do sleep 0.05; done"}}
 ON_A_TERMINAL = """
-import fcntl, os, sys, termios
+import fcntl, os, signal, sys, termios
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests themselves may run under nohup.
 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 os.execvp(sys.argv[1], sys.argv[1:])
 """
