@@ -172,7 +172,6 @@ def test_a_redeploy_under_load_loses_no_run_and_repeats_none(site):
     eventually(lambda: len(executions(site, "steady")) > so_far + 2, what="slots on the new code")
 
     slots = sorted(from_iso(run["scheduledFor"]) for run in site.client.runs("steady"))
-    site.client.pause("steady")
 
     def all_slots_so_far():
         runs = [r for r in site.client.runs("steady") if from_iso(r["scheduledFor"]) <= slots[-1]]
@@ -182,6 +181,8 @@ def test_a_redeploy_under_load_loses_no_run_and_repeats_none(site):
     slots = eventually(all_slots_so_far, PATIENCE, what="every slot")
     ids = [run["id"] for run in slots] + accepted
     runs = [site.client.wait(run_id, timeout=PATIENCE) for run_id in ids]
+    # Not sooner: a slot whose message the emulator dropped would stay queued behind the pause.
+    site.client.pause("steady")
     counts = Counter(executions(site, "steady") + executions(site, "load"))
     assert accepted and set(counts.values()) == {1}
     # Lambda lets old instances finish. ministack kills them, and their runs end as interrupted.
