@@ -18,52 +18,26 @@ from tockwork.api import schemas
 from tockwork.api.errors import error_in, problem_json, response_for
 from tockwork.api.messages import JSON, TEXT, YAML, Request, Response
 from tockwork.backends import wall_clock
+from tockwork.client.calls import PAGE, Calls, Moment
 from tockwork.client.connection import LocalConnection, StackConnection
 from tockwork.errors import InvalidJobs, NotFound, Problem, TockworkError, TooLarge, Unavailable
 
 if TYPE_CHECKING:
     from tockwork.jobs.project import Project
 
-T = TypeVar("T")
-
-Moment = str | datetime | date
-"""ISO 8601 text will do. Without an offset it is read in the job's zone."""
-
-_PAGE = 200
 _PATIENCE_SECONDS = 300
 """How long `wait` keeps trying while the server restarts, or a retry's record is not yet stored."""
 
 
-class Client:
+class Client(Calls):
     """Talks to the local server of a state folder, or to a stack on AWS. With neither named, it
     takes `TOCKWORK_STACK`, else `TOCKWORK_STATE`, else `.tockwork`. Threads may share it."""
-
-    def __init__(
-        self, state: str | os.PathLike[str] | None = None, stack: str | None = None
-    ) -> None:
-        if state and stack:
-            raise TockworkError("Name a state folder or a stack, not both.")
-        self.stack = None if state else stack or os.environ.get("TOCKWORK_STACK") or None
-        self._local = LocalConnection(state or os.environ.get("TOCKWORK_STATE") or ".tockwork")
-
-    @cached_property
-    def _connection(self) -> LocalConnection | StackConnection:
-        return StackConnection(self.stack) if self.stack else self._local
-
-    @property
-    def url(self) -> str:
-        return self._connection.url
-
-    @property
-    def token(self) -> str | None:
-        """A local server's bearer token."""
-        return None if self.stack else self._local.address().token
 
     def jobs(
         self, *, tag: str | None = None, search: str | None = None, recent: int = 1
     ) -> Iterator[schemas.Job]:
         """By name. `search` is part of a name; `recent` is how many runs to show for each."""
-        return self._pages("jobs", tag=tag, search=search, recent=recent, limit=_PAGE)
+        return self._pages("jobs", tag=tag, search=search, recent=recent, limit=PAGE)
 
     def tags(self) -> schemas.Tags:
         return self._call(schemas.Tags, "GET", ["tags"])
@@ -153,7 +127,7 @@ class Client:
         limit: int | None = None,
     ) -> Iterator[schemas.Run]:
         """Newest first. Input and output of 4 KB or more are left out: see `get_run`."""
-        size = min(limit or _PAGE, _PAGE)
+        size = min(limit or PAGE, PAGE)
         found = self._pages("runs", job=job, status=status, since=since, until=until, limit=size)
         return islice(found, limit)
 
@@ -208,7 +182,7 @@ class Client:
         self, job: str | None = None, *, limit: int | None = None
     ) -> Iterator[schemas.Pipeline]:
         """Newest first. With `job`, those in which that job has a run."""
-        return islice(self._pages("pipelines", job=job, limit=min(limit or 50, _PAGE)), limit)
+        return islice(self._pages("pipelines", job=job, limit=min(limit or 50, PAGE)), limit)
 
     def pipeline(self, run_id: str) -> schemas.PipelineDetail:
         """The pipeline run that this run belongs to."""
@@ -379,41 +353,6 @@ class Client:
                 run[name] = self.data(run["id"], name)
         run["leftOut"] = []
         return run
-
-    def _pages(self, collection: str, **query: Any) -> Iterator[Any]:
-        after = None
-        while True:
-            page = self._call(dict[str, Any], "GET", [collection], None, **query, after=after)
-            yield from page["items"]
-            if (after := page["next"]) is None:
-                return
-
-    def _call(
-        self, schema: type[T], method: str, path: list[str], body: Any = None, /, **query: Any
-    ) -> T:
-        """`schema` is only for the type checker, so extra keys from a newer server are kept."""
-        answer: T = msgspec.json.decode(self._send(method, path, body, **query))
-        return answer
-
-    def _send(self, method: str, path: list[str], body: Any = None, /, **query: Any) -> bytes:
-        """`body` is JSON, or a pair of text and its media type."""
-        try:
-            target = "/v1/" + "/".join(quote(segment, safe="") for segment in path)
-            given = {name: value for name, value in query.items() if value is not None}
-            if given:
-                target += "?" + urlencode(msgspec.to_builtins(given))
-            if isinstance(body, tuple):
-                content, media_type = body[0].encode(), body[1]
-            else:
-                content, media_type = b"" if body is None else msgspec.json.encode(body), JSON
-        except (TypeError, UnicodeEncodeError, RecursionError) as error:
-            raise TockworkError(f"The request cannot be written as JSON: {error}") from None
-        if len(content) > limits.JOB_FILE_BYTES:
-            raise TooLarge(f"The request is larger than {limits.JOB_FILE_BYTES // limits.MB} MB.")
-        response = self._connection.send(method, target, {"content-type": media_type}, content)
-        if response.status >= 300:
-            raise error_in(response)
-        return response.body
 
 
 def _pause(run_id: str, began: float, timeout: float | None, at_least: float = 0) -> None:

@@ -1,0 +1,81 @@
+"""How the client reaches an installation. Each group of its methods builds on this."""
+
+import os
+from collections.abc import Iterator
+from datetime import date, datetime
+from functools import cached_property
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from tockwork import limits
+from tockwork.api.errors import error_in
+from tockwork.api.messages import JSON
+from tockwork.client.connection import LocalConnection, StackConnection
+from tockwork.errors import TockworkError, TooLarge
+
+T = TypeVar("T")
+
+Moment = str | datetime | date
+"""ISO 8601 text will do. Without an offset it is read in the job's zone."""
+
+PAGE = 200
+
+
+class Calls:
+    def __init__(
+        self, state: str | os.PathLike[str] | None = None, stack: str | None = None
+    ) -> None:
+        if state and stack:
+            raise TockworkError("Name a state folder or a stack, not both.")
+        self.stack = None if state else stack or os.environ.get("TOCKWORK_STACK") or None
+        self._local = LocalConnection(state or os.environ.get("TOCKWORK_STATE") or ".tockwork")
+
+    @cached_property
+    def _connection(self) -> LocalConnection | StackConnection:
+        return StackConnection(self.stack) if self.stack else self._local
+
+    @property
+    def url(self) -> str:
+        return self._connection.url
+
+    @property
+    def token(self) -> str | None:
+        """A local server's bearer token."""
+        return None if self.stack else self._local.address().token
+
+    def _pages(self, *path: str, **query: Any) -> Iterator[Any]:
+        after = None
+        while True:
+            page = self._call(dict[str, Any], "GET", list(path), None, **query, after=after)
+            yield from page["items"]
+            if (after := page["next"]) is None:
+                return
+
+    def _call(
+        self, schema: type[T], method: str, path: list[str], body: Any = None, /, **query: Any
+    ) -> T:
+        """`schema` is only for the type checker, so extra keys from a newer server are kept."""
+        answer: T = msgspec.json.decode(self._send(method, path, body, **query))
+        return answer
+
+    def _send(self, method: str, path: list[str], body: Any = None, /, **query: Any) -> bytes:
+        """`body` is JSON, or a pair of text and its media type."""
+        try:
+            target = "/v1/" + "/".join(quote(segment, safe="") for segment in path)
+            given = {name: value for name, value in query.items() if value is not None}
+            if given:
+                target += "?" + urlencode(msgspec.to_builtins(given))
+            if isinstance(body, tuple):
+                content, media_type = body[0].encode(), body[1]
+            else:
+                content, media_type = b"" if body is None else msgspec.json.encode(body), JSON
+        except (TypeError, UnicodeEncodeError, RecursionError) as error:
+            raise TockworkError(f"The request cannot be written as JSON: {error}") from None
+        if len(content) > limits.JOB_FILE_BYTES:
+            raise TooLarge(f"The request is larger than {limits.JOB_FILE_BYTES // limits.MB} MB.")
+        response = self._connection.send(method, target, {"content-type": media_type}, content)
+        if response.status >= 300:
+            raise error_in(response)
+        return response.body
