@@ -4,23 +4,18 @@ raised as the classes of `tockwork.errors`."""
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from datetime import date, datetime
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote, urlencode
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tockwork import limits
 from tockwork.api import schemas
-from tockwork.api.errors import error_in, problem_json, response_for
+from tockwork.api.errors import problem_json, response_for
 from tockwork.api.messages import JSON, TEXT, YAML, Request, Response
 from tockwork.backends import wall_clock
 from tockwork.client.calls import PAGE, Calls, Moment
-from tockwork.client.connection import LocalConnection, StackConnection
-from tockwork.errors import InvalidJobs, NotFound, Problem, TockworkError, TooLarge, Unavailable
+from tockwork.errors import InvalidJobs, NotFound, Problem, TockworkError, Unavailable
 
 if TYPE_CHECKING:
     from tockwork.jobs.project import Project
