@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from tockwork.api.access_schemas import Role
 from tockwork.api.backend import Backend
 from tockwork.api.errors import error_response, response_for
 from tockwork.api.messages import HOOKS, Request, Response
@@ -38,12 +39,23 @@ class Api:
             if (parameters := route.match(segments)) is not None:
                 taken = (route.method, *route.other_methods)
                 if request.method in taken:
-                    return route.call(self.backend, parameters, request)
+                    refused = forbidden(request, route.roles)
+                    return refused or route.call(self.backend, parameters, request)
                 allowed += taken
         if allowed:
             methods = ", ".join(allowed)
             return error_response(405, f"this address takes {methods}", {"allow": methods})
         return error_response(404, "there is no such address; /v1/openapi.json lists them")
+
+
+def forbidden(request: Request, roles: Sequence[Role]) -> Response | None:
+    """The refusal for a caller who is no admin and has none of these roles."""
+    enough = (*roles, "admin")
+    if request.roles is None or any(role in enough for role in request.roles):
+        return None
+    has = " and ".join(request.roles)
+    message = f"this needs the role {' or '.join(enough)}; the token {request.caller!r} has {has}"
+    return error_response(403, message)
 
 
 def _routes_for(path: str) -> Sequence[Route]:

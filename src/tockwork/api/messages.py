@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from tockwork import limits
+from tockwork.api.access_schemas import Role
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
 YAML = "application/yaml"
 
 HOOKS = "/hooks/"
+
+VIA = "tockwork-via"
+"""The header in which Tockwork's own clients name themselves, for a job's revisions."""
 
 LAMBDA_BYTES = limits.DATA_BYTES + 256 * limits.KB
 """The largest body that, in base64, fits the 6 MB that Lambda can take or return."""
@@ -25,6 +29,8 @@ class Request(NamedTuple):
     body: bytes = b""
     caller: str = "the local token"
     """Who signed in: on AWS, the IAM principal."""
+    roles: tuple[Role, ...] | None = None
+    """Those of the caller's token. None where IAM or a hook's own credential decides."""
 
 
 class Response(NamedTuple):

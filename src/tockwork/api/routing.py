@@ -19,6 +19,7 @@ from urllib.parse import parse_qsl, unquote
 import msgspec
 
 from tockwork import limits
+from tockwork.api.access_schemas import Role
 from tockwork.api.backend import Backend
 from tockwork.api.messages import JSON, TEXT, Request, Response
 from tockwork.errors import TockworkError, TooLarge
@@ -35,6 +36,9 @@ PageToken = Annotated[
 Limit = Annotated[
     int, msgspec.Meta(ge=1, description="The most items wanted. A page may hold fewer.")
 ]
+
+READ: tuple[Role, ...] = ("read",)
+RUN: tuple[Role, ...] = ("run",)
 
 
 class Body(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -53,6 +57,8 @@ class Route:
     method: str
     path: str
     handler: Callable[..., Any]
+    roles: tuple[Role, ...] = ()
+    """Who may call it besides an admin. The policies in template.yaml must say the same."""
     most_bytes: int = 4 * limits.DATA_BYTES
     """Escapes and indentation can make a body several times as long as the data in it."""
     other_methods: tuple[str, ...] = ()
