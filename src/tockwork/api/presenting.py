@@ -57,6 +57,7 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "reason": run.reason,
         "trigger": run.trigger,
         "attempt": run.attempt,
+        "revision": run.revision,
         "scheduledFor": to_iso(run.scheduled_for),
         "startedAt": iso(run.started_at),
         "finishedAt": iso(run.finished_at),

@@ -40,7 +40,7 @@ function Backfill({ backfill, zone }) {
     failed && `${failed.toLocaleString()} failed`,
     running && `${running} running`,
   ];
-  const cancel = () => post(jobPath(job, `/backfills/${id}/cancel`)).then(announceChange);
+  const cancel = () => post(jobPath(job, `/backfills/${id}/stop`)).then(announceChange);
   return html`
     <li>
       <div>
