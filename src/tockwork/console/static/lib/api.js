@@ -1,12 +1,13 @@
 // Calls to /v1.
 
-import { token } from "./session.js";
+import { noteAccepted, noteRefused, token } from "./session.js";
 
 export class ApiError extends Error {
-  /** `status` is 0 when nothing answered. */
-  constructor(status, { message, problems = [], field = null }) {
+  /** `status` is 0 when nothing answered. `isTimeout` tells silence from a failed connection. */
+  constructor(status, { message, problems = [], field = null, isTimeout = false }) {
     super(message);
     this.status = status;
+    this.isTimeout = isTimeout;
     this.problems = problems.length ? problems : [{ message, field, line: null }];
   }
 }
@@ -14,15 +15,37 @@ export class ApiError extends Error {
 export const jobPath = (name, rest = "") => `jobs/${encodeURIComponent(name)}${rest}`;
 export const runPath = (id, rest = "") => `runs/${encodeURIComponent(id)}${rest}`;
 
-export const get = (path, query) => call("GET", path, { query });
-export const post = (path, body = {}) => call("POST", path, { body: JSON.stringify(body) });
+// API Gateway gives up after 30 seconds, and says so itself.
+const TIMEOUT = 35_000;
+
+export const get = (path, query, timeout) => call("GET", path, { query, timeout });
+export const post = (path, body = {}, timeout) =>
+  call("POST", path, { body: JSON.stringify(body), timeout });
 export const remove = (path) => call("DELETE", path);
+
+// After this long, pressing the button again is a new wish.
+const RETRIED_WITHIN = 15 * 60_000;
+const unanswered = new Map();
+
+/** A POST that starts something. Sent again after its answer was lost, it starts nothing more. */
+export async function postOnce(path, given = {}) {
+  const body = JSON.stringify(given);
+  const earlier = unanswered.get(path + body);
+  const key = Date.now() - earlier?.at < RETRIED_WITHIN ? earlier.key : crypto.randomUUID();
+  unanswered.delete(path + body);
+  try {
+    return await call("POST", path, { body, key });
+  } catch (error) {
+    unanswered.set(path + body, { key, at: Date.now() });
+    throw error;
+  }
+}
 
 export const readYaml = (text) => call("POST", "convert", { body: text, type: "application/yaml" });
 
 /** Refused with 409 unless the job is still at `revision`, which is 0 for a new job. */
-export const saveJob = (name, definition, revision) =>
-  call("PUT", jobPath(name), { query: { revision }, body: JSON.stringify(definition) });
+export const saveJob = (name, definition, revision, more = {}) =>
+  call("PUT", jobPath(name), { query: { revision, ...more }, body: JSON.stringify(definition) });
 
 /** Fetches until it has `limit` items, since the server's filtered pages may be short. */
 export async function getPage(path, { limit, after, ...query }) {
@@ -71,23 +94,34 @@ export function queryText(query = {}) {
   return given.length ? `?${new URLSearchParams(given)}` : "";
 }
 
-async function call(method, path, { query, body, type = "application/json" } = {}) {
+async function call(method, path, options = {}) {
+  const { query, body, key, type = "application/json", timeout = TIMEOUT } = options;
   const sent = token.get();
+  if (!sent) throw new ApiError(401, { message: "You are not signed in." });
   const headers = {
     authorization: `Bearer ${sent}`,
+    "tockwork-via": "console",
     ...(body !== undefined && { "content-type": type }),
+    ...(key && { "idempotency-key": key }),
   };
+  const signal = AbortSignal.timeout(timeout);
   let response, text;
   try {
-    response = await fetch(`v1/${path}${queryText(query)}`, { method, headers, body });
+    response = await fetch(`v1/${path}${queryText(query)}`, { method, headers, body, signal });
     text = await response.text();
   } catch {
-    throw new ApiError(0, { message: "The server does not answer." });
+    throw new ApiError(0, { message: "The server does not answer.", isTimeout: signal.aborted });
   }
   const isJson = response.headers.get("content-type")?.includes("json");
   const answer = isJson && text ? parseJson(text) : text;
-  if (response.ok) return answer;
-  if (response.status === 401 && token.get() === sent) token.set(null);
+  if (response.ok) {
+    noteAccepted(sent);
+    return answer;
+  }
+  if (response.status === 401) {
+    noteRefused(sent);
+    return call(method, path, options);
+  }
   const unexplained = { message: `The server answered with HTTP ${response.status}.` };
   throw new ApiError(response.status, answer?.message ? answer : unexplained);
 }

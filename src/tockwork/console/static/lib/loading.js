@@ -1,6 +1,6 @@
 // Loading data into a component, and keeping it fresh.
 
-import { isOnAws } from "./session.js";
+import { isOnAws, token } from "./session.js";
 import { shared, useCallback, useEffect, useLayoutEffect, useRef, useState } from "./ui.js";
 
 export const FAST_POLL = 700;
@@ -11,6 +11,7 @@ const SLOWER_ON_AWS = 5;
 const LONGEST_BACK_OFF = 4;
 
 const changes = new EventTarget();
+token.listen((given) => given && changes.dispatchEvent(new Event("reconnect")));
 
 /** Why some of what is on screen could not be brought up to date. Empty when all is fresh. */
 export const refreshErrors = shared([]);
@@ -22,7 +23,7 @@ export const announceChange = () => changes.dispatchEvent(new Event("change"));
  * Calls `load(previous)` whenever `inputs` change; `previous` is its last result for these inputs.
  * `every` is a number of milliseconds, or a function of the data that gives one, or nothing for
  * no polling. Polls never overlap, and a hidden tab makes none. A load that got no answer is made
- * again once the server is back.
+ * again once the server is back, or the user has signed in.
  *
  * `data` outlives a failed poll. It also outlives a change of inputs, and is then `stale`.
  */
@@ -60,7 +61,7 @@ export function useLoad(load, inputs, every) {
       if (mine !== turn) return;
       data = outcome.data;
       failures = outcome.error ? failures + 1 : 0;
-      isUnanswered = outcome.error?.status === 0;
+      isUnanswered = [0, 401].includes(outcome.error?.status);
       if (wasUnanswered && !outcome.error) changes.dispatchEvent(new Event("reconnect"));
       setState({ ...outcome, stale: false });
       // If the thing was deleted, its own view reports that.

@@ -44,6 +44,7 @@ export function shared(value) {
       value = next;
       for (const listener of listeners) listener(next);
     },
+    listen: (listener) => listeners.add(listener),
     use() {
       const [, show] = useState(value);
       useLayoutEffect(() => {

@@ -1,6 +1,8 @@
 // Buttons and form fields.
 
+import { useRole } from "../lib/session.js";
 import { classes, html, useId, useState } from "../lib/ui.js";
+import { useGuard } from "./guard.js";
 import { Icon } from "./icon.js";
 
 /**
@@ -24,6 +26,17 @@ export function Button({ icon, kind, label, busy, shortcut, children, ...rest })
     <//>
   `;
 }
+
+/** For every button that starts, stops, saves or deletes something. `needs` is a role. */
+export function GuardedButton({ onClick, ...rest }) {
+  const meaning = [rest.label, rest.children, rest.disabled].join();
+  const guard = useGuard(meaning, onClick);
+  return html`<${RoleButton} ...${rest} ...${guard} />`;
+}
+
+/** Left out for a token without the role. */
+export const RoleButton = ({ needs = "admin", ...rest }) =>
+  useRole(needs) && html`<${Button} ...${rest} />`;
 
 const keyName = (key) => (/[A-Z]/.test(key) ? `Shift+${key}` : key.toUpperCase());
 

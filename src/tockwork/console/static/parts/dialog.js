@@ -3,7 +3,7 @@
 import { useTask } from "../lib/loading.js";
 import { route } from "../lib/router.js";
 import { classes, html, shared, useLayoutEffect, useRef } from "../lib/ui.js";
-import { Button } from "./controls.js";
+import { Button, GuardedButton } from "./controls.js";
 import { ErrorMessage } from "./surfaces.js";
 
 const shown = shared(null);
@@ -11,7 +11,7 @@ const shown = shared(null);
 export const openDialog = shown.set;
 
 export function closeDialog() {
-  document.querySelector("dialog")?.close();
+  document.querySelector(".dialog")?.close();
   shown.set(null);
 }
 
@@ -61,7 +61,9 @@ export function FormDialog({ title, verb, kind = "primary", ready = true, onSubm
         <${ErrorMessage} error=${task.error} />
         <footer class="actions">
           <${Button} onClick=${closeDialog}>Cancel<//>
-          <${Button} type="submit" kind=${kind} disabled=${!ready} busy=${task.busy}>${verb}<//>
+          <${GuardedButton} type="submit" kind=${kind} disabled=${!ready} busy=${task.busy}
+            >${verb}<//
+          >
         </footer>
       </form>
     <//>

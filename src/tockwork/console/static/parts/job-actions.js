@@ -1,15 +1,15 @@
 // The buttons that several views offer for a job.
 
-import { jobPath, post } from "../lib/api.js";
+import { jobPath, post, postOnce } from "../lib/api.js";
 import { announceChange, useTask } from "../lib/loading.js";
 import { links } from "../lib/router.js";
 import { html } from "../lib/ui.js";
 import { reasonInWords } from "../lib/words.js";
-import { Button } from "./controls.js";
+import { GuardedButton } from "./controls.js";
 import { toast, toastError } from "./toasts.js";
 
 export async function startRun(name, request) {
-  const run = await post(jobPath(name, "/runs"), request);
+  const run = await postOnce(jobPath(name, "/runs"), request);
   const action = { href: links.run(run.id), children: "View run" };
   if (run.status === "skipped") {
     toast(`${name} was skipped. ${reasonInWords(run)}`, { tone: "warn", action });
@@ -28,7 +28,7 @@ async function setPaused(name, paused) {
 /** A button whose `work` calls the server. An error is shown as a toast. */
 export function ActionButton({ work, ...rest }) {
   const task = useTask(() => work().catch(toastError));
-  return html`<${Button} busy=${task.busy} onClick=${task.start} ...${rest} />`;
+  return html`<${GuardedButton} busy=${task.busy} onClick=${task.start} ...${rest} />`;
 }
 
 const wording = (compact, text, label) => (compact ? { kind: "plain", label } : { children: text });

@@ -1,7 +1,7 @@
 // Lists whose rows lead somewhere, a page at a time.
 
-import { go } from "../lib/router.js";
-import { classes, html, useState } from "../lib/ui.js";
+import { go, useEntryState } from "../lib/router.js";
+import { classes, html } from "../lib/ui.js";
 import { Button } from "./controls.js";
 
 /** `columns` is pairs of a class and a heading. A click on a row follows its `data-link`. */
@@ -28,7 +28,7 @@ export function Table({ label, kind, columns, stale, children, ...rest }) {
 /** The page tokens that led to the current page. Other `filters` start again from the first. */
 export function usePaging(...filters) {
   const key = JSON.stringify(filters);
-  const [state, setState] = useState({ key, tokens: [] });
+  const [state, setState] = useEntryState("paging", { key, tokens: [] });
   const tokens = state.key === key ? state.tokens : [];
   return {
     after: tokens.at(-1),

@@ -2,7 +2,7 @@
 
 import { html, shared } from "../lib/ui.js";
 import { sentence } from "../lib/words.js";
-import { Button } from "./controls.js";
+import { Button, GuardedButton } from "./controls.js";
 import { Icon } from "./icon.js";
 
 const MOST_SHOWN = 3;
@@ -34,7 +34,7 @@ export function Toasts() {
       <${Icon} name=${ICONS[one.tone]} />
       <span>${one.text}</span>
       <div class="actions" onClick=${() => dismiss(one)}>
-        ${one.action && html`<${Button} ...${one.action} />`}
+        ${one.action && html`<${one.action.href ? Button : GuardedButton} ...${one.action} />`}
         <${Button} kind="plain" icon="close" label="Dismiss" />
       </div>
     </div>

@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { SLOW_POLL, useLoad } from "../lib/loading.js";
-import { links, route } from "../lib/router.js";
+import { links, restoreScroll, route } from "../lib/router.js";
 import { installation, token } from "../lib/session.js";
 import { setServerTime } from "../lib/time.js";
 import { html, useLayoutEffect, useRef } from "../lib/ui.js";
@@ -23,27 +23,26 @@ const SECTIONS = [
   ["Timeline", links.timeline(), "bars", /^\/timeline/],
 ];
 
-export function App() {
-  const current = token.use();
-  return current ? html`<${Console} key=${current} />` : html`<${SignIn} />`;
-}
+/** The views stay in place behind the sign-in form, so that nothing typed into them is lost. */
+export const App = () => html`${!token.use() && html`<${SignIn} />`}<${Console} />`;
+
+// Short, since the bar vouches for all that is on screen.
+const STATUS_TIMEOUT = 10_000;
 
 async function loadStatus() {
-  const status = await get("status");
+  const status = await get("status", {}, STATUS_TIMEOUT);
   setServerTime(status.now);
   installation.set(status);
   return status;
 }
 
 function Console() {
-  const { path, query } = route.use();
+  const { entry, path, query } = route.use();
   const status = useLoad(loadStatus, [], SLOW_POLL);
   const main = useRef(null);
   useShortcuts();
-  useLayoutEffect(() => {
-    scrollTo(0, 0);
-    main.current.focus({ preventScroll: true });
-  }, [path]);
+  useLayoutEffect(() => main.current.focus({ preventScroll: true }), [path]);
+  useLayoutEffect(() => restoreScroll(entry), [entry]);
 
   const tab = ([name, link, icon, paths]) => html`
     <a href=${link} aria-current=${paths.test(path) ? "page" : undefined}>

@@ -12,7 +12,10 @@ import { ErrorMessage, Facts } from "../parts/surfaces.js";
 import { Relative } from "../parts/times.js";
 
 function verdict({ data, error }, refreshError) {
-  if (error) return ["bad", "off", "No connection"];
+  if (error && error.status !== 401) {
+    const silence = error.isTimeout ? "Not responding" : "No connection";
+    return ["bad", "off", error.status ? "Health unknown" : silence];
+  }
   if (!data) return ["quiet", "dashed", "Connecting"];
   if (!data.well) return ["bad", "warning", "Scheduler unhealthy"];
   return refreshError

@@ -39,6 +39,7 @@ const HELP = {
     ["F", "Fit to the window"],
     ["← ↑ ↓ →", "Move a job, or pan"],
     ["C", "Connect to another job"],
+    ["U", "Undo the last change to an edge"],
     ["Enter", "Open the job"],
   ],
 };

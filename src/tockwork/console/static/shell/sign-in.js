@@ -1,25 +1,21 @@
-import { recall } from "../lib/memory.js";
-import { signIn } from "../lib/session.js";
-import { html, useState, useTitle } from "../lib/ui.js";
+import { hasBeenRefused, signIn } from "../lib/session.js";
+import { html, useLayoutEffect, useRef, useState } from "../lib/ui.js";
 import { Button, Field } from "../parts/controls.js";
 
+/** A modal dialog, since only that can stand above another that is open. */
 export function SignIn() {
   const [text, setText] = useState("");
-  useTitle("Sign in");
+  const element = useRef(null);
+  const show = () => element.current?.showModal();
+  useLayoutEffect(show, []);
   function submit(event) {
     event.preventDefault();
     // The whole link will do, and so will the value as server.json quotes it.
-    signIn(
-      encodeURIComponent(
-        text
-          .split("#token=")
-          .at(-1)
-          .replace(/[\s",]/g, ""),
-      ),
-    );
+    const given = text.split("#token=").at(-1);
+    signIn(given.replace(/[\s",]/g, ""));
   }
   return html`
-    <main class="sign-in">
+    <dialog class="sign-in" aria-label="Sign in" ref=${element} onClose=${show}>
       <form class="card stack" onSubmit=${submit}>
         <img src="icon.svg" alt="" />
         <h1>Sign in to Tockwork</h1>
@@ -34,10 +30,10 @@ export function SignIn() {
           autofocus
           value=${text}
           onInput=${setText}
-          error=${recall("token") && !text && "The server did not accept the last token."}
+          error=${hasBeenRefused() && !text && "The server did not accept the last token."}
         />
         <${Button} type="submit" kind="primary">Sign in<//>
       </form>
-    </main>
+    </dialog>
   `;
 }

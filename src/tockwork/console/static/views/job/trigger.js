@@ -2,6 +2,7 @@
 
 import { jobPath, post } from "../../lib/api.js";
 import { useLoad, useTask } from "../../lib/loading.js";
+import { MINUTE } from "../../lib/time.js";
 import { html, useState } from "../../lib/ui.js";
 import { counted } from "../../lib/words.js";
 import { Code, jsonText } from "../../parts/code.js";
@@ -10,8 +11,9 @@ import { Dialog, FormDialog, openDialog } from "../../parts/dialog.js";
 import { Callout, Card, ErrorMessage, Facts, Pending } from "../../parts/surfaces.js";
 import { Relative } from "../../parts/times.js";
 
-export const TriggerCard = ({ job }) =>
-  html`<${job.watcher ? Watcher : Webhook} job=${job} />`;
+const POLL_TIMEOUT = 5 * MINUTE;
+
+export const TriggerCard = ({ job }) => html`<${job.watcher ? Watcher : Webhook} job=${job} />`;
 
 /** The URL starts runs, so it is fetched and shown only when asked for. */
 function Webhook({ job }) {
@@ -69,7 +71,7 @@ function Watcher({ job }) {
 }
 
 function TestPoll({ job }) {
-  const poll = useLoad(() => post(jobPath(job.name, "/test-trigger")), []);
+  const poll = useLoad(() => post(jobPath(job.name, "/test-trigger"), {}, POLL_TIMEOUT), []);
   const { events = [], baseline, more, note, error } = poll.data ?? {};
   const verdict = baseline
     ? "The next poll takes a baseline, and starts nothing."

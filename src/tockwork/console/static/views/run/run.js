@@ -1,10 +1,10 @@
 // One run: what became of it, and why.
 
-import { get, jobPath, post, runPath } from "../../lib/api.js";
+import { get, jobPath, post, postOnce, runPath } from "../../lib/api.js";
 import { announceChange, FAST_POLL, SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { go, links } from "../../lib/router.js";
 import { dayAndTime, millis, MINUTE, now } from "../../lib/time.js";
-import { html, useTitle } from "../../lib/ui.js";
+import { html, useState, useTitle } from "../../lib/ui.js";
 import {
   isUnfinished,
   jobOfRun,
@@ -15,7 +15,6 @@ import {
 } from "../../lib/words.js";
 import { CopyButton } from "../../parts/controls.js";
 import { ActionButton } from "../../parts/job-actions.js";
-
 import { State } from "../../parts/state.js";
 import { Callout, Card, Facts, Heading, Page, Pending } from "../../parts/surfaces.js";
 import { Length, Moment, Relative } from "../../parts/times.js";
@@ -45,8 +44,6 @@ export default function Run({ id }) {
   const run = loaded.data;
   if (!run) return html`<${Page}><${Pending} of=${loaded} /><//>`;
 
-  const cancel = () => post(runPath(id, "/cancel")).then(announceChange);
-  const rerun = async () => go(links.run((await post(runPath(id, "/rerun"))).id));
   return html`
     <${Page}>
       <${Heading}
@@ -60,17 +57,7 @@ export default function Run({ id }) {
           ${run.attempt > 1 && html`<span class="count">attempt ${run.attempt}</span>`}
         `}
       >
-        ${
-          isUnfinished(run)
-            ? html`<${ActionButton}
-                key="cancel"
-                icon="stopped"
-                disabled=${run.stopping}
-                work=${cancel}
-                >Cancel run<//
-              >`
-            : html`<${ActionButton} key="rerun" icon="again" work=${rerun}>Rerun<//>`
-        }
+        <${Controls} run=${run} />
       <//>
       <div class="columns">
         <div class="stack">
@@ -101,6 +88,18 @@ export default function Run({ id }) {
         </aside>
       </div>
     <//>
+  `;
+}
+
+/** Each keeps its place when the run ends, so that a late click on one cannot land on the other. */
+function Controls({ run }) {
+  const isOver = !isUnfinished(run);
+  const [wasOver] = useState(isOver);
+  const cancel = () => post(runPath(run.id, "/cancel")).finally(announceChange);
+  const rerun = async () => go(links.run((await postOnce(runPath(run.id, "/rerun"))).id));
+  return html`
+    <${ActionButton} icon="again" disabled=${!isOver} work=${rerun}>Rerun<//>
+    ${!wasOver && html`<${ActionButton} icon="stopped" disabled=${isOver || run.stopping} work=${cancel}>Cancel run<//>`}
   `;
 }
 
