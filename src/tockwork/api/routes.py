@@ -1,5 +1,6 @@
 """Every route. On AWS, IAM grants go by method and path, so no GET changes or starts anything.
 
+A route is for admins only, unless it names other roles.
 Handlers import the job compiler on use: it is most of a cold start, and few requests need it.
 """
 
@@ -10,7 +11,7 @@ from tockwork import limits
 from tockwork.api import applying, integrations, jobs, openapi, overview, pipelines, runs
 from tockwork.api.backend import Backend
 from tockwork.api.public import PUBLIC
-from tockwork.api.routing import Route
+from tockwork.api.routing import READ, RUN, Route
 
 
 def get_schema(backend: Backend) -> dict[str, Any]:
@@ -31,46 +32,46 @@ def _document() -> dict[str, Any]:
 
 
 ROUTES = (
-    Route("GET", "/v1/jobs", jobs.list_jobs),
-    Route("GET", "/v1/jobs/{job}", jobs.get_job),
+    Route("GET", "/v1/jobs", jobs.list_jobs, READ),
+    Route("GET", "/v1/jobs/{job}", jobs.get_job, READ),
     Route("PUT", "/v1/jobs/{job}", jobs.save_job),
     Route("DELETE", "/v1/jobs/{job}", jobs.delete_job),
-    Route("GET", "/v1/jobs/{job}/schedule", jobs.get_schedule),
+    Route("GET", "/v1/jobs/{job}/schedule", jobs.get_schedule, READ),
     Route("PUT", "/v1/jobs/{job}/schedule", jobs.set_schedule),
     Route("POST", "/v1/jobs/{job}/pause", jobs.pause_job),
     Route("POST", "/v1/jobs/{job}/resume", jobs.resume_job),
-    Route("GET", "/v1/tags", jobs.count_tags),
-    Route("POST", "/v1/preview", jobs.preview_schedule),
-    Route("POST", "/v1/convert", jobs.convert_definition),
-    Route("POST", "/v1/jobs/{job}/runs", runs.start_run),
-    Route("POST", "/v1/jobs/{job}/cancel", runs.cancel_reminder),
+    Route("GET", "/v1/tags", jobs.count_tags, READ),
+    Route("POST", "/v1/preview", jobs.preview_schedule, READ),
+    Route("POST", "/v1/convert", jobs.convert_definition, READ),
+    Route("POST", "/v1/jobs/{job}/runs", runs.start_run, RUN),
+    Route("POST", "/v1/jobs/{job}/cancel", runs.cancel_reminder, RUN),
     Route("POST", "/v1/jobs/{job}/backfill", pipelines.backfill),
-    Route("GET", "/v1/jobs/{job}/backfills", pipelines.list_backfills),
-    Route("POST", "/v1/jobs/{job}/backfills/{backfill}/cancel", pipelines.cancel_backfill),
-    Route("GET", "/v1/runs", runs.list_runs),
-    Route("GET", "/v1/runs/{run}", runs.get_run),
-    Route("GET", "/v1/runs/{run}/data/{name}", runs.get_data),
-    Route("GET", "/v1/runs/{run}/log", runs.get_log),
+    Route("GET", "/v1/jobs/{job}/backfills", pipelines.list_backfills, READ),
+    Route("POST", "/v1/jobs/{job}/backfills/{backfill}/stop", pipelines.cancel_backfill),
+    Route("GET", "/v1/runs", runs.list_runs, READ),
+    Route("GET", "/v1/runs/{run}", runs.get_run, READ),
+    Route("GET", "/v1/runs/{run}/data/{name}", runs.get_data, READ),
+    Route("GET", "/v1/runs/{run}/log", runs.get_log, READ),
     Route("POST", "/v1/runs/{run}/cancel", runs.cancel_run),
     Route("POST", "/v1/runs/{run}/rerun", runs.rerun),
     Route("POST", "/v1/runs/{run}/answer", runs.answer),
-    Route("GET", "/v1/pipelines", pipelines.list_pipelines),
-    Route("GET", "/v1/runs/{run}/pipeline", pipelines.get_pipeline),
+    Route("GET", "/v1/pipelines", pipelines.list_pipelines, READ),
+    Route("GET", "/v1/runs/{run}/pipeline", pipelines.get_pipeline, READ),
     Route("POST", "/v1/runs/{run}/pipeline/rerun", pipelines.repair_pipeline),
     Route("POST", "/v1/runs/{run}/pipeline/cancel", pipelines.cancel_pipeline),
     Route("POST", "/v1/apply", applying.apply_jobs, most_bytes=limits.JOB_FILE_BYTES),
-    Route("GET", "/v1/definitions", applying.list_definitions),
-    Route("GET", "/v1/settings", applying.get_settings),
-    Route("GET", "/v1/secrets", integrations.list_secrets),
+    Route("GET", "/v1/definitions", applying.list_definitions, READ),
+    Route("GET", "/v1/settings", applying.get_settings, READ),
+    Route("GET", "/v1/secrets", integrations.list_secrets, READ),
     Route("PUT", "/v1/secrets/{name}", integrations.set_secret),
     Route("DELETE", "/v1/secrets/{name}", integrations.delete_secret),
     Route("POST", "/v1/jobs/{job}/hook", integrations.get_hook),
     Route("POST", "/v1/jobs/{job}/test-notice", integrations.try_notice),
     Route("POST", "/v1/jobs/{job}/test-trigger", integrations.try_trigger),
-    Route("GET", "/v1/status", overview.get_status),
-    Route("GET", "/v1/graph", overview.get_graph),
-    Route("GET", "/v1/timeline", overview.get_timeline),
-    Route("GET", "/v1/schema", get_schema),
-    Route("GET", "/v1/openapi.json", get_openapi),
+    Route("GET", "/v1/status", overview.get_status, READ),
+    Route("GET", "/v1/graph", overview.get_graph, READ),
+    Route("GET", "/v1/timeline", overview.get_timeline, READ),
+    Route("GET", "/v1/schema", get_schema, READ),
+    Route("GET", "/v1/openapi.json", get_openapi, READ),
     *PUBLIC,
 )

@@ -49,6 +49,7 @@ class Run(TypedDict):
     reason: str | None
     trigger: str
     attempt: int
+    revision: int | None
     scheduledFor: str
     startedAt: str | None
     finishedAt: str | None

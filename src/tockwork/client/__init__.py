@@ -165,7 +165,7 @@ class Client(Calls):
         return self._call(schemas.BackfillPage, "GET", ["jobs", name, "backfills"])["items"]
 
     def cancel_backfill(self, name: str, backfill_id: str) -> schemas.BackfillProgress:
-        path = ["jobs", name, "backfills", backfill_id, "cancel"]
+        path = ["jobs", name, "backfills", backfill_id, "stop"]
         return self._call(schemas.BackfillProgress, "POST", path)
 
     def answer(self, run_id: str, input: Any = None, *, reject: bool = False) -> schemas.Run:

@@ -81,6 +81,18 @@ def tombstone_key(job: str) -> Key:
     return f"tombstone#{job}", "tombstone"
 
 
+def revisions_of(job: str) -> str:
+    return f"revisions#{job}"
+
+
+def revision_key(job: str, revision: int, position: int = 0) -> Key:
+    return revisions_of(job), f"{revision:010}.{position:010}"
+
+
+def handler_use_key(handler: str, job: str) -> Key:
+    return f"handler#{handler}", job
+
+
 def cursor_key(job: str) -> Key:
     return f"cursor#{job}", "cursor"
 
@@ -120,6 +132,15 @@ def wait_queue_of(job: str, incarnation: str) -> str:
 
 TICK_KEY = ("installation", "tick")
 SETTINGS_KEY = ("installation", "settings")
+HANDLER_LIST_KEY = ("installation", "handlers")
+
+
+class Author(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """Who changed a job, and through what."""
+
+    by: str | None = None
+    via: str = "api"
+    rolled_back_to: int | None = None
 
 
 class Job(Record, kw_only=True):
@@ -140,6 +161,10 @@ class Job(Record, kw_only=True):
     """Changes whenever its slots do, so that hints planned before then are ignored."""
     children: tuple[str, ...] = ()
     hook_generation: int = 0
+    author: Author | None = None
+    """Of its present revision. None if format 1 saved it."""
+    open_as_handler: bool = False
+    """Other jobs may take it as their handler without writing it. See `commands/handlers.py`."""
 
     @property
     def key(self) -> Key:
@@ -164,6 +189,47 @@ class Tombstone(Record, kw_only=True):
     @property
     def key(self) -> Key:
         return tombstone_key(self.job)
+
+
+class Revision(Record, kw_only=True):
+    """A definition that a job no longer has, or a pause, resume or deletion under a definition."""
+
+    job: str
+    revision: int
+    position: int = 0
+    """0 for the definition, and counting up for what followed it."""
+    change: Literal["saved", "paused", "resumed", "deleted"]
+    made_at: int
+    author: Author
+    definition: str | None = None
+    folder: str | None = None
+    file: str | None = None
+
+    @property
+    def key(self) -> Key:
+        return revision_key(self.job, self.revision, self.position)
+
+
+class HandlerUse(Record, kw_only=True):
+    """Says that a job has, or is about to have, this `onFailure` handler."""
+
+    handler: str
+    job: str
+
+    @property
+    def key(self) -> Key:
+        return handler_use_key(self.handler, self.job)
+
+
+class HandlerList(Record, kw_only=True):
+    """How far the jobs that format 1 stored have been given their `HandlerUse`."""
+
+    after: str = ""
+    complete: bool = False
+
+    @property
+    def key(self) -> Key:
+        return HANDLER_LIST_KEY
 
 
 class Cursor(Record, kw_only=True):
@@ -210,6 +276,8 @@ class Run(Record, kw_only=True):
     ready_at: int
     """When it was triggered, and the earliest that it may start."""
     attempt: int = 1
+    revision: int | None = None
+    """Of the definition that it started with."""
     started_at: int | None = None
     finished_at: int | None = None
     shown_until_at: int | None = None
@@ -622,6 +690,9 @@ class Settings(Record, kw_only=True):
 Item = (
     Job
     | Tombstone
+    | Revision
+    | HandlerUse
+    | HandlerList
     | Cursor
     | Run
     | Semaphore

@@ -164,7 +164,7 @@ def _start(
 
     change = Change(run)
     if run.started_at is None:
-        run.started_at = now
+        run.started_at, run.revision = now, job.revision
         if any(map(actions.takes_answer, spec.steps)):
             run.callback_token = "".join(engine.token() for _ in range(3))
         if (entry and not spec.uses_wait_queue) or (semaphore and not semaphore.version):

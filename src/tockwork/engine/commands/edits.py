@@ -57,7 +57,16 @@ def dated(spec: Spec, earlier: Spec | None, now: int) -> Spec:
     return replace(spec, timetable=replace(spec.timetable, points=points), edges=edges)
 
 
-def edit(engine: Engine, name: str, decide: Callable[[Job | None, int], Job | None]) -> Job | None:
+Addition = Callable[[Change, Job | None, Job | None, int], bool]
+"""Adds to an edit's commit, given the job before, the job after and the time. False: start over."""
+
+
+def edit(
+    engine: Engine,
+    name: str,
+    decide: Callable[[Job | None, int], Job | None],
+    add: Addition = lambda change, old, new, now: True,
+) -> Job | None:
     """`decide` gets the job and the time, and gives a changed copy, None to delete the job, or the
     job itself to leave it. It is asked again after a lost race."""
     recorded: list[Item] = []
@@ -66,7 +75,7 @@ def edit(engine: Engine, name: str, decide: Callable[[Job | None, int], Job | No
             old = engine.read(Job, job_key(name))
             now = engine.now()
             new = decide(old, now)
-            if new is old or _Edit(engine, old, new, now).store(recorded):
+            if new is old or _Edit(engine, old, new, now).store(recorded, add):
                 return new
         return None
     finally:
@@ -101,7 +110,7 @@ class _Edit:
         if new is None:
             self.change.deletes.append(self.job)
 
-    def store(self, recorded: list[Item]) -> bool:
+    def store(self, recorded: list[Item], add: Addition) -> bool:
         if _slot_settings(self.old) != _slot_settings(self.new) and not self._replace_cursor(
             recorded
         ):
@@ -113,7 +122,9 @@ class _Edit:
         self._set_watches()
         if self.old and _admission(self.old) != _admission(self.new):
             self._add_reconciliation()
-        if not self.engine.commit(self.change):
+        if not add(self.change, self.old, self.new, self.now) or not self.engine.commit(
+            self.change
+        ):
             return False
 
         engine = self.engine
