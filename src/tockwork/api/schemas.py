@@ -151,7 +151,8 @@ class BackfillPage(TypedDict):
 
 
 class Job(TypedDict):
-    """`schedule` is in words, `trigger` is a kind, and `recent` starts with `lastRun`."""
+    """`schedule` is in words, `trigger` is a kind, and `recent` starts with `lastRun`.
+    `edgesDigest` changes when the job gains, loses or changes an edge."""
 
     name: str
     description: str
@@ -165,6 +166,7 @@ class Job(TypedDict):
     nextRuns: list[str]
     lastRun: Outcome | None
     recent: list[Outcome]
+    edgesDigest: str
 
 
 class JobPage(TypedDict):
@@ -224,11 +226,13 @@ class Tags(TypedDict):
 
 
 class Converted(TypedDict):
-    """`lines` has the line of each field, named as in a problem, in the YAML that was sent."""
+    """`lines` has the line of each field, named as in a problem, in the YAML that was sent.
+    `comments` are those of that YAML, which a definition does not keep."""
 
     definition: dict[str, Any]
     yaml: str
     lines: dict[str, int]
+    comments: list[str]
 
 
 class Preview(TypedDict):

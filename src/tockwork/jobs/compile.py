@@ -61,7 +61,7 @@ def compile_job(
             found.error(("schedule",), "a job with a trigger is always a root, with no schedule")
     if job:
         _check_together(job, schedule, found)
-        _check_sender(job, settings, found)
+        check_sender(job, settings, found)
         if backend == "aws":
             _check_for_aws(job, schedule, found)
     found.raise_errors()
@@ -123,7 +123,7 @@ def _check_together(job: model.Job, schedule: Schedule, found: Findings) -> None
         found.warn(("concurrency",), "has no effect with 'overlap: allow', which sets no limit")
 
 
-def _check_sender(job: model.Job, settings: Mapping[str, Any], found: Findings) -> None:
+def check_sender(job: model.Job, settings: Mapping[str, Any], found: Findings) -> None:
     if job.notify and not settings.get("mail") and any(map(is_email, job.notify.to)):
         found.warn(("notify",), "no e-mail can be sent until `settings.mail` names a sender")
 
