@@ -32,6 +32,8 @@ class Attempt(Struct, gc=False):
     root: str | None = None
     """The first run of its pipeline run."""
     callback_url: str | None = None
+    secrets: tuple[str, ...] | None = None
+    """On a named worker, the only secrets that it may read. A name may end in `*`."""
 
 
 class Finished(Struct, gc=False):

@@ -50,6 +50,8 @@ def message_for(item: Item) -> Hint | Cancel | None:
     if lane == "clock":
         return None
     if lane == "running" and getattr(item, "claim", None):
+        if isinstance(item, Run) and item.handover:
+            return Hint(due, item.key)
         # Its due time is a lease, which only the tick watches.
         return Cancel(item.key) if isinstance(item, Run) and item.stop_reason else None
     return Hint(due, item.key)

@@ -23,6 +23,7 @@ from tockwork.engine.records import (
     run_key,
 )
 from tockwork.errors import NotFound, Unavailable
+from tockwork.jobs.workers import Workers
 from tockwork.schedule.instants import SECOND
 
 T = TypeVar("T", bound=Item)
@@ -53,6 +54,11 @@ class Engine:
     """Random lower-case hexadecimal digits."""
     url: Callable[[], str] = str
     """Where callers reach the API."""
+    workers: Workers | None = None
+    """The named workers. Unless the back end fixes them, they are read from the settings."""
+    hands_over: bool = False
+    """Named workers run apart from the driver, which only launches their runs."""
+    handed_over_log: Callable[[Run], str | None] = lambda run: None
 
     def tries(self) -> Iterator[int]:
         """Read, decide, commit; after a lost race, go round again."""

@@ -266,6 +266,23 @@ class Missed(Struct, frozen=True, rename="camel"):
     last_at: int
 
 
+class Handover(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """A claim that was passed to a worker which cannot reach the table. Its lease is short, and
+    the back end renews it while that worker shows signs of life."""
+
+    claimed_at: int
+    launched_at: int
+    launches: int = 1
+    launch_id: str | None = None
+    """The back end's name for the last launch, until that is known to have failed."""
+    failed_launches: int = 0
+    refusal: str | None = None
+    """Why the last launch came to nothing."""
+    began_at: int | None = None
+    stopping_at: int | None = None
+    """When its worker was told to stop it."""
+
+
 class Run(Record, kw_only=True):
     id: str
     job: str
@@ -299,6 +316,10 @@ class Run(Record, kw_only=True):
     repeatable: bool = False
     stop_reason: str | None = None
     """Set when its worker is asked to stop it."""
+    worker: str | None = None
+    """The named worker on which it started."""
+    handover: Handover | None = None
+    """Has meaning only beside a `claim`."""
 
     callback_token: str | None = None
     answer_by_at: int | None = None

@@ -16,7 +16,8 @@ from tockwork.jobs.recipients import is_email
 from tockwork.jobs.schedule import Schedule, compile_schedule
 from tockwork.jobs.spec import Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
 from tockwork.jobs.validation import Findings
-from tockwork.parsing.spelling import shown
+from tockwork.jobs.workers import is_on_fargate, worker_for
+from tockwork.parsing.spelling import quoted, shown, suggestion_or_choices
 from tockwork.schedule.durations import format_duration
 from tockwork.schedule.instants import MINUTE
 
@@ -62,8 +63,9 @@ def compile_job(
     if job:
         _check_together(job, schedule, found)
         check_sender(job, settings, found)
+        _check_worker(job, settings, found)
         if backend == "aws":
-            _check_for_aws(job, schedule, found)
+            _check_for_aws(job, schedule, steps, settings, found)
     found.raise_errors()
     assert job is not None
 
@@ -128,14 +130,31 @@ def check_sender(job: model.Job, settings: Mapping[str, Any], found: Findings) -
         found.warn(("notify",), "no e-mail can be sent until `settings.mail` names a sender")
 
 
-def _check_for_aws(job: model.Job, schedule: Schedule, found: Findings) -> None:
+def _check_worker(job: model.Job, settings: Mapping[str, Any], found: Findings) -> None:
+    if job.worker is not None and job.worker not in (workers := settings.get("workers", {})):
+        advice = suggestion_or_choices(job.worker, workers) if workers else ""
+        found.error(("worker",), f"settings.workers has no {quoted(job.worker)}{advice}")
+
+
+def _check_for_aws(
+    job: model.Job,
+    schedule: Schedule,
+    steps: tuple[Step, ...],
+    settings: Mapping[str, Any],
+    found: Findings,
+) -> None:
     if schedule.at_start:
         found.warn(("schedule",), "@reboot never fires on AWS, where no server starts")
-    if job.timeout and job.timeout > AWS_TIMEOUT:
+    workers = settings.get("workers", {})
+    worker = worker_for(job.worker, steps, workers)
+    if worker and (worker not in workers or is_on_fargate(workers[worker])):
+        if (job.timeout or _USUAL.timeout) + (job.grace or _USUAL.grace) > _AWS_STOPPED:
+            job.worker = worker  # It cannot fall back on the shared worker if `default` goes.
+    elif job.timeout and job.timeout > AWS_TIMEOUT:
         found.error(
             ("timeout",),
-            "this job needs a worker without Lambda's time limit, and on AWS every worker is a "
-            f"Lambda function; set a timeout of at most {format_duration(AWS_TIMEOUT)}, "
+            "this job needs a worker without Lambda's time limit; give it a 'worker' with "
+            f"'runsOn: fargate', set a timeout of at most {format_duration(AWS_TIMEOUT)}, "
             "or start the work elsewhere and wait for it with 'until'",
         )
     elif (job.timeout or _USUAL.timeout) + (job.grace or 0) > _AWS_STOPPED:
@@ -174,6 +193,7 @@ def _spec(
         description=job.description,
         tags=tuple(dict.fromkeys(job.tags)),
         folder=folder,
+        worker=job.worker,
     )
 
 

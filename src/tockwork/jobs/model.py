@@ -129,6 +129,7 @@ class Job(Timing):
     grace: Duration | None = Field(
         None, description="From asking an attempt to stop until it is killed. By default 10s."
     )
+    worker: Word | None = Field(None, description="The one of `settings.workers` that runs it.")
     retry: Annotated[Retry, Parse(_retry_form, Retry | int)] | None = Field(
         None, description="How many more attempts follow a failure."
     )

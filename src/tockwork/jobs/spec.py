@@ -94,6 +94,7 @@ class Spec(Value, frozen=True):
     tags: tuple[str, ...] = ()
     folder: str | None = None
     """Where its code is, and where its relative paths start."""
+    worker: str | None = None
 
     @property
     def uses_semaphore(self) -> bool:

@@ -8,7 +8,7 @@ from tockwork import actions
 from tockwork.actions.attempt import Attempt
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change, Hint
-from tockwork.engine.commands import settle
+from tockwork.engine.commands import handovers, settle
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of, job_of, time_of
@@ -75,7 +75,8 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
             return None
 
         change, attempt = _decide(engine, run, job, token, now)
-        if attempt and deadline is not None and now + attempt.timeout + attempt.grace > deadline:
+        ends_at = now + attempt.timeout + attempt.grace if attempt and not run.handover else 0
+        if deadline is not None and attempt and ends_at > deadline:
             raise NoTime
         if guard:
             change.puts.append(guard)
@@ -158,6 +159,8 @@ def _start(
     try:
         # Read before the claim, so that a storage fault delays the run instead of costing it.
         data = {name: payloads.load(engine.blobs, one) for name, one in run.data.items()}
+        steps = tuple(msgspec.json.decode(data.pop("steps"))) if "steps" in data else spec.steps
+        secrets = handovers.choose_worker(engine, run, spec, steps, now)
     except NotFound as error:
         run.error = str(error)
         return settle.ending(engine, run, "failed", now), None
@@ -178,7 +181,8 @@ def _start(
             change.puts.append(semaphore)
     run.status = "running"
     run.claim = token
-    run.due_at = now + spec.timeout + spec.grace + LEASE_MARGIN
+    lease = handovers.LEASE if run.handover else spec.timeout + spec.grace + LEASE_MARGIN
+    run.due_at = now + lease
     return change, Attempt(
         run_id=run.id,
         job=run.job,
@@ -190,12 +194,13 @@ def _start(
         parent_run=run.parent_run,
         zone=spec.timetable.zone,
         folder=spec.folder,
-        steps=tuple(msgspec.json.decode(data.pop("steps"))) if "steps" in data else spec.steps,
+        steps=steps,
         timeout=spec.timeout,
         data=data,
         grace=spec.grace,
         root=run.root_id,
         callback_url=run.callback_token and callback_url(engine, run),
+        secrets=secrets,
     )
 
 

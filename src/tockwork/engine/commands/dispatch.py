@@ -35,7 +35,8 @@ from tockwork.engine.rules import health
 from tockwork.expressions import TooSlow, hurried
 
 Task = Poll | Notice | Run
-"""A Run here has ended, and its children's `forEach` or `match` is too slow to wait for."""
+"""A Run here has ended, and its children's `forEach` or `match` is too slow to wait for. Or it has
+a `claim` that was handed over, and the lease is to be renewed or ended."""
 Work = Claim | Task
 """Leased to the caller, who does it and stores the result."""
 
@@ -60,6 +61,8 @@ def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work
         return None
 
     match item:
+        case Run() if item.claim and item.handover and engine.hands_over:
+            return item
         case Run() if item.claim and not item.repeatable:
             settle.interrupt(engine, item, "its worker stopped without reporting an outcome")
         case Run():

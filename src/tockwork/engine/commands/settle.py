@@ -113,7 +113,7 @@ def cancellation(engine: Engine, run: Run, now: int, reason: str = "requested") 
 
 def ask_to_stop(run: Run, reason: str, now: int) -> Run:
     run.stop_reason = reason
-    if run.claim is None:
+    if run.claim is None or run.handover:
         run.due_at = now
     return run
 

@@ -93,7 +93,10 @@ def runs(
 
 
 def log(engine: Engine, run: Run) -> str:
-    if run.claim or run.status == "interrupted":
+    if run.claim and run.handover:
+        if text := engine.handed_over_log(run):
+            return text
+    elif run.claim or run.status == "interrupted":
         live = engine.blobs.get(payloads.live_log(run.id))
         if live is not None and len(live) >= len(str(run.data.get("log", ""))):
             return live.decode()
