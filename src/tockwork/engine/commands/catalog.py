@@ -124,6 +124,7 @@ def save_settings(engine: Engine, values: dict[str, Any]) -> None:
     for _ in engine.tries():
         stored = engine.read(Settings, SETTINGS_KEY) or Settings()
         if stored.values == values or engine.commit(Change(replace(stored, values=values))):
+            engine.workers = values.get("workers", {})
             return
 
 
