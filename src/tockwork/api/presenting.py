@@ -8,6 +8,7 @@ from tockwork.api import schemas
 from tockwork.api.errors import problem_json
 from tockwork.engine import payloads
 from tockwork.engine.core import Engine
+from tockwork.engine.ids import digest
 from tockwork.engine.queries import job_views, pipeline_views
 from tockwork.engine.queries.job_views import JobState
 from tockwork.engine.records import Health, Job, Notice, Payload, Run, Watch
@@ -158,6 +159,7 @@ def _job_json(state: JobState, now: int) -> schemas.Job:
         "nextRuns": list(map(to_iso, job_views.next_runs(job, now, _NEXT_RUNS))),
         "lastRun": recent[0] if recent else None,
         "recent": recent,
+        "edgesDigest": digest([edge.id for edge in spec.edges], spec.on_failure, *job.children),
     }
 
 
