@@ -47,7 +47,7 @@ def all_jobs(engine: Engine, *, after: str = "", first_page: int = PAGE) -> Iter
 
 def find_job(engine: Engine, name: str) -> Job | None:
     """`name` may be any text from outside: what could not be a key never reaches the store."""
-    return engine.read(Job, job_key(name)) if _could_be_job(name) else None
+    return engine.read(Job, job_key(name)) if could_be_job(name) else None
 
 
 def job_names(engine: Engine, *, limit: int) -> list[str]:
@@ -77,7 +77,7 @@ def jobs(
         if among is None:
             names = listed("listing", "jobs", after)
         else:
-            names = iter(sorted(name for name in among if name > after and _could_be_job(name)))
+            names = iter(sorted(name for name in among if name > after and could_be_job(name)))
         yield from (name for name in names if name not in failing)
 
     def is_wanted(name: str) -> bool:
@@ -167,7 +167,7 @@ def unsent_notices(engine: Engine, name: str) -> list[Notice]:
     return [notice for notice in cast("list[Notice]", notices) if notice.error]
 
 
-def _could_be_job(name: str) -> bool:
+def could_be_job(name: str) -> bool:
     return len(name) <= _LONGEST_NAME and name.isascii() and name[:1].isalnum()
 
 
