@@ -76,7 +76,7 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
     method = render_text(fields.get("method", usual_method), step.scope).strip().upper()
     headers["idempotency-key"] = step.idempotency_key
     if "sign" in fields:
-        headers |= _signature(fields["sign"], body or b"", step)
+        headers |= await in_thread(partial(_signature, fields["sign"], body or b"", step))
     for name, value in given.items():
         if value is None:
             headers.pop(name, None)

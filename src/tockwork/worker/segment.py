@@ -14,6 +14,7 @@ import msgspec
 from tockwork import actions
 from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended
 from tockwork.actions.step import ActionFailed, Command, Pause, Step
+from tockwork.actions.threads import in_thread
 from tockwork.engine.ports import Secrets
 from tockwork.errors import TockworkError
 from tockwork.expressions import ExpressionError, Scope, run_facts
@@ -100,7 +101,7 @@ class Segment:
     async def _steps(self) -> Outcome:
         steps, progress = self.attempt.steps, self._progress
         if progress.secrets:
-            self._recall_secrets()
+            await self._recall_secrets()
         scope = None
         while True:
             fields = steps[progress.index]
@@ -159,7 +160,7 @@ class Segment:
         )
         if attempt.callback_url:
             run["callbackUrl"] = attempt.callback_url
-        scope = Scope(attempt.data, run=run, zone=attempt.zone, secret=self.secret)
+        scope = Scope(attempt.data, run=run, zone=attempt.zone, secret=self._secret_at_hand)
         return scope.bind("steps", self._progress.outputs) if self._progress.outputs else scope
 
     # Waiting with `until`
@@ -179,7 +180,7 @@ class Segment:
         scope = self._scope().bind("started", wait.started)
         wait.polls += 1
         try:
-            self._recall_secrets()
+            await self._recall_secrets()
             result = await self._act(until["action"], scope, wait.polls)
         except ExpressionError:
             raise
@@ -282,20 +283,36 @@ class Segment:
         return self.log
 
     def secret(self, name: str) -> str | None:
+        """Blocks, the first time that it is asked for a name."""
         if name not in self._secrets:
             value = self._secrets[name] = JobSecrets(self._services.secrets).get(name)
             if value:
                 self._hidden.add(value)
         return self._secrets[name]
 
+    async def read_secret(self, name: str) -> str | None:
+        """A slow store holds up no other run, and does not count towards this one's timeout."""
+        if name not in self._secrets:
+            self.waiting_since = self.waiting_since or time.monotonic()
+            try:
+                await in_thread(partial(self.secret, name))
+            finally:
+                self.start_clock()
+        return self._secrets[name]
+
+    def _secret_at_hand(self, name: str) -> str | None:
+        if name not in self._secrets:
+            raise evaluation.UnreadSecret(name)
+        return self._secrets[name]
+
     def share_secrets(self, known: set[str]) -> None:
         self._hidden |= known
         known |= self._hidden
 
-    def _recall_secrets(self) -> None:
+    async def _recall_secrets(self) -> None:
         """A secret that an earlier segment sent out may come back, and must still be masked."""
         for name in self._progress.secrets:
-            self.secret(name)
+            await self.read_secret(name)
 
     def _masker(self) -> Masker:
         return Masker(self._hidden)

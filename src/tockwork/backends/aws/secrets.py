@@ -1,19 +1,30 @@
 """Secrets as encrypted parameters in SSM Parameter Store."""
 
+import logging
+import random
 import re
+import threading
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
 from tockwork.api.hook_tokens import KEY_NAME
 from tockwork.backends.aws.clients import error_code, reaching
-from tockwork.errors import TockworkError, TooLarge
+from tockwork.errors import TockworkError, TooLarge, Unavailable
 from tockwork.limits import KB
-from tockwork.schedule.instants import SECOND
+from tockwork.schedule.instants import MINUTE, SECOND
 
-CACHED_FOR = 5 * SECOND
-"""SSM serves 40 reads a second by default, which a burst of runs or webhooks would pass."""
+logger = logging.getLogger(__name__)
+
+CACHED_FOR = MINUTE
+"""SSM serves 40 reads a second by default, which a burst of runs would pass, and KMS bills each."""
+STANDS_IN_FOR = 15 * MINUTE
+"""While SSM cannot be read, a value of up to this age is used."""
+PATIENCE = 20 * SECOND
+"""With a throttle. It must fit into the margins of a run's lease and of its invocation."""
+_ASKED_AGAIN_AFTER = 5 * SECOND
 SECRET_BYTES = 8 * KB
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
 """SSM reads `NAME:1` as a version of NAME and ignores spaces at the end, so such a spelling would
@@ -24,25 +35,65 @@ def secrets_path(stack: str) -> str:
     return f"/tockwork/{stack}/secrets"
 
 
+class _Cached(NamedTuple):
+    value: str
+    read_at: int
+    fresh_until: int
+
+
 class SsmSecrets:
-    def __init__(self, client: Callable[[], Any], stack: str, now: Callable[[], int]) -> None:
+    """Any thread may call it. It blocks."""
+
+    def __init__(
+        self,
+        client: Callable[[], Any],
+        stack: str,
+        now: Callable[[], int],
+        *,
+        cached_for: int = CACHED_FOR,
+        patience: int = PATIENCE,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
         self._client = client
         self._path = secrets_path(stack)
         self._now = now
-        self._cache: dict[str, tuple[int, str]] = {}
+        self._cached_for, self._patience, self._sleep = cached_for, patience, sleep
+        self._cache: dict[str, _Cached] = {}
+        self._reading: dict[str, threading.Lock] = {}
 
     def get(self, name: str) -> str | None:
         if not _NAME.fullmatch(name):
             return None
-        cached = self._cache.get(name)
-        if cached and self._now() < cached[0]:
-            return cached[1]
-        # Absence is not cached, so a secret works as soon as it is first set.
-        found = self._call("get_parameter", name, WithDecryption=True)
+        give_up_at = self._now() + self._patience
+        while True:
+            try:
+                # The runs of a batch often want the same secret, and one request serves them all.
+                with self._reading.setdefault(name, threading.Lock()):
+                    return self._read(name)
+            except Unavailable as error:
+                if not _is_throttle(error) or self._now() >= give_up_at:
+                    raise
+            self._sleep(random.uniform(0.2, 2))
+
+    def _read(self, name: str) -> str | None:
+        cached, now = self._cache.get(name), self._now()
+        if cached and now < cached.fresh_until:
+            return cached.value
+        try:
+            found = self._call("get_parameter", name, WithDecryption=True)
+        except Unavailable as error:
+            if cached is None or now > cached.read_at + STANDS_IN_FOR:
+                raise
+            logger.warning("used an earlier value of the secret %s: %s", name, error)
+            self._cache[name] = cached._replace(fresh_until=self._now() + _ASKED_AGAIN_AFTER)
+            return cached.value
         if found is None:
+            # Absence is not cached, so a secret works as soon as it is first set.
+            self._cache.pop(name, None)
+            self._reading.pop(name, None)
             return None
         value: str = found["Parameter"]["Value"]
-        self._cache[name] = self._now() + CACHED_FOR, value
+        self._cache[name] = _Cached(value, now, now + self._cached_for)
         return value
 
     def set(self, name: str, value: str) -> None:
@@ -91,3 +142,8 @@ class SsmSecrets:
                         "in base64."
                     ) from None
                 raise
+
+
+def _is_throttle(error: Unavailable) -> bool:
+    cause = error.__cause__
+    return isinstance(cause, ClientError) and error_code(cause) == "ThrottlingException"

@@ -22,6 +22,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.ports import Queue
 from tockwork.errors import Unavailable
 from tockwork.net import aws_clients
+from tockwork.schedule.instants import SECOND
 
 Handler = Callable[[Any, Any], Any]
 
@@ -73,7 +74,8 @@ def api_handler() -> Handler:
     trials = Trials(partial(_invoke, "worker", seconds=25))
     backend = Backend(
         engine=_engine(BestEffort(_queue())),
-        secrets=_secrets(),
+        # A webhook's caller does not wait long, and a changed signing secret should apply soon.
+        secrets=_secrets(cached_for=5 * SECOND, patience=0),
         url=partial(_setting, "URL"),
         send=trials.send,
         poll=trials.poll,
@@ -107,8 +109,8 @@ def _queue() -> Queue:
     )
 
 
-def _secrets() -> SsmSecrets:
-    return SsmSecrets(partial(client, "ssm"), _setting("STACK"), wall_clock)
+def _secrets(**options: Any) -> SsmSecrets:
+    return SsmSecrets(partial(client, "ssm"), _setting("STACK"), wall_clock, **options)
 
 
 def _start_logging() -> None:
