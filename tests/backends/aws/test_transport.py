@@ -1,5 +1,10 @@
+import os
+import ssl
+import subprocess
+
 import pytest
 
+from testbed.loopback import reply, serving
 from tockwork.backends.aws.account import Stack
 from tockwork.backends.aws.transport import StackTransport
 from tockwork.errors import TockworkError, Unavailable
@@ -49,7 +54,7 @@ def test_a_throttled_request_is_repeated_unless_it_may_have_had_its_effect(
     ("name", "environment", "advice"),
     [
         ("my stack", {}, "cannot name a stack"),
-        ("prod", {"AWS_DEFAULT_REGION": None}, "Set AWS_DEFAULT_REGION"),
+        ("prod", {"AWS_DEFAULT_REGION": None}, "Set AWS_REGION"),
         ("prod", {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}, "aws sso login"),
         ("prod", {"AWS_PROFILE": "nobody"}, "nobody"),
         ("prod", {}, "may not call DescribeStacks"),
@@ -63,3 +68,43 @@ def test_whatever_is_missing_gets_a_sentence(listener, monkeypatch, name, enviro
         monkeypatch.setenv(variable, value) if value else monkeypatch.delenv(variable)
     with pytest.raises(TockworkError, match=advice):
         StackTransport(name)
+
+
+def test_aws_region_comes_first_as_it_does_for_actions(monkeypatch):
+    assert Stack("prod").region == "us-east-1"
+    monkeypatch.setenv("AWS_REGION", "eu-north-1")
+    assert Stack("prod").region == "eu-north-1"
+
+
+def test_credentials_are_asked_for_once_until_the_profile_changes(monkeypatch, tmp_path):
+    asked, config = tmp_path / "asked", tmp_path / "config"
+    keys = '{"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "b"}'
+    (script := tmp_path / "ask").write_text(f"echo >> {asked}; echo '{keys}'")
+    config.write_text(f"[default]\ncredential_process = sh {script}\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(config))
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    for _ in range(3):
+        Stack("prod").session.get_credentials()
+    assert asked.read_text().count("\n") == 1
+    os.utime(config, (1, 1))
+    Stack("prod").session.get_credentials()
+    assert asked.read_text().count("\n") == 2
+
+
+def test_calls_to_the_api_trust_the_ca_bundle(monkeypatch, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+    files = "-keyout", key, "-out", certificate
+    names = "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), names, *files], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    monkeypatch.setattr(Stack, "outputs", lambda stack: {"ApiUrl": f"https://{HOST}"})
+    with serving(tls) as server:
+        server.answer = reply({})
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{server.server_address[1]}")
+        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            StackTransport("prod").request("GET", "/v1/jobs")
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(certificate))
+        assert StackTransport("prod").request("GET", "/v1/jobs").status == 200

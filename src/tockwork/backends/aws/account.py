@@ -1,8 +1,12 @@
 """The user's own way into AWS, with a sentence for each thing that can be missing."""
 
+import os
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import boto3
@@ -28,6 +32,28 @@ _STALE = (
     "UnrecognizedClientException",
 )
 SIGN_IN = "Sign in with `aws configure` or `aws sso login`, or set AWS_PROFILE."
+_SHARED_FILES = {
+    "AWS_CONFIG_FILE": "~/.aws/config",
+    "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials",
+}
+# A client may be shared between threads; the session that makes it may not.
+_making = threading.Lock()
+
+
+def session() -> boto3.Session:
+    """One for the whole process, since each asks for an MFA code. It is replaced only when the
+    environment or the files that it was made from change."""
+    sources: list[object] = [one for one in os.environ.items() if one[0].startswith("AWS_")]
+    for variable, default in _SHARED_FILES.items():
+        with suppress(OSError, RuntimeError):
+            sources.append(Path(os.environ.get(variable, default)).expanduser().stat().st_mtime_ns)
+    return _session_from(frozenset(sources))
+
+
+@lru_cache(maxsize=1)
+def _session_from(sources: frozenset[object]) -> boto3.Session:
+    # As the AWS CLI and the jobs' clients do. boto3 alone reads only AWS_DEFAULT_REGION.
+    return boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
 
 
 @contextmanager
@@ -36,7 +62,7 @@ def explained() -> Iterator[None]:
         yield
     except exceptions.NoRegionError as error:
         raise TockworkError(
-            "No AWS region is set. Set AWS_DEFAULT_REGION, or give your profile a region."
+            "No AWS region is set. Set AWS_REGION, or give your profile a region."
         ) from error
     except exceptions.NoCredentialsError as error:
         raise TockworkError(f"No AWS credentials were found. {SIGN_IN}") from error
@@ -67,12 +93,19 @@ class Stack:
                 "hyphens."
             )
         self.name = name
-        self.session = boto3.Session()
+        self.session = session()
         self.cloudformation = self.client("cloudformation")
         self.region: str = self.cloudformation.meta.region_name
 
     def client(self, service: Any) -> Any:
-        return self.session.client(service, config=_CONFIG)
+        with _making:
+            return self.session.client(service, config=_CONFIG)
+
+    @property
+    def ca_bundle(self) -> str | None:
+        """The certificates that the SDK's own clients trust, if the user has named any."""
+        named = self.session._session.get_config_variable("ca_bundle")
+        return named or os.environ.get("REQUESTS_CA_BUNDLE")
 
     def describe(self) -> dict[str, Any] | None:
         try:

@@ -34,7 +34,9 @@ class StackTransport:
         endpoint = self._stack.cloudformation.meta.endpoint_url
         self.address = self.url if is_aws(endpoint) else endpoint.rstrip("/")
         self._http = URLLib3Session(
-            timeout=_TIMEOUT_SECONDS, proxies=get_environ_proxies(self.address)
+            verify=self._stack.ca_bundle or True,
+            timeout=_TIMEOUT_SECONDS,
+            proxies=get_environ_proxies(self.address),
         )
 
     def request(
