@@ -28,7 +28,7 @@ def to_attributes(item):
     return attributes
 
 
-def from_attributes(attributes):
+def from_attributes(attributes, on_unknown=None):
     item = _decoder.decode(attributes["json"])
     item.version = int(attributes["version"]["N"])
     return item

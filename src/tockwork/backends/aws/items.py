@@ -1,17 +1,26 @@
 """Records as DynamoDB items that a person can read in the AWS console."""
 
+import threading
+from collections.abc import Callable
 from typing import Any, cast
 
 import msgspec
 
 from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import FORMAT, Item, Key
+from tockwork.engine.stored_names import FAILING
 from tockwork.schedule.instants import from_iso, to_iso
 
 Attributes = dict[str, Any]
 
 _KEPT_AS_JSON = frozenset({"spec", "timetable", "values"})
 """These hold users' own values, whose key order, floats and depth a DynamoDB map would not keep."""
+_DERIVED = frozenset(
+    {"pk", "sk", "version", "format", "ttl", "blobFolder", "relay"}
+    | {index + part for index in ("due", "listing", FAILING) for part in ("Group", "Order")}
+)
+"""Every write works these out afresh."""
+_REMEMBERED_ITEMS = 10_000
 
 
 def key_attributes(key: Key) -> Attributes:
@@ -36,7 +45,10 @@ def to_attributes(item: Item) -> Attributes:
     return attributes
 
 
-def from_attributes(attributes: Attributes) -> Item:
+def from_attributes(
+    attributes: Attributes, on_unknown: Callable[[Item, Attributes], None] | None = None
+) -> Item:
+    """`on_unknown` is given the attributes that hold something which the item has no field for."""
     try:
         written_as = int(attributes["format"]["N"])
         if written_as > FORMAT:
@@ -47,9 +59,47 @@ def from_attributes(attributes: Attributes) -> Item:
         fields = {name: _from_attribute(value, name) for name, value in attributes.items()}
         for name in _KEPT_AS_JSON & fields.keys():
             fields[name] = msgspec.json.decode(fields[name])
-        return cast(Item, msgspec.convert(fields, Item))
+        item = cast(Item, msgspec.convert(fields, Item))
     except (KeyError, ValueError, TypeError, msgspec.MsgspecError) as error:
         raise UnreadableItem(f"{' '.join(key_of(attributes))} is damaged: {error}") from error
+    if on_unknown and written_as == FORMAT:
+        known = msgspec.json.decode(msgspec.json.encode(item))
+        names = fields.keys() - _DERIVED
+        if unknown := {name: attributes[name] for name in names if fields[name] != known.get(name)}:
+            on_unknown(item, unknown)
+    return item
+
+
+class NewerFields:
+    """During a deploy, old code rewrites items that new code has added fields to. This remembers
+    those fields from the read, so that the write keeps them. Any thread may call it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: dict[tuple[Key, int], dict[str, tuple[Any, Any]]] = {}
+        """By item and version: each attribute as it was stored, and as this code understood it."""
+
+    def remember(self, item: Item, unknown: Attributes) -> None:
+        understood = to_attributes(item)
+        self._keep(item, {name: (one, understood.get(name)) for name, one in unknown.items()})
+
+    def restore(self, item: Item, attributes: Attributes) -> None:
+        """An attribute that this code has changed is its own from then on."""
+        for name, (stored, understood) in self._kept.get((item.key, item.version), {}).items():
+            if attributes.get(name) == understood:
+                attributes[name] = stored
+
+    def carry_over(self, item: Item, earlier_version: int) -> None:
+        """For an item that is written again without being read, as a claimed run is."""
+        if self._kept and (kept := self._kept.get((item.key, earlier_version))):
+            self._keep(item, kept)
+
+    def _keep(self, item: Item, kept: dict[str, tuple[Any, Any]]) -> None:
+        with self._lock:
+            self._kept.pop((item.key, item.version), None)
+            self._kept[item.key, item.version] = kept
+            if len(self._kept) > _REMEMBERED_ITEMS:
+                del self._kept[next(iter(self._kept))]
 
 
 def _holds_instant(name: str) -> bool:

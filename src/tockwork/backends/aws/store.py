@@ -15,6 +15,7 @@ from botocore.exceptions import ClientError
 from tockwork.backends.aws.clients import error_code, reaching
 from tockwork.backends.aws.items import (
     Attributes,
+    NewerFields,
     from_attributes,
     key_attributes,
     key_of,
@@ -57,13 +58,14 @@ class DynamoStore:
         self._shards = shards
         self._relays = relays
         self._sleep = sleep
+        self._newer = NewerFields()
 
     def get(self, key: Key) -> Item | None:
         with reaching("DynamoDB"):
             found = self._client.get_item(
                 TableName=self._table, Key=key_attributes(key), ConsistentRead=True
             )
-        return from_attributes(found["Item"]) if "Item" in found else None
+        return self._item(found["Item"]) if "Item" in found else None
 
     def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
         distinct = [key_attributes(key) for key in dict.fromkeys(keys)]
@@ -72,7 +74,7 @@ class DynamoStore:
             for start in range(0, len(distinct), _BATCH_GET_KEYS)
             for attributes in self._get_batch(distinct[start : start + _BATCH_GET_KEYS], consistent)
         }
-        return [from_attributes(found[key]) if key in found else None for key in keys]
+        return [self._item(found[key]) if key in found else None for key in keys]
 
     def partition(
         self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
@@ -80,7 +82,7 @@ class DynamoStore:
         rows = self._between(
             ("pk", "sk"), name, above, below, reverse, page=limit, ConsistentRead=True
         )
-        return [from_attributes(row) for row in islice(rows, limit)]
+        return [self._item(row) for row in islice(rows, limit)]
 
     def index(
         self,
@@ -133,14 +135,19 @@ class DynamoStore:
             won = self._write(actions, versions)
         if won:
             for item, version in zip(change.puts, versions, strict=True):
-                item.version = version
+                earlier, item.version = item.version, version
+                self._newer.carry_over(item, earlier)
         return won
 
     def batch(self) -> AbstractContextManager[object]:
         return nullcontext()
 
+    def _item(self, attributes: Attributes) -> Item:
+        return from_attributes(attributes, self._newer.remember)
+
     def _attributes(self, item: Item, version: int) -> Attributes:
         attributes = to_attributes(item)
+        self._newer.restore(item, attributes)
         attributes["version"] = {"N": str(version)}
         shard = zlib.crc32(" ".join(item.key).encode()) % self._shards
         places = {"listing": item.listing, FAILING: item.failing}
