@@ -112,3 +112,17 @@ def test_cancelling_does_not_wait_for_the_function(server):
     server.answer = silence
     Run("lambda", {"function": "rollup"}).cancel_when(lambda: server.requests)
     assert not server.hung_up.is_set()
+
+
+def test_a_call_waits_as_long_as_a_function_may_run(server, monkeypatch):
+    timeouts, settimeout = [], socket.socket.settimeout
+
+    def watch(sock, seconds):
+        timeouts.append(seconds or 0)
+        settimeout(sock, seconds)
+
+    monkeypatch.setattr(socket.socket, "settimeout", watch)
+    call = Run("lambda", {"function": "rollup"})
+    call.step.attempt.timeout = 3_600_000
+    call.finish()
+    assert max(timeouts) > 30 * 60

@@ -26,7 +26,8 @@ from tockwork.schedule.instants import SECOND, from_datetime, to_iso
 T = TypeVar("T")
 
 _ONLY_READS = re.compile(r"(Batch)?(Get|List|Describe|Head)[A-Z]|(Query|Scan)$")
-_LONGEST_CALL_MINUTES = 16
+_LONGEST_CALL_MINUTES = 31
+"""A Lambda function may run for 30."""
 
 
 def _check_role(role: str) -> None:
