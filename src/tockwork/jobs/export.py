@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -20,6 +21,7 @@ _NO_FOLDING = 1_000_000
 _LONGEST_FIELD = 100
 """A field's name repeats the keys above it, so long names are left out, and their parent's line is
 used."""
+_Scanner = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
@@ -86,6 +88,20 @@ def lines_in_yaml(text: str) -> dict[str, int]:
             keys = value if isinstance(value, dict) else range(len(value))
             paths += [(*path, key) for key in keys]
     return lines
+
+
+def comments_in_yaml(text: str) -> list[str]:
+    """The comments of text that `from_yaml` has read, which are whatever lies between tokens."""
+    text = without_bom(text)
+    gaps, end = [], 0
+    # JSON has no comments, and some of its escapes are not YAML's.
+    with suppress(yaml.YAMLError):
+        for token in yaml.scan(text, _Scanner) if "#" in text else ():
+            gaps.append(text[end : token.start_mark.index])
+            end = token.end_mark.index
+            if getattr(token, "style", None) in ("|", ">"):
+                gaps.append(text[token.start_mark.index : end].partition("\n")[0])
+    return re.findall(r"#.*", "\n".join(gaps))
 
 
 def _editor_document(text: str) -> Document:

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tockwork.errors import Problem
-from tockwork.jobs.compile import as_json
-from tockwork.jobs.model import Timing, keys_of
+from tockwork.jobs.compile import as_json, check_sender
+from tockwork.jobs.model import Job, Timing, keys_of
 from tockwork.jobs.schedule import compile_schedule
 from tockwork.jobs.schedule_text import describe_schedule
 from tockwork.jobs.spec import Spec
 from tockwork.jobs.validation import Findings
 from tockwork.schedule.preview import coming_starts
+from tockwork.schedule.timetable import Timetable
 
 
 class Preview(NamedTuple):
@@ -29,9 +30,13 @@ def preview(
     after: int | None = None,
     count: int = 5,
     job: str = "",
+    stored: Timetable | None = None,
+    paused: bool = False,
 ) -> Preview:
-    """As if the job were saved at `after`, or now. Reads only the keys that decide its slots,
-    so the rest of the definition may be unfinished. Raises InvalidJobs."""
+    """As if the job were saved at `after`, or now. Only the keys that decide its slots must be
+    right, so the rest of the definition may be unfinished. Raises InvalidJobs.
+
+    `stored` and `paused` are those of the job that the definition would replace."""
     after = now if after is None else after
     written = {key: definition[key] for key in keys_of(Timing) if key in definition}
     as_json(job, written)
@@ -42,7 +47,14 @@ def preview(
     )
     found.raise_errors()
 
-    times = coming_starts(timetable, after, count)
+    rest = {key: definition[key] for key in ("enabled", "notify") if key in definition}
+    keys = Findings(None).validate(Job, rest) or Job.model_validate({})
+    check_sender(keys, settings, found)
+    times = coming_starts(timetable, after, count, stored)
+    if times and (paused or not keys.enabled):
+        state = "paused" if paused else "disabled"
+        found.warn((), f"this job is {state}, so its schedule starts no runs")
+        times = []
     description = describe_schedule(
         Spec(steps=(), timetable=timetable, edges=edges, at_start=at_start)
     )

@@ -30,11 +30,14 @@ def next_times(
     ]
 
 
-def coming_starts(timetable: Timetable, after: int, count: int) -> list[int]:
-    """When the first runs would start, jitter included, if the job were saved at `after`."""
+def coming_starts(
+    timetable: Timetable, after: int, count: int, stored: Timetable | None = None
+) -> list[int]:
+    """When the first runs would start, jitter included, if the job were saved at `after`.
+    The points that it has `stored` already go on as they were."""
     if not 0 <= count <= MOST_TIMES:
         raise ScheduleError("count", f"must be from 0 to {MOST_TIMES}")
-    slots = slots_after(saved_at(timetable, after), after)
+    slots = slots_after(saved_at(timetable, after, stored), after)
     return [slot.at + timetable.jitter for slot in islice(slots, count)]
 
 

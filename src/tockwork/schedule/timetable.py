@@ -95,9 +95,10 @@ def _offset_below(jitter: int, job: str) -> int:
     return offsets[crc32(job.encode()) % len(offsets)] if offsets else 0
 
 
-def saved_at(timetable: Timetable, instant: int) -> Timetable:
-    """The timetable as if all its points had first been saved at that instant."""
-    points = tuple(replace(point, since=instant) for point in timetable.points)
+def saved_at(timetable: Timetable, instant: int, stored: Timetable | None = None) -> Timetable:
+    """The timetable as if its points had first been saved at that instant, unless `stored`."""
+    since = {point.id: point.since for point in stored.points} if stored else {}
+    points = tuple(replace(point, since=since.get(point.id, instant)) for point in timetable.points)
     return replace(timetable, points=points)
 
 
