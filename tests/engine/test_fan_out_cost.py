@@ -8,7 +8,7 @@ import pytest
 
 from testbed.backend import Backend
 from tockwork.actions.attempt import Finished
-from tockwork.engine.commands import control
+from tockwork.engine.commands import control, reruns
 
 JOBS = """
 list: {}
@@ -64,3 +64,15 @@ def test_ten_times_the_items_cost_ten_times_as_much_and_no_record_counts_them():
 def test_the_order_in_which_items_end_does_not_matter(order):
     writes, reads = cost(1_000, order)
     assert max(writes.values()) < 60 and reads < 20 * 1_000
+
+
+def test_rerunning_one_item_reads_no_other():
+    backend = Backend()
+    backend.apply(JOBS)
+    backend.outcomes = {"list": Finished("succeeded", output=json.dumps([*range(50)]))}
+    control.run_now(backend.engine, "list")
+    backend.wait()
+    item, reads, get = backend.runs("each")[7], set(), backend.store.get
+    backend.store.get = lambda key: reads.add(key) or get(key)
+    again = reruns.rerun(backend.engine, item.id)
+    assert {key for key in reads if key[0] == "runs#each"} <= {item.key, again.key}

@@ -293,3 +293,46 @@ def test_a_slot_that_failed_under_all_is_repaired_by_the_next_backfill(backend, 
         assert len(plan["slots"]) == 1
         backend.wait("5m")
     assert [one["status"] for one in backend.client.pipelines()] == ["succeeded"] * 2
+
+
+LATE = """
+    order: {}
+    approval: {}
+    signed:
+      schedule: { kind: afterParent, parent: approval }
+      action: { kind: http, url: '{{ $vars.api }}/signed' }
+    audit:
+      schedule: { kind: afterParent, parent: approval }
+      action: { kind: http, url: '{{ $vars.api }}/audit' }
+    ship:
+      schedule: { kind: afterAll, parents: [order, signed], match: week, within: 1d, on: completed }
+    """
+
+
+@pytest.mark.parametrize("broken", ["audit", "signed"])
+def test_one_repair_mends_a_failure_and_fires_a_late_key_once(backend, service, broken):
+    service.answer(f"/{broken}", 500, 200)
+    backend.apply(LATE)
+    backend.run("order")
+    backend.wait("25h")
+    late = backend.run("approval")
+    assert results(backend, "ship") == []
+    backend.client.rerun_failed(late["id"])
+    backend.wait()
+    assert results(backend, "ship") == ["done"]
+    assert backend.client.pipeline(late["id"])["status"] == "succeeded"
+
+
+def test_an_item_below_a_join_can_be_rerun_until_the_join_fires_again(backend):
+    backend.apply(ITEMS + "last: { schedule: { kind: afterParent, parent: total } }")
+    backend.client.run("list", [1, 2])
+    backend.wait("1m")
+    old = backend.client.rerun(backend.only_run("last")["id"])
+    backend.wait("1s")
+    backend.client.rerun(backend.runs("each")[0]["id"])
+    backend.wait("1m")
+    for replaced in (old, backend.runs("total")[0]):
+        with pytest.raises(Conflict, match="a rerun further up"):
+            backend.client.rerun(replaced["id"])
+    for job in ("last", "total"):
+        assert backend.client.rerun(backend.runs(job)[-1]["id"])["status"] == "queued"

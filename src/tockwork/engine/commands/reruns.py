@@ -1,13 +1,11 @@
 """Running again: one run, or all that is broken in a pipeline run. Also cancelling all of one."""
 
-from functools import partial
-
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import followups, joining, replacing, settle
+from tockwork.engine.commands import followups, joining, replacing
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import digest, run_id
-from tockwork.engine.queries import pipeline_views
+from tockwork.engine.ids import digest, numbered, run_id
+from tockwork.engine.queries import pipeline_views, places
 from tockwork.engine.queries.pipeline_views import Scan
 from tockwork.engine.records import UNFINISHED, Job, Join, MatchedJoin, Run, job_key, run_key
 from tockwork.engine.rules import children, joins, pipelines, transitions
@@ -23,7 +21,7 @@ def rerun(engine: Engine, original_id: str) -> Run:
         raise Conflict(f"this record stands for {original.missed.count:,} slots; use backfill")
     if pipelines.has_nothing_to_run(original):
         raise Conflict(f"this join has no data to run with ({original.error}); rerun its parent")
-    if not _still_counts(engine, original):
+    if not places.still_counts(engine, original):
         raise Conflict(
             f"a rerun further up has replaced {original.id}; "
             f"`tockwork show {original.root_id}` has the runs that count now"
@@ -34,14 +32,10 @@ def rerun(engine: Engine, original_id: str) -> Run:
     return again
 
 
-def _still_counts(engine: Engine, run: Run) -> bool:
-    root = engine.read(Run, run_key(run.root)) if run.root and run.parent_run else None
-    if root is None:
-        return True
-    tree = Scan(engine, root).read_all()
-    last = _last_in_place_of(engine, run)
-    counting = (node.run.id for node in pipelines.walk(tree, root.id) if node.run)
-    return tree.has_gaps or last.key not in tree.items or last.id in counting
+def rerun_in_turn(engine: Engine, last: Run, job: Job, token: str, position: int) -> Run | None:
+    """One of many reruns, which wait as retries do and start in the order of their positions.
+    None if someone else has just rerun it."""
+    return _again(engine, last, job, token, only_last=True, position=position)
 
 
 def repair(engine: Engine, root: Run, token: str, *, backfill: bool = False) -> list[Run]:
@@ -58,23 +52,27 @@ def repair(engine: Engine, root: Run, token: str, *, backfill: bool = False) -> 
             return None
         return _again(engine, run, job, token, backfill=backfill, only_last=True)
 
-    keys = [one for one in tree.items.values() if isinstance(one, MatchedJoin) and not one.fired]
+    # The others fire when the run that replaces their parent's arrives.
+    replaced = pipelines.replaced_by_repair(tree, root.id)
+    keys = [
+        one
+        for one in tree.items.values()
+        if isinstance(one, MatchedJoin)
+        if not one.fired and replaced.isdisjoint(one.arrivals.values())
+    ]
     with engine.store.batch():
-        late = [joining.fire_if_complete(engine, key, token) for key in keys if not broken]
+        late = [joining.fire_if_complete(engine, key, token) for key in keys]
         return list(filter(None, late + engine.each(again, broken)))
 
 
 def cancel_pipeline(engine: Engine, root: Run) -> list[Run]:
     """Gives the runs that it cancelled. Nothing follows them, not even `on: completed`."""
-    cancelled: dict[str, Run] = {}
+    cancelled: list[Run] = []
 
-    def cancel(run: Run) -> None:
-        if run.status not in UNFINISHED:
-            followups.follow_up(engine, run)  # The next round cancels what that stores.
-            return
-        run.unnoticed = True
-        if engine.commit(settle.cancellation(engine, run, engine.now())):
-            cancelled[run.id] = run
+    def mark(join: Join) -> None:
+        if not join.pending:
+            join.pending, join.due_at = True, engine.now()
+        join.cancelled = True
 
     for _ in engine.tries():
         tree = Scan(engine, engine.run(root.id)).read_all()
@@ -92,24 +90,18 @@ def cancel_pipeline(engine: Engine, root: Run) -> list[Run]:
         ]
         if not runs and not open_joins:
             break
-        # The joins first, or the end of their parents could fire them.
-        with engine.store.batch():
-            engine.each(partial(_cancel_join, engine), open_joins)
-        with engine.store.batch():
-            engine.each(cancel, runs)
-    return list(cancelled.values())
+        stopped, left = replacing.stop(engine, open_joins, mark, runs, "requested")
+        cancelled += stopped
+        _follow_up_ended(engine, left)
+    return cancelled
 
 
-def _cancel_join(engine: Engine, found: Join) -> None:
-    for losses in engine.tries():
-        join = engine.read(Join, found.key) if losses else found
-        if join is None:
-            return
-        if not join.pending:
-            join.pending, join.due_at = True, engine.now()
-        join.cancelled = True
-        if engine.commit(Change(join)):
-            return
+def _follow_up_ended(engine: Engine, left: list[Run | Join]) -> None:
+    """The next round stops what this stores."""
+    runs = engine.read_many(Run, [one.key for one in left if isinstance(one, Run)])
+    ended = [run for run in runs if run.status not in UNFINISHED]
+    with engine.store.batch():
+        engine.each(lambda run: followups.follow_up(engine, run), ended)
 
 
 def _again(
@@ -121,12 +113,14 @@ def _again(
     run_now: bool = False,
     backfill: bool = False,
     only_last: bool = False,
+    position: int | None = None,
 ) -> Run | None:
     """With `only_last`, a run that someone else has just rerun is left alone."""
     if original.started_at is None and (original.error or "").startswith(("forEach:", "match:")):
         return _retrigger(engine, original, token)
     now = engine.now()
-    new_id = run_id(job.name, now, digest(token, original.id, size=6))
+    tail = digest(token, original.id, size=6) if position is None else numbered(token, position)
+    new_id = run_id(job.name, now, tail)
     run = children.in_place_of(original, new_id, "backfill" if backfill else "manual", now)
     run.incarnation, run.rerun_of, run.repair = job.incarnation, original.id, token
     run.run_now, run.backfill = run_now, backfill or original.backfill
@@ -141,15 +135,14 @@ def _again(
         if losses and engine.read(Run, run.key):
             engine.announce([run])  # The write had succeeded, and its answer was lost.
             break
-        last = _last_in_place_of(engine, original)
+        last = places.runs_in_place_of(engine, original)[-1]
         if only_last and last.id != original.id:
             return None
         last.rerun_by = run.id
         if engine.commit(Change(last, *addition.puts)):
             break
     # Not before: a failure in between would have stopped it with nothing to take its place.
-    if not only_last:
-        _stop_what_is_replaced(engine, last, job)
+    _stop_what_is_replaced(engine, last, job)
     return run
 
 
@@ -160,20 +153,7 @@ def _stop_what_is_replaced(engine: Engine, last: Run, job: Job) -> None:
     for _ in engine.tries() if awaits_retry or leads_on else ():
         if not (left := replacing.stop_from(engine, engine.run(last.id), but=last.rerun_by)):
             break
-        for run in engine.read_many(Run, [one.key for one in left if isinstance(one, Run)]):
-            if run.status not in UNFINISHED:
-                followups.follow_up(engine, run)
-
-
-def _last_in_place_of(engine: Engine, original: Run) -> Run:
-    """From its first attempt, which may have been rerun while its retries went on."""
-    first = engine.read(Run, run_key(original.first_run)) if original.first_run else None
-    run = first or engine.run(original.id)
-    while (later := run.rerun_by or run.next_attempt) and (
-        found := engine.read(Run, run_key(later))
-    ):
-        run = found
-    return run
+        _follow_up_ended(engine, left)
 
 
 def _retrigger(engine: Engine, failed: Run, token: str) -> Run | None:

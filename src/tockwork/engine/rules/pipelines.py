@@ -89,23 +89,34 @@ def has_nothing_to_run(run: Run) -> bool:
 
 def to_repair(tree: Tree, root: str) -> list[Run]:
     """The broken runs, less those that will run again anyway when one above them does."""
-    affected: dict[Key, bool] = {}
+    return [run for run in _reached_by_repair(tree, root) if _is_rerun(run)]
 
-    def is_rerun(run: Run | None) -> bool:
-        return run is not None and is_broken(run) and not has_nothing_to_run(run)
+
+def replaced_by_repair(tree: Tree, root: str) -> set[str]:
+    """The ids of the runs that count now, and will not after a repair."""
+    kept = {run.id for run in _reached_by_repair(tree, root) if not _is_rerun(run)}
+    return {node.run.id for node in walk(tree, root) if node.run} - kept
+
+
+def _is_rerun(run: Run | None) -> bool:
+    return run is not None and is_broken(run) and not has_nothing_to_run(run)
+
+
+def _reached_by_repair(tree: Tree, root: str) -> list[Run]:
+    affected: dict[Key, bool] = {}
 
     def fires_again(join: Join) -> bool:
         if join.key not in affected:
             found = joins.gathered_by(tree, join)
-            reruns = any(map(is_rerun, found.passed.values()))
+            reruns = any(map(_is_rerun, found.passed.values()))
             affected[join.key] = reruns or any(map(fires_again, found.joins))
         return affected[join.key]
 
     def is_replaced(node: Node) -> bool:
         return node.join is not None and (node.join.pending or fires_again(node.join))
 
-    nodes = walk(tree, root, enter=lambda node: not is_rerun(node.run) and not is_replaced(node))
-    return [one.run for one in nodes if one.run and is_rerun(one.run) and not is_replaced(one)]
+    nodes = walk(tree, root, enter=lambda node: not _is_rerun(node.run) and not is_replaced(node))
+    return [one.run for one in nodes if one.run and not is_replaced(one)]
 
 
 def subscribe(change: Change, awaited: Run | Join, waiter: Key, now: int) -> None:

@@ -1,0 +1,84 @@
+"""A run's place in its pipeline run, which its retries and reruns take over."""
+
+from collections.abc import Iterator
+
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import time_of
+from tockwork.engine.queries import old_runs, pipeline_views
+from tockwork.engine.records import Join, MatchedJoin, Run, join_key, run_key
+from tockwork.engine.rules.tree import Link
+
+
+def runs_in_place_of(
+    engine: Engine, run: Run, old_reruns: old_runs.Reruns | None = None
+) -> list[Run]:
+    """From its first attempt, which may have been rerun while its retries went on, to the run
+    that counts now. All are read afresh."""
+    found = [_read(engine, run.first_run) or engine.run(run.id)]
+    while True:
+        last = found[-1]
+        later = last.rerun_by or last.next_attempt
+        if later is None and old_reruns:
+            later = old_reruns.after(last)
+        if (successor := _read(engine, later)) is None:
+            return found
+        found.append(successor)
+
+
+def still_counts(engine: Engine, run: Run) -> bool:
+    """False if a rerun further up has replaced its place. It reads only the way up to the root,
+    and takes a place to count if part of that way has expired."""
+    seen: set[str] = set()
+    ways = [run]
+    while ways:
+        if (above := _holders(engine, ways.pop())) is None:
+            return True
+        ways += (one for one in above if one.id not in seen and _is_last(engine, one))
+        seen.update(one.id for one in above)
+    return False
+
+
+def _is_last(engine: Engine, run: Run) -> bool:
+    if run.first_run:
+        return runs_in_place_of(engine, run)[-1].id == run.id
+    return not run.rerun_by
+
+
+def _holders(engine: Engine, run: Run) -> list[Run] | None:
+    """The runs through which its place counts, if one of them does. None at the top."""
+    if run.root is None or (parent := _read(engine, run.parent_run)) is None:
+        return None
+    first = run
+    while earlier := _read(engine, first.rerun_of or first.first_run):
+        first = earlier
+    for above in _upwards(engine, parent):
+        for link in pipeline_views.links_of(engine, above):
+            if link.job != run.job:
+                continue
+            if link.kind not in ("join", "match"):
+                if above is parent and _leads_to(parent, link, first):
+                    return [parent]
+                continue
+            join = engine.store.get(join_key(link.job, link.tail))
+            if isinstance(join, Join | MatchedJoin) and first.id in join.results:
+                if first.id != join.results[-1]:
+                    return []
+                if isinstance(join, Join):
+                    return [above]
+                return engine.read_many(Run, list(map(run_key, join.arrivals.values()))) or None
+    return None
+
+
+def _leads_to(parent: Run, link: Link, child: Run) -> bool:
+    tail = child.id.rpartition(".")[2]
+    return tail.startswith(link.tail) and time_of(child.key) == parent.finished_at
+
+
+def _upwards(engine: Engine, run: Run | None) -> Iterator[Run]:
+    while run:
+        yield run
+        run = _read(engine, run.parent_run)
+
+
+def _read(engine: Engine, run_id: str | None) -> Run | None:
+    return engine.read(Run, run_key(run_id)) if run_id else None
