@@ -26,7 +26,7 @@ class Caller(Protocol):
 
     def write(self, chunk: bytes) -> None: ...
 
-    def secret(self, name: str) -> str | None: ...
+    async def read_secret(self, name: str) -> str | None: ...
 
     def parent(self) -> str: ...
 
@@ -78,6 +78,7 @@ class Member:
         """All that it was ever told, as a module may keep one and print it in a later run."""
         self.gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._verdict: asyncio.Future[bool] | None = None
+        self._telling: asyncio.Future[None] | None = None
         self.process = ChildProcess(pool.fork_server, self)
         self.process.send(wire.Enter(module.folder, module.name, preload, module.fresh))
 
@@ -110,7 +111,7 @@ class Member:
         elif isinstance(packet, wire.WantParent):
             self.process.send(wire.Parent(request.caller.parent()))
         else:
-            self._tell_secret(request, packet.name)
+            self._telling = asyncio.ensure_future(self._tell_secret(request, packet.name))
 
     def printed(self, chunk: bytes) -> None:
         if self.request is not None:
@@ -136,14 +137,15 @@ class Member:
             self.process.kill()
         await asyncio.wait([self.gone], timeout=KILL_PATIENCE)
 
-    def _tell_secret(self, request: Request, name: str) -> None:
+    async def _tell_secret(self, request: Request, name: str) -> None:
         try:
-            value = request.caller.secret(name)
+            value = await request.caller.read_secret(name)
         except Exception as error:
             self.last_answer = wire.Done(error=f"could not read secret {name!r}: {error}")
             self.process.kill()
             return
-        self.process.send(wire.Secret(value))
+        if not self.gone.done():
+            self.process.send(wire.Secret(value))
 
     def _answer(self, done: wire.Done) -> None:
         request, self.request = self.request, None
