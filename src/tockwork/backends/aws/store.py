@@ -139,6 +139,10 @@ class DynamoStore:
                 self._newer.carry_over(item, earlier)
         return won
 
+    def discard(self, key: Key) -> None:
+        with reaching("DynamoDB"):
+            self._client.delete_item(TableName=self._table, Key=key_attributes(key))
+
     def batch(self) -> AbstractContextManager[object]:
         return nullcontext()
 
