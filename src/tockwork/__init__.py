@@ -23,11 +23,13 @@ __all__ = [
     "TockworkError",
     "TooLarge",
     "Unavailable",
+    "job",
     "next_times",
 ]
 
 if TYPE_CHECKING:
     from tockwork.client import Client
+    from tockwork.jobs.decorator import job
     from tockwork.schedule.preview import next_times
     from tockwork.worker.context import Context
 else:
@@ -35,6 +37,7 @@ else:
     _LOADED_ON_USE = {
         "Client": "tockwork.client",
         "Context": "tockwork.worker.context",
+        "job": "tockwork.jobs.decorator",
         "next_times": "tockwork.schedule.preview",
     }
 

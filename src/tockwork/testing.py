@@ -1,18 +1,24 @@
-"""For the unit tests of a job's function. Nothing here needs a server, a job file or AWS."""
+"""For the unit tests of a job's function, or of a pipeline. Nothing here needs a server or AWS."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from inspect import isawaitable
 from typing import Any
 
 import msgspec
 
+from tockwork.backends.memory import pipeline
+from tockwork.backends.memory.pipeline import PipelineResult
+from tockwork.jobs.project import load_project
 from tockwork.schedule.instants import from_datetime
 from tockwork.worker.context import Context, encode_output
 from tockwork.worker.process.code import with_context
 
-__all__ = ["Context", "call", "make_context"]
+__all__ = ["Context", "PipelineResult", "call", "make_context", "run_pipeline"]
+
+FilePath = str | os.PathLike[str]
 
 
 def make_context(
@@ -30,14 +36,11 @@ def make_context(
 
     `scheduled_for` is a datetime or ISO 8601 text, in UTC unless it has a zone. By default, now.
     """
-    if isinstance(scheduled_for, str):
-        scheduled_for = datetime.fromisoformat(scheduled_for)
-    moment = scheduled_for or datetime.now(UTC)
     return Context(
         job,
         run_id,
         attempt,
-        from_datetime(moment.replace(tzinfo=moment.tzinfo or UTC)),
+        _instant(scheduled_for),
         encode_output(input).decode(),
         encode_output(parent).decode(),
         dict(secrets or {}).get,
@@ -52,6 +55,51 @@ def call(function: Callable[..., Any], context: Context | None = None, /, **argu
     """
     result = with_context(function)(context or make_context(), **_through_json(arguments))
     return _through_json(asyncio.run(_awaited(result)) if isawaitable(result) else result)
+
+
+def run_pipeline(
+    path: FilePath | Iterable[FilePath],
+    job: str,
+    input: Any = None,
+    secrets: Mapping[str, str] | None = None,
+    replace: Mapping[str, Any] | None = None,
+    *,
+    answers: Mapping[str, Any] | None = None,
+    scheduled_for: datetime | str | None = None,
+) -> PipelineResult:
+    """Runs a job of these files or folders, and all that follows it, in this process. The clock
+    is virtual, so retries and waits take no time. No schedule fires, and no notice is sent.
+
+    `replace` has a stand-in for each job that is not to run: an output, an exception to raise, or
+    a function to call. `answers` has the answer to each job's callback.
+    """
+    now = _instant(scheduled_for)
+    return pipeline.run_pipeline(
+        load_project([path] if isinstance(path, str | os.PathLike) else path, now=now),
+        job,
+        given=_through_json(input),
+        now=now,
+        secrets=secrets or {},
+        stand_ins={name: _as_function(one) for name, one in (replace or {}).items()},
+        answers=_through_json(answers or {}),
+    )
+
+
+def _as_function(stand_in: Any) -> Callable[..., Any]:
+    def fail() -> None:
+        raise stand_in
+
+    kind = stand_in if isinstance(stand_in, type) else type(stand_in)
+    if issubclass(kind, BaseException):
+        return fail
+    return stand_in if callable(stand_in) else lambda: stand_in
+
+
+def _instant(moment: datetime | str | None) -> int:
+    if isinstance(moment, str):
+        moment = datetime.fromisoformat(moment)
+    moment = moment or datetime.now(UTC)
+    return from_datetime(moment.replace(tzinfo=moment.tzinfo or UTC))
 
 
 async def _awaited(result: Awaitable[Any]) -> Any:

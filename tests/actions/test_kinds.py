@@ -9,7 +9,7 @@ import tockwork
 from tockwork import actions, triggers
 
 SOURCE = Path(tockwork.__file__).parent
-MODULES = actions.KINDS | triggers.KINDS
+MODULES = {**actions.KINDS, **triggers.KINDS}
 REGISTRIES = {"tockwork.actions.__init__", "tockwork.triggers.__init__"}
 EVERYDAY_WORDS = {"python", "shell", "http", "lambda", "aws", "value", "wait"}
 """These also name programs, protocols and services, so they count only beside the word "kind"."""

@@ -1,14 +1,17 @@
-"""The kinds of action. Each is a module that exports one `ActionKind`, as `KIND`."""
+"""The kinds of action. Each is a module that exports one `ActionKind`, as `KIND`.
+
+An installed package adds its own through the entry points `tockwork.actions`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
 from enum import Enum, auto
-from functools import cache
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import Struct
+
+from tockwork.parsing.registry import Registry
 
 if TYPE_CHECKING:
     from tockwork.actions.step import Step
@@ -16,8 +19,9 @@ if TYPE_CHECKING:
 
 F = TypeVar("F")
 
-KINDS = {
-    "python": "tockwork.actions.python",
+PYTHON = "python"
+_BUILT_IN = {
+    PYTHON: "tockwork.actions.python",
     "shell": "tockwork.actions.shell",
     "http": "tockwork.actions.http",
     "lambda": "tockwork.actions.lambda_",
@@ -61,17 +65,24 @@ class ActionKind(Struct, Generic[F], frozen=True):
     """If not, `run` evaluates nothing and is given an empty scope."""
 
 
-@cache
+KINDS = Registry("tockwork.actions", _BUILT_IN, (ActionKind,))
+
+
 def kind(name: str) -> ActionKind[Any]:
     """Imports the kind on first use, so that a job pays only for the kinds that it has."""
-    found: ActionKind[Any] = import_module(KINDS[name]).KIND
+    found: ActionKind[Any] = KINDS.load(name)
+    return found
+
+
+def usable_kind(name: str) -> ActionKind[Any] | None:
+    """A stored job may have a kind that is gone or broken. That must fail only its own runs."""
+    found: ActionKind[Any] | None = KINDS.find(name)
     return found
 
 
 def python_modules(steps: Iterable[dict[str, Any]]) -> list[str]:
     """The modules that these steps import in a Python process."""
-    # A stored job may have a kind that this version lacks. That must fail only its own runs.
-    known = (step for step in steps if step["kind"] in KINDS)
+    known = (step for step in steps if usable_kind(step["kind"]))
     return [module for step in known for module in kind(step["kind"]).python_modules(step)]
 
 
@@ -83,9 +94,9 @@ def with_polls(steps: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def branches(step: dict[str, Any]) -> list[str]:
     """The branches that the step can choose, each once, starting with its default."""
-    named = kind(step["kind"]).branches(step) if step["kind"] in KINDS else ()
+    named = kind(step["kind"]).branches(step) if usable_kind(step["kind"]) else ()
     return list(dict.fromkeys(named))
 
 
 def takes_answer(step: dict[str, Any]) -> bool:
-    return step["kind"] in KINDS and kind(step["kind"]).takes_answer
+    return bool((found := usable_kind(step["kind"])) and found.takes_answer)

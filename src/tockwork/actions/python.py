@@ -1,5 +1,6 @@
 """`python`: calls `function(ctx, **with)` in a child process."""
 
+import re
 from typing import Annotated, Any, NotRequired
 
 from typing_extensions import TypedDict
@@ -9,10 +10,15 @@ from tockwork.actions.fields import Object, render_object
 from tockwork.actions.step import Step
 from tockwork.parsing.fields import Parse
 
+_DECLARED_JOB = re.compile(r"[\w-]+(\.[\w-]+)*:@.+")
+"""A job of a Python job file whose function has no name there, as one that a loop made."""
+
 
 def _parse_call(written: object) -> str:
     if not isinstance(written, str):
         raise ValueError("write it as module:function, such as tasks:report")
+    if _DECLARED_JOB.fullmatch(written):
+        return written
     module, colon, function = (part.strip() for part in written.partition(":"))
     if _is_dotted_name(module) and _is_dotted_name(function) and not module.endswith(".py"):
         return f"{module}:{function}"

@@ -28,6 +28,8 @@ def check(project: Project, *, on_aws: bool) -> tuple[list[Problem], list[Proble
     warnings: list[Problem] = []
     fault_of = cache(_fault)
     for draft in project.drafts:
+        if draft.origin and draft.origin.file.endswith(".py"):
+            continue  # It has been imported, so its functions are there.
         for field, call in _calls(project, draft.name, draft.spec.steps):
             if fault := fault_of(call, draft.spec.folder or "."):
                 message, is_absent = fault
@@ -42,7 +44,7 @@ def _calls(
     for number, step in enumerate(steps):
         field = f"steps[{number}]" if "steps" in project.definitions[job] else "action"
         for action, within in zip(actions.with_polls([step]), ("", ".until.action"), strict=False):
-            if actions.kind(action["kind"]).needs is actions.Needs.PYTHON_PROCESS:
+            if action["kind"] == actions.PYTHON:
                 yield f"{field}{within}.call", action["call"]
 
 
@@ -61,6 +63,8 @@ def _fault(call: str, folder: str) -> tuple[str, bool] | None:
     except (SyntaxError, ImportError, ValueError) as error:
         return f"{Path(spec.origin).name} cannot be read as Python: {error}", False
     name = function.partition(".")[0]
+    if name.startswith("@"):
+        return None
     if names is None or name in names or (spec.submodule_search_locations and "." in function):
         return None
     hint = suggestion(name, sorted(names), IN_BRACKETS, likeness=0.6)

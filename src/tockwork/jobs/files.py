@@ -9,18 +9,20 @@ from tockwork import actions, limits
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.document import Document
 from tockwork.jobs.model import JOB_KEYS, keys_of
+from tockwork.jobs.python_file import uses_decorator
 from tockwork.jobs.settings import Settings
 from tockwork.parsing.decoding import decode
 from tockwork.parsing.spelling import nearest
 
 SUFFIXES = (".yaml", ".yml", ".json")
+PYTHON_NAME = "jobs.py"
 
 _NOT_SEARCHED = frozenset({"__pycache__", "node_modules", "site-packages"})
 _MARKS_OF_A_TOOLS_FOLDER = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "tockwork.db"})
 _MISTYPED_SUFFIX = re.compile(r"\.(ymal|yalm|yam|yaml?l|ym|jsn|(ya?ml|json)\.txt)\Z", re.I)
 
 _ACTION_KEY = re.compile(r"\b(?:action|steps)[\"']?\s*:")
-_ACTION_KIND = re.compile(rf"\bkind[\"']?\s*:\s*[\"']?(?:{'|'.join(actions.KINDS)})\b", re.I)
+_ACTION_KIND = re.compile(r"\bkind[\"']?\s*:\s*[\"']?([\w-]+)", re.I)
 _JOBS_KEY = re.compile(r"^[\"']?jobs[\"']?\s*:(?!\s*[\[-])", re.M)
 _MEANT_FOR_US = re.compile(r'^(?:settings|stacks):|\A\s*\{\s*"jobs"\s*:\s*\{', re.M)
 _OTHER_TOOLS_KEYS = re.compile(r"^(?:AWSTemplateFormatVersion|Resources|apiVersion):", re.M)
@@ -47,7 +49,7 @@ def candidates(folder: Path, ignore: Collection[Path]) -> Iterator[Path]:
 
 def may_hold_jobs(name: str) -> bool:
     named_so = name.lower().endswith(SUFFIXES) or _MISTYPED_SUFFIX.search(name)
-    return bool(named_so) and not name.startswith(".")
+    return bool(named_so or name == PYTHON_NAME) and not name.startswith(".")
 
 
 def anchored(path: Path) -> Path:
@@ -74,6 +76,18 @@ def is_searched(folder: Path, ignore: Collection[Path]) -> bool:
     return not any((folder / mark).exists() for mark in _MARKS_OF_A_TOOLS_FOLDER)
 
 
+def holds_jobs(path: Path) -> bool:
+    """Whether a search of its folder would take this file for a job file, sound or not."""
+    try:
+        if path.suffix == ".py":
+            return path.name == PYTHON_NAME and uses_decorator(path.read_bytes())
+        return read_if_job_file(path) is not None
+    except (FileNotFoundError, IsADirectoryError):
+        return False
+    except (InvalidJobs, OSError):
+        return True
+
+
 def read_document(path: Path) -> Document:
     """Raises InvalidJobs or OSError."""
     with path.open("rb") as file:
@@ -95,7 +109,9 @@ def read_if_job_file(path: Path) -> Document | None:
     with path.open("rb") as file:
         # Dropping zero bytes reveals a UTF-16 file's keys, so that it is refused and not skipped.
         head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-    has_action = _ACTION_KEY.search(head) and _ACTION_KIND.search(head)
+    has_action = _ACTION_KEY.search(head) and any(
+        kind.lower() in actions.KINDS for kind in _ACTION_KIND.findall(head)
+    )
     if _JOBS_KEY.search(head) or (has_action and not _OTHER_TOOLS_KEYS.search(head)):
         if not path.name.lower().endswith(SUFFIXES):
             message = "looks like a job file, but its name does not end in .yaml, .yml or .json"

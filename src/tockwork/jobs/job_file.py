@@ -42,7 +42,10 @@ class JobFile:
         self._read_jobs(self._read_defaults())
         self.problems.extend(self._duplicates())
 
-    def line_of_job(self, name: str) -> int | None:
+    def where(self, name: str) -> str:
+        return f"{self.file}:{self._line_of_job(name)}"
+
+    def _line_of_job(self, name: str) -> int | None:
         return self._document.find(("jobs", self._written_names[name]))[1]
 
     def place(self, problem: Problem) -> Problem:
@@ -161,7 +164,7 @@ class JobFile:
             name = written_name if name is _UNFILLED else str(name)
             if name in self._written_names:
                 line = self._document.find(("jobs", written_name))[1]
-                self.problems.append(self._duplicate_job(name, line, self.line_of_job(name)))
+                self.problems.append(self._duplicate_job(name, line, self._line_of_job(name)))
                 continue
             self._written_names[name] = written_name
             own = self._fill({} if written is None else written, ("jobs", written_name), name)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PydanticUserError
 
 from tockwork import actions, limits, triggers
 from tockwork.expressions import check_template
@@ -13,8 +13,16 @@ from tockwork.expressions.template import templates_in
 from tockwork.jobs.model import JOB_KEYS, Span, keys_of
 from tockwork.jobs.paths import Path
 from tockwork.jobs.spec import Trigger
-from tockwork.jobs.validation import Expression, ExpressionWithoutSecrets, Findings, Model, Word
+from tockwork.jobs.validation import (
+    Expression,
+    ExpressionWithoutSecrets,
+    Findings,
+    Model,
+    Word,
+    adapter,
+)
 from tockwork.parsing.fields import Check
+from tockwork.parsing.registry import Registry, UnusableKind
 from tockwork.parsing.spelling import nearest, shown, suggestion
 from tockwork.schedule.durations import Duration
 from tockwork.schedule.instants import DAY, MINUTE, SECOND
@@ -85,7 +93,7 @@ def shared_keys(kind: triggers.TriggerKind[Any]) -> type[TriggerKeys]:
 
 
 def compile_trigger(job: str, written: Any, backend: str, found: Findings) -> Trigger | None:
-    if not (name := found.kind(written, triggers.KINDS, _TRIGGER)):
+    if not (name := _usable_kind(written, triggers.KINDS, _TRIGGER, found)):
         return None
     kind = triggers.kind(name)
     model = shared_keys(kind)
@@ -103,6 +111,22 @@ def compile_trigger(job: str, written: Any, backend: str, found: Findings) -> Tr
     assert isinstance(keys, WatcherKeys)
     watched = hashlib.sha256(kind.source(job, fields).encode()).hexdigest()[:32]
     return Trigger(name, fields, keys.when, keys.every, f"{name}.{watched}")
+
+
+def _usable_kind(written: Any, kinds: Registry, path: Path, found: Findings) -> str | None:
+    if not (name := found.kind(written, kinds, path)):
+        return None
+    try:
+        adapter(kinds.load(name).fields)
+    except UnusableKind as error:
+        found.error((*path, "kind"), str(error))
+    except PydanticUserError as error:
+        found.error(
+            (*path, "kind"), f"the fields of the kind '{name}' are unusable: {error.message}"
+        )
+    else:
+        return name
+    return None
 
 
 def _validate_kind(
@@ -171,7 +195,7 @@ def _compile_step(written: Any, path: Path, earlier: set[str], found: Findings) 
 def _compile_action(
     written: Any, shared: list[str], path: Path, earlier: set[str], found: Findings
 ) -> Step:
-    if not (kind := found.kind(written, actions.KINDS, path)):
+    if not (kind := _usable_kind(written, actions.KINDS, path, found)):
         return {}
     fields = _validate_kind(actions.kind(kind), written, shared, path, found) or {}
     for inner, template in templates_in(fields, path):

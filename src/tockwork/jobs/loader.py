@@ -8,11 +8,14 @@ from typing import Any
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs import files
 from tockwork.jobs.defaults import spare_handlers
+from tockwork.jobs.importing import Importer
 from tockwork.jobs.job_file import JobFile
 from tockwork.jobs.paths import path_of
+from tockwork.jobs.python_file import PythonFile, share_out
 from tockwork.parsing.spelling import suggestion_or_choices
 
 Paths = Iterable[str | os.PathLike[str]]
+File = JobFile | PythonFile
 
 
 class Loaded:
@@ -30,8 +33,8 @@ class Loaded:
         self.complete = True
         """False when a file could not be read, so that jobs may be missing."""
         self.unfilled: set[str] = set()
-        self._file_of_job: dict[str, JobFile] = {}
-        self._file_of_setting: dict[str | int, JobFile] = {}
+        self._file_of_job: dict[str, File] = {}
+        self._file_of_setting: dict[str | int, File] = {}
         self._handler_heirs: list[str] = []
 
     def file_of(self, job: str) -> str:
@@ -49,7 +52,7 @@ class Loaded:
             file = self._file_of_setting.get(path[1]) if is_setting else None
         return file.place(problem) if file else problem
 
-    def _add(self, file: JobFile) -> None:
+    def _add(self, file: File) -> None:
         self.files.append(Path(file.file))
         self.problems += file.problems
         self.warnings += file.warnings
@@ -59,13 +62,13 @@ class Loaded:
             if (first := self._file_of_job.setdefault(name, file)) is file:
                 self.definitions[name] = definition
             else:
-                message = f"duplicate job; it is also at {first.file}:{first.line_of_job(name)}"
+                message = f"duplicate job; it is also at {first.where(name)}"
                 self.problems.append(file.place(Problem(message, name)))
         self._handler_heirs += [n for n in file.handler_heirs if self._file_of_job[n] is file]
         if file.settings is not None:
             self._add_settings(file, file.settings)
 
-    def _add_settings(self, file: JobFile, settings: dict[str, Any]) -> None:
+    def _add_settings(self, file: File, settings: dict[str, Any]) -> None:
         self.settings = self.settings or {}
         for key, value in settings.items():
             first = self._file_of_setting.setdefault(key, file)
@@ -74,12 +77,17 @@ class Loaded:
                 self.problems.append(file.place(Problem(message, field=f"settings.{key}")))
 
 
-def read(paths: Paths, *, stack: str | None = None, ignore: Paths = ()) -> Loaded:
+def read(
+    paths: Paths, *, stack: str | None = None, ignore: Paths = (), importer: Importer | None = None
+) -> Loaded:
     """Keeps what it can, and leaves the errors in `problems`. `ignore` names folders not to
     search, such as the state folder."""
     loaded = Loaded()
-    for found in _job_files(paths, stack, {Path(folder).resolve() for folder in ignore}):
-        if isinstance(found, JobFile):
+    ignored = {Path(folder).resolve() for folder in ignore}
+    everything = list(_job_files(paths, stack, ignored, importer or Importer()))
+    share_out([found for found in everything if isinstance(found, PythonFile)])
+    for found in everything:
+        if not isinstance(found, Problem):
             loaded._add(found)
         else:
             loaded.problems.append(found)
@@ -94,15 +102,20 @@ def read(paths: Paths, *, stack: str | None = None, ignore: Paths = ()) -> Loade
 
 
 def _job_files(
-    paths: Paths, stack: str | None, ignore: Collection[Path]
-) -> Iterator[JobFile | Problem]:
+    paths: Paths, stack: str | None, ignore: Collection[Path], importer: Importer
+) -> Iterator[File | Problem]:
     taken: set[Path] = set()
 
-    def take(path: Path, named: bool) -> list[JobFile | Problem] | None:
+    def take(path: Path, named: bool) -> list[File | Problem] | None:
         """None for a file that holds something else."""
         try:
             if (real := path.resolve()) in taken:
                 return []
+            if path.suffix == ".py":
+                if not named and not files.holds_jobs(path):
+                    return None
+                taken.add(real)
+                return [PythonFile(path, importer, named=named)]
             document = files.read_document(path) if named else files.read_if_job_file(path)
             if document is None:
                 return None
@@ -119,7 +132,10 @@ def _job_files(
             continue
         held = [take(file, named=False) for file in files.candidates(path, ignore)]
         if all(found is None for found in held):
-            message = "has no job files (.yaml, .yml or .json, with the key 'jobs')"
+            message = (
+                "has no job files (.yaml, .yml or .json, with the key 'jobs'; "
+                "or jobs.py, with @tockwork.job)"
+            )
             yield Problem(message, file=str(path))
         for found in held:
             yield from found or ()

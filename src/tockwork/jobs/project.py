@@ -8,14 +8,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs import graph, loader
 from tockwork.jobs.compile import AppliedBy, Backend, compile_job, origin_of
 from tockwork.jobs.defaults import handler_in, parents_in
+from tockwork.jobs.importing import Importer
 from tockwork.jobs.settings import check_settings
 from tockwork.jobs.spec import Draft, Edge, Spec
+
+Compiled = dict[str, tuple[object, Draft]]
+"""By job: all that it was compiled from, and the result."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,17 @@ def load_project(
     installed_settings: Mapping[str, Any] | None = None,
     check_graph: bool = True,
     ignore: loader.Paths = (),
+    importer: Importer | None = None,
+    compiled: Compiled | None = None,
 ) -> Project:
     """Raises InvalidJobs with every error, in the order of the files' lines.
 
     `installed_settings` hold when the files have none. Without `check_graph`, parents and handlers
-    may be jobs that are not in the files. `ignore` names folders not to search.
+    may be jobs that are not in the files. `ignore` names folders not to search. A caller that
+    loads the same paths again and again keeps `compiled`, and so pays only for what has changed.
     """
-    loaded = loader.read(paths, stack=stack, ignore=ignore)
+    importer = importer or Importer(for_stack=backend == "aws")
+    loaded = loader.read(paths, stack=stack, ignore=ignore, importer=importer)
     errors, warnings = list(loaded.problems), list(loaded.warnings)
     settings = None
     if loaded.settings is not None:
@@ -68,10 +77,18 @@ def load_project(
         return str(folder), str(folder / Path(file).name)
 
     drafts: list[Draft] = []
+    shared = msgspec.json.encode(effective)
+    if compiled and loaded.complete:
+        for gone in compiled.keys() - loaded.definitions.keys():
+            del compiled[gone]
     for name, definition in loaded.definitions.items():
         if name in loaded.unfilled:
             continue
         folder, file = locate(loaded.file_of(name))
+        source = None if compiled is None else (msgspec.json.encode(definition), file, shared)
+        if compiled and name in compiled and compiled[name][0] == source:
+            drafts.append(compiled[name][1])
+            continue
         try:
             draft, cautions = compile_job(
                 name, definition, settings=effective, folder=folder, backend=backend, now=now
@@ -81,6 +98,8 @@ def load_project(
             continue
         warnings += cautions
         drafts.append(replace(draft, origin=origin_of(definition, file, applied_by)))
+        if compiled is not None and not cautions:
+            compiled[name] = source, drafts[-1]
 
     if check_graph and loaded.complete:
         specs = {draft.name: draft.spec for draft in drafts}

@@ -34,10 +34,12 @@ def job_file_schema() -> Schema:
     step_keys = _of(StepKeys)["properties"]
     until = next(arm for arm in step_keys["until"]["anyOf"] if "properties" in arm)
     until["properties"]["action"] |= _ref("action")
-    action_kinds = {name: _of(actions.kind(name).fields) for name in actions.KINDS}
+    action_kinds = {
+        kind.name: _of(kind.fields) for kind in filter(None, map(actions.KINDS.find, actions.KINDS))
+    }
     trigger_kinds = {
         kind.name: _with_keys(_of(kind.fields), _of(shared_keys(kind))["properties"])
-        for kind in map(triggers.kind, triggers.KINDS)
+        for kind in filter(None, map(triggers.KINDS.find, triggers.KINDS))
     }
     step_refs = {key: _ref(key) for key in step_keys}
     settings = _without_required(_of(Settings))

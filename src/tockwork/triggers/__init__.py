@@ -1,12 +1,16 @@
-"""The kinds of trigger. Each is a module that exports a `PushedKind` or `PolledKind`, as `KIND`."""
+"""The kinds of trigger. Each is a module that exports a `PushedKind` or `PolledKind`, as `KIND`.
+
+An installed package adds its own through the entry points `tockwork.triggers`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import Struct
+
+from tockwork.parsing.registry import Registry
 
 if TYPE_CHECKING:
     from tockwork.net.aws_clients import Grant
@@ -15,7 +19,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F")
 
-KINDS = {
+_BUILT_IN = {
     "webhook": "tockwork.triggers.webhook",
     "folder-watch": "tockwork.triggers.folder",
     "inbox": "tockwork.triggers.inbox",
@@ -53,13 +57,16 @@ class PolledKind(TriggerKind[F], frozen=True, kw_only=True):
     """Blocks. Raises `PollFailed`."""
 
 
+KINDS = Registry("tockwork.triggers", _BUILT_IN, (PushedKind, PolledKind))
+
+
 def kind(name: str) -> PushedKind[Any] | PolledKind[Any]:
     """Imports the kind on first use, so that a job pays only for the kind that it has."""
-    found: PushedKind[Any] | PolledKind[Any] = import_module(KINDS[name]).KIND
+    found: PushedKind[Any] | PolledKind[Any] = KINDS.load(name)
     return found
 
 
 def pushed_kind(name: str | None) -> PushedKind[Any] | None:
     """The kind of this name, if there is one and it is pushed."""
-    found = kind(name) if name and name in KINDS else None
+    found = KINDS.find(name) if name else None
     return found if isinstance(found, PushedKind) else None

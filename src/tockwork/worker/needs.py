@@ -95,7 +95,7 @@ class NeedFinder:
 
 def need_of(steps: Iterable[dict[str, Any]], folder: str | None) -> Need:
     every = actions.with_polls(steps)
-    needs = {actions.kind(one["kind"]).needs for one in every if one["kind"] in actions.KINDS}
+    needs = {kind.needs for one in every if (kind := actions.usable_kind(one["kind"]))}
     places = tuple(place for need, place in _PLACES.items() if need in needs) or ("runs",)
     processes = Needs.PYTHON_PROCESS in needs or Needs.COMMAND_PROCESS in needs
     return Need(places, folder, tuple(actions.python_modules(every)), processes)

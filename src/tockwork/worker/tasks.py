@@ -11,6 +11,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.ports import Secrets
 from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Job, Message, Notice, Run
+from tockwork.parsing.registry import UnusableKind
 from tockwork.triggers.watching import Polled, PollFailed, Request
 from tockwork.worker.job_secrets import JobSecrets
 
@@ -51,6 +52,8 @@ def poll(
         return kind.poll(request)
     except PollFailed as failure:
         return failure
+    except UnusableKind as error:
+        return PollFailed(str(error))
     except Exception as error:
         # Only the type: an unforeseen error's text may quote a credential.
         logger.error("a poll failed: %s", type(error).__name__, extra={"job": first.name})

@@ -17,9 +17,11 @@ from tockwork.engine.queries import installation
 from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import Job, job_key
 from tockwork.errors import InvalidJobs, TockworkError
-from tockwork.jobs.files import anchored, real_place
-from tockwork.jobs.project import load_project
+from tockwork.jobs.files import anchored, holds_jobs, real_place
+from tockwork.jobs.importing import Abandoned, Importer
+from tockwork.jobs.project import Compiled, Project, load_project
 from tockwork.jobs.spec import Draft, Origin
+from tockwork.worker.accepted_code import AcceptedCode, Code
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +51,11 @@ class Reloader:
         """From just before the files were last read."""
         self._glance: Snapshot = {}
         self._survey_at = 0.0
+        self._compiled: Compiled = {}
+        self._accepted = AcceptedCode(state / "code")
+        self._reload_code: Callable[[], object] = lambda: None
+        self._inputs: Snapshot = {}
+        """The files that importing the Python job files used, wherever they are."""
 
     def apply(self) -> None:
         """Raises TockworkError, having changed nothing, if the files are refused."""
@@ -61,7 +68,8 @@ class Reloader:
             self._failure = str(error)
 
     def watch(self, reload_code: Callable[[], object]) -> None:
-        self._thread = threading.Thread(target=self._watch, args=(reload_code,), daemon=True)
+        self._reload_code = reload_code
+        self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
 
     def ask(self) -> None:
@@ -82,6 +90,7 @@ class Reloader:
         self._stop.set()
         if self._thread:
             self._thread.join()
+        self._accepted.close()
 
     def _apply(self, *, quiet: bool) -> None:
         # Problems are placed in the user's own spelling, while that still leads to the same files.
@@ -89,28 +98,65 @@ class Reloader:
             given if path.resolve() == _resolved(given) else path
             for given, path in zip(self._given, self._paths, strict=True)
         ]
-        project = load_project(
-            paths,
-            now=self._engine.now(),
-            applied_by="serve",
-            installed_settings=installation.settings(self._engine),
-            check_graph=False,
-            ignore=[self._state],
-        )
-        project = as_served(project, dict(zip(paths, self._paths, strict=True)))
+        importer = Importer(is_stale=self._is_stale)
+        read = self._read(paths, importer)
+        project = as_served(read, dict(zip(paths, self._paths, strict=True)))
+        code = {
+            (str(served.parent), reading.module): reading.sources
+            for file, served in zip(read.files, project.files, strict=True)
+            if (reading := importer.readings.get(file))
+        }
         rewritten = {
             draft.name
             for draft in project.drafts
             if _digest(self._origins.get(draft.name, draft.origin)) != _digest(draft.origin)
         }
         wanted = replace(project, drafts=self._not_overruled(project.drafts))
-        applied = apply_served(self._engine, wanted, self._paths, rewritten=rewritten)
+        # The code goes first, so that a new job never runs without its function.
+        old_code = self._accepted.code
+        self._accept(code)
+        try:
+            applied = apply_served(self._engine, wanted, self._paths, rewritten=rewritten)
+        except InvalidJobs:
+            self._accept(old_code)
+            raise
         self._origins = {draft.name: draft.origin for draft in project.drafts}
         self._files = project.files
         changed = applied["settings"] or any(one["change"] != "kept" for one in applied["changes"])
         if changed or not quiet or applied["warnings"] != self._warnings:
             self._observer.applied(applied)
         self._warnings = applied["warnings"]
+
+    def _read(self, paths: Sequence[Path], importer: Importer) -> Project:
+        began, inputs = time.time_ns(), set(self._inputs)
+        try:
+            project = load_project(
+                paths,
+                now=self._engine.now(),
+                applied_by="serve",
+                installed_settings=installation.settings(self._engine),
+                check_graph=False,
+                ignore=[self._state],
+                importer=importer,
+                compiled=self._compiled,
+            )
+            # After a refusal the earlier ones count too: an import that fails stops early.
+            inputs.clear()
+            return project
+        finally:
+            for file, reading in importer.readings.items():
+                inputs.update([str(anchored(file)), *reading.inputs])
+            self._inputs = snapshots.as_of(began, inputs)
+
+    def _is_stale(self, file: Path) -> bool:
+        """An import that hangs must keep neither its correction nor a shutdown waiting."""
+        now = snapshots.glance([anchored(file), *self._inputs])
+        is_edited = any(self._seen.get(path, stamp) != stamp for path, stamp in now.items())
+        return self._stop.is_set() or (is_edited and self._thread is not None)
+
+    def _accept(self, code: Code) -> None:
+        if self._accepted.replace(code):
+            self._reload_code()
 
     def _not_overruled(self, drafts: list[Draft]) -> list[Draft]:
         """A job that was deleted, or applied from elsewhere, stays so until it changes in its file
@@ -128,10 +174,10 @@ class Reloader:
             wanted += [overruled.pop(n) for n in needed if n in overruled and n not in stored]
         return wanted
 
-    def _watch(self, reload_code: Callable[[], object]) -> None:
+    def _watch(self) -> None:
         while not self._stop.wait(_RETRY_SECONDS if self._failure else _LOOK_SECONDS):
             try:
-                self._look(reload_code)
+                self._look()
             except Exception as error:
                 # Such as a full disk. The next look tries again.
                 if self._failure is None:
@@ -141,28 +187,37 @@ class Reloader:
             else:
                 self._failure = None
 
-    def _look(self, reload_code: Callable[[], object]) -> None:
+    def _look(self) -> None:
         asked = self._asked.is_set()
-        before, self._glance = self._glance, snapshots.glance(self._files)
+        before, self._glance = self._glance, snapshots.glance([*self._files, *self._inputs])
+        is_outdated = any(self._glance[path] != stamp for path, stamp in self._inputs.items())
+        is_due = is_outdated or self._failure or time.monotonic() >= self._survey_at
         if asked:
             self._asked.clear()
-        elif before == self._glance and not self._failure and time.monotonic() < self._survey_at:
+        elif before == self._glance and not is_due:
             return
         found = self._survey()
-        if found != self._seen:
+        if found != self._seen or is_outdated:
             found = self._settled(found)
         changed = {path for path, _ in found.items() ^ self._seen.items()}
         self._seen = found
         code = set(filter(snapshots.is_code, changed))
         if code or asked:
-            reload_code()
-        if code:
+            self._reload_code()
+        if self._paths and (asked or is_outdated or self._may_change_jobs(changed, code)):
+            self._reapply(asked)
+        if code and not (self._refusal and self._accepted.code):
             names = sorted({Path(path).name for path in code})
             more = f" and {len(names) - _FILES_NAMED:,} more" if names[_FILES_NAMED:] else ""
             self._observer.note(f"Reloaded {', '.join(names[:_FILES_NAMED])}{more}")
-        # Jobs may have been refused for what their code lacked.
-        if self._paths and (changed - code or asked or self._failure or (code and self._refusal)):
-            self._reapply(asked)
+
+    def _may_change_jobs(self, changed: set[str], code: set[str]) -> bool:
+        """A job may write its data beside the job files, again and again."""
+        # Jobs may have been refused for what their code lacked, and an import may search a folder.
+        if self._failure or (changed and self._refusal) or (code and self._inputs):
+            return True
+        known = {*map(str, self._files), *map(str, self._paths)}
+        return any(path in known or holds_jobs(Path(path)) for path in changed)
 
     def _survey(self) -> Snapshot:
         began = time.thread_time()
@@ -182,6 +237,8 @@ class Reloader:
     def _reapply(self, asked: bool) -> None:
         try:
             self._apply(quiet=self._refusal is None and not asked)
+        except Abandoned:
+            self.ask()
         except InvalidJobs as error:
             if asked or str(error) != self._refusal:
                 self._observer.refused(error)

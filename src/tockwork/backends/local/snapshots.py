@@ -2,6 +2,7 @@
 made: file system events miss a link that is moved, and a folder that is replaced."""
 
 import os
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,9 +19,15 @@ def is_code(path: str) -> bool:
     return not name or name.endswith((".py", ".env")) or name.startswith(".env.")
 
 
-def glance(paths: Iterable[Path]) -> Snapshot:
+def glance(paths: Iterable[Path | str]) -> Snapshot:
     """Only these paths, through any links."""
     return {str(path): _stamp(str(path)) for path in paths}
+
+
+def as_of(began: int, paths: Iterable[str]) -> Snapshot:
+    """For files that were read after this time. One that has changed since will seem changed."""
+    found, now = glance(paths), time.time_ns()
+    return {path: () if one and began <= one[-1] <= now else one for path, one in found.items()}
 
 
 def survey(paths: Sequence[Path], state: Path) -> Snapshot:

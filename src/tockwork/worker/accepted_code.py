@@ -1,0 +1,93 @@
+"""The code of each served Python job file, as it was when its jobs were last accepted.
+
+Such a file holds both the definitions and the functions. When an edit is refused the old jobs go
+on, which they can only do with the old functions. So runs import this copy.
+"""
+
+import hashlib
+import io
+import linecache
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import CodeType, ModuleType
+
+import msgspec
+
+from tockwork.jobs.reading import Source
+
+_VARIABLE = "TOCKWORK_ACCEPTED_CODE"
+
+Code = Mapping[tuple[str, str], Mapping[str, Source]]
+"""By a job file's folder and module, the project's modules that it imports."""
+
+
+class AcceptedCode:
+    """The server's side. Child processes find the place in their environment."""
+
+    def __init__(self, place: Path) -> None:
+        self._place = place.absolute()
+        self.code: Code = {}
+        for left in self._place.glob("*"):
+            left.unlink()
+        os.environ[_VARIABLE] = str(self._place)
+
+    def replace(self, code: Code) -> bool:
+        """False if it is the same."""
+        before = self.code
+        for key, sources in code.items():
+            if sources != before.get(key):
+                self._place.mkdir(mode=0o700, exist_ok=True)
+                (draft := self._place / "draft").write_bytes(msgspec.json.encode(sources))
+                draft.replace(self._place / _name(*key))
+        for key in before.keys() - code.keys():
+            (self._place / _name(*key)).unlink(missing_ok=True)
+        self.code = code
+        return code != before
+
+    def close(self) -> None:
+        os.environ.pop(_VARIABLE, None)
+
+
+def use(folder: str, module: str) -> None:
+    """In a child process, before it imports the module that it serves."""
+    if place := os.environ.pop(_VARIABLE, None):
+        try:
+            content = Path(place, _name(folder, module)).read_bytes()
+        except FileNotFoundError:
+            return
+        sys.meta_path.insert(0, _Finder(msgspec.json.decode(content, type=dict[str, Source])))
+
+
+def _name(folder: str, module: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{folder}:{module}")).hexdigest()[:32]
+
+
+class _Finder:
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        self._sources = sources
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if (source := self._sources.get(name)) is None:
+            return None
+        return spec_from_file_location(name, source.file, loader=_Loader(name, source))
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, source.file)
+        self._text = source.text
+
+    def get_source(self, fullname: str) -> str:
+        return self._text
+
+    def get_code(self, fullname: str | None) -> CodeType:
+        # Tracebacks must quote this text. Without a time, the entry is never checked on disk.
+        lines = io.StringIO(self._text).readlines()
+        linecache.cache[self.path] = len(self._text), None, lines, self.path
+        return compile(self._text, self.path, "exec", dont_inherit=True)

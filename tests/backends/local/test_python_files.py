@@ -1,0 +1,98 @@
+"""A real server follows a Python job file, and runs the kinds that a package adds."""
+
+import json
+import subprocess
+import sys
+
+import urllib3
+
+from testbed.packages import GREETER, install, write_wheel
+from testbed.server import Server, eventually
+
+JOBS = """\
+import json, pathlib, tockwork
+from words import WORD
+
+for name in json.loads(pathlib.Path("names.txt").read_text()):
+    @tockwork.job(name=name)
+    def say(ctx, name=name):
+        return f"{WORD} {name} VERSION"
+"""
+
+
+def names(server):
+    return [job["name"] for job in server.client.jobs()]
+
+
+def test_edits_take_effect_and_after_a_bad_one_the_old_jobs_run_the_old_code(tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    (folder := tmp_path / "ops").mkdir()
+    (words := tmp_path / "words.py").write_text("WORD = 'hello'")
+    (listed := folder / "names.txt").write_text('["a"]')
+    (jobs := folder / "jobs.py").write_text(JOBS.replace("VERSION", "1"))
+    with Server(folder) as server:
+
+        def says(text):
+            return lambda: server.finish("a")["output"] == text
+
+        def is_told(text):
+            return lambda: text in " ".join(server.output.read_text().split())
+
+        assert says("hello a 1")()
+        listed.write_text('["a", "b"]')
+        eventually(lambda: names(server) == ["a", "b"])
+        assert server.finish("b")["output"] == "hello b 1"
+
+        jobs.write_text(JOBS.replace("VERSION", "2") + "1 / 0\n")
+        eventually(is_told("jobs.py:8: cannot be imported: ZeroDivisionError"))
+        assert says("hello a 1")()
+
+        jobs.write_text(JOBS + "open('hanging', 'w').close()\nimport time; time.sleep(600)\n")
+        eventually((folder / "hanging").exists)
+        assert says("hello a 1")()
+        jobs.write_text(JOBS.replace("VERSION", "3"))
+        eventually(says("hello a 3"))
+        assert not is_told("still being imported")()
+
+        words.unlink()
+        eventually(is_told("No module named 'words'"))
+        assert says("hello a 3")()
+        words.write_text("WORD = 'hi'")
+        eventually(says("hi a 3"))
+        assert names(server) == ["a", "b"]
+
+
+def test_a_package_adds_kinds_and_one_that_is_broken_fails_only_its_jobs(tmp_path, monkeypatch):
+    site = install(write_wheel(tmp_path, "greeter", GREETER), tmp_path / "site")
+    entries = "[tockwork.actions]\nrusty = rusty\nvalue = rusty\n"
+    install(
+        write_wheel(tmp_path, "rusty", {"entry_points.txt": entries, "rusty.py": "1 / 0"}), site
+    )
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    (folder := tmp_path / "project").mkdir()
+    greet = {"kind": "greet", "who": "{{ $input }}"}
+    jobs = {
+        "counted": {"trigger": {"kind": "count", "to": 2, "every": "1s"}, "action": greet},
+        "door": {"trigger": {"kind": "knock"}, "action": greet},
+        "plain": {"action": {"kind": "value", "value": 1}},
+    }
+    with Server(folder, jobs=jobs) as server:
+        url = server.client.hook("door")["url"]
+        assert urllib3.request("POST", url, body=b"Ada").status == 202
+        eventually(lambda: len(server.runs(status="succeeded")) == 3)
+        assert {run["output"] for run in server.runs()} == {"Hello, 1!", "Hello, 2!", "Hello, Ada!"}
+        assert server.finish("plain")["output"] == 1
+
+    bad = {"a": {"action": {"kind": "greet", "woh": 1}}, "b": {"action": {"kind": "rusty"}}}
+    server.write_jobs(bad)
+    command = [sys.executable, "-m", "tockwork", "validate", folder, "--json"]
+    errors = json.loads(subprocess.run(command, capture_output=True).stdout)["errors"]
+    assert [error["message"] for error in errors] == [
+        "unknown key; did you mean 'who'?",
+        "the kind 'rusty' of the package rusty cannot be used: ZeroDivisionError: division by zero",
+    ]
+
+    monkeypatch.delenv("PYTHONPATH")
+    with Server(folder, paths=()) as server:
+        assert server.finish("door", "Ada")["error"] == "no installed package adds the kind 'greet'"
+        assert server.finish("plain")["output"] == 1
