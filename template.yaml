@@ -498,6 +498,12 @@ Resources:
             Action: execute-api:Invoke
             Resource:
               - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/POST/v1/jobs/*/runs
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/POST/v1/jobs/*/cancel
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/GET/v1/jobs/*/schedules
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/GET/v1/jobs/*/schedules/*
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/PUT/v1/jobs/*/schedules/*
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/DELETE/v1/jobs/*/schedules/*
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/POST/v1/caller/run
 
   AdminPolicy:
     Type: AWS::IAM::ManagedPolicy
