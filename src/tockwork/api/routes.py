@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from tockwork import limits
-from tockwork.api import applying, integrations, jobs, openapi, overview, pipelines, runs
+from tockwork.api import applying, bulk, integrations, jobs, openapi, overview, pipelines, runs
 from tockwork.api.backend import Backend
 from tockwork.api.public import PUBLIC
 from tockwork.api.routing import READ, RUN, Route
@@ -59,6 +59,7 @@ ROUTES = (
     Route("GET", "/v1/runs/{run}/pipeline", pipelines.get_pipeline, READ),
     Route("POST", "/v1/runs/{run}/pipeline/rerun", pipelines.repair_pipeline),
     Route("POST", "/v1/runs/{run}/pipeline/cancel", pipelines.cancel_pipeline),
+    *bulk.ROUTES,
     Route("POST", "/v1/apply", applying.apply_jobs, most_bytes=limits.JOB_FILE_BYTES),
     Route("GET", "/v1/definitions", applying.list_definitions, READ),
     Route("GET", "/v1/settings", applying.get_settings, READ),

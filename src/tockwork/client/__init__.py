@@ -14,7 +14,8 @@ from tockwork.api import schemas
 from tockwork.api.errors import problem_json, response_for
 from tockwork.api.messages import JSON, TEXT, YAML, Request, Response
 from tockwork.backends import wall_clock
-from tockwork.client.calls import PAGE, Calls, Moment
+from tockwork.client.bulk import BulkCalls
+from tockwork.client.calls import PAGE, Moment
 from tockwork.errors import InvalidJobs, NotFound, Problem, TockworkError, Unavailable
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _PATIENCE_SECONDS = 300
 """How long `wait` keeps trying while the server restarts, or a retry's record is not yet stored."""
 
 
-class Client(Calls):
+class Client(BulkCalls):
     """Talks to the local server of a state folder, or to a stack on AWS. With neither named, it
     takes `TOCKWORK_STACK`, else `TOCKWORK_STATE`, else `.tockwork`. Threads may share it."""
 

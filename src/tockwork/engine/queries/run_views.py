@@ -9,6 +9,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.queries import searching
 from tockwork.engine.queries.indexes import PAGE, Page, bounds, page_of
 from tockwork.engine.records import FAILURES, UNFINISHED, Job, Run
+from tockwork.engine.rules.statuses import has_status
 from tockwork.engine.stored_names import FAILING, Index
 
 
@@ -60,7 +61,7 @@ def runs(
     below = min(after or below, below)
 
     def wanted(run: Run | None) -> Run | None:
-        if run and is_shown(run, now) and _has_status(run, status):
+        if run and is_shown(run, now) and has_status(run, status):
             return run if job is None or run.incarnation == job.incarnation else None
         return None
 
@@ -101,11 +102,3 @@ def log(engine: Engine, run: Run) -> str:
         if live is not None and len(live) >= len(str(run.data.get("log", ""))):
             return live.decode()
     return payloads.load(engine.blobs, run.data.get("log", ""))
-
-
-def _has_status(run: Run, status: str | None) -> bool:
-    if status == "failed":
-        return run.status in FAILURES
-    if status == "completed":
-        return run.status != "skipped" and run.status not in UNFINISHED
-    return status is None or run.status == status
