@@ -151,6 +151,9 @@ def _incidents(seen: installation.Installation, now: int) -> Iterator[schemas.Si
     if mark.missed_at is not None and 0 <= now - mark.missed_at <= _MISS_COUNTS_FOR:
         message = f"{mark.missed_by} has missed a slot, because no worker started it in time."
         yield {"name": "missed", "well": False, "message": message}
+    if mark.replaced_at is not None and 0 <= now - mark.replaced_at <= _JUMP_SHOWN_FOR:
+        message = f"The tick's record was damaged, and was replaced at {to_iso(mark.replaced_at)}."
+        yield {"name": "damaged", "well": now - mark.replaced_at > HOUR, "message": message}
     if mark.set_back_at is not None:
         unsettled = now < mark.unsettled_until_at
         if unsettled or now - mark.set_back_at <= _JUMP_SHOWN_FOR:

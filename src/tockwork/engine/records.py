@@ -307,6 +307,9 @@ class Run(Record, kw_only=True):
     """`output`, `log`, what an attempt is given, the `answer` to its callback, `steps` and
     `progress` between segments, and `links` to what it started."""
 
+    silent: bool = False
+    """It ended in one segment and printed nothing, so it has no blob but those that it names."""
+
     run_now: bool = False
     """It starts despite `minDelay` or a pause."""
     in_wait_queue: bool = False
@@ -396,7 +399,7 @@ class Run(Record, kw_only=True):
     def blob_folder(self) -> str | None:
         # A worker saves the log of a slow run as it goes, and the record does not name that.
         slow = (self.finished_at or 0) - (self.started_at or self.finished_at or 0) >= 500
-        if slow or any(type(one) is Stored for one in self.data.values()):
+        if (slow and not self.silent) or any(type(one) is Stored for one in self.data.values()):
             return self.id
         return None
 
@@ -694,10 +697,26 @@ class Tick(Record, kw_only=True):
     missed_at: int | None = None
     missed_by: str = ""
     """The last job to miss a slot although ticks had sent its hint."""
+    replaced_at: int | None = None
+    """When this record was found damaged, and made anew."""
 
     @property
     def key(self) -> Key:
         return TICK_KEY
+
+
+BURST_LEASES = "burst-leases"
+
+
+class BurstLease(Record, kw_only=True):
+    """On AWS, one of a fixed number of places for a worker that is invoked directly. It lapses at
+    `expires_at`, unless that worker has given it back."""
+
+    number: int
+
+    @property
+    def key(self) -> Key:
+        return BURST_LEASES, f"{self.number:05}"
 
 
 class Settings(Record, kw_only=True):
@@ -729,5 +748,6 @@ Item = (
     | Notice
     | Watch
     | Tick
+    | BurstLease
     | Settings
 )

@@ -59,6 +59,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             change = ending(engine, run, "cancelled", now)
         else:
             run.error, run.step, run.branch = outcome.error, outcome.step, outcome.branch
+            run.silent = not outcome.log and "progress" not in run.data
             change = ending(engine, run, outcome.status, now, outcome.retry_after)
         if engine.commit(change):
             if isinstance(spent := claim.run.data.get("progress"), Stored):
