@@ -54,6 +54,15 @@ class Importer:
         self.readings[path] = reading
         return reading
 
+    def top_level_code(self) -> tuple[Path, ...]:
+        found = set()
+        for reading in self.readings.values():
+            for name, source in reading.sources.items():
+                file = Path(source.file)
+                module = file.parent if file.stem == "__init__" else file
+                found.add([module, *module.parents][name.count(".")])
+        return tuple(sorted(found))
+
     def _import_with(self, requirements: Path, path: Path, file: Path, first: Failure) -> Reading:
         from uv import find_uv_bin
 

@@ -35,6 +35,8 @@ class Project:
     """The stacks that the files name."""
     place: Callable[[Problem], Problem]
     """Finds the file and line of a problem that a server reported by job and field."""
+    imported: tuple[Path, ...] = ()
+    """The project's top-level packages and modules that its Python job files import."""
 
     @property
     def specs(self) -> dict[str, Spec]:
@@ -116,6 +118,7 @@ def load_project(
         loaded.files,
         loaded.stacks,
         loaded.place,
+        importer.top_level_code(),
     )
 
 
