@@ -59,9 +59,16 @@ class Suspended(Struct, gc=False):
     log: str = ""
     for_answer: bool = False
     """An answer to its callback ends the wait."""
+    step: str | None = None
+    """The step that waits."""
 
 
 Outcome = Finished | Suspended
+
+
+def step_record(run_id: str) -> str:
+    """The name under which a worker saves, as it would a log, the number of a run's slow step."""
+    return f"{run_id}/step"
 
 
 USUAL_ANSWER_TIMEOUT = 7 * DAY

@@ -11,6 +11,7 @@ RunStatus = Literal[
 StatusFilter = Literal[RunStatus, "completed"]
 PipelineStatus = Literal["running", "failed", "incomplete", "succeeded"]
 Trouble = Literal["failing", "overdue", "watcherFailing"]
+State = Literal[Trouble, "disabled", "paused", "running", "queued", "healthy", "idle"]
 
 
 class Problem(TypedDict):
@@ -68,6 +69,8 @@ class Run(TypedDict):
     nextAttempt: str | None
     firstAttempt: str | None
     rerunOf: str | None
+    backfill: bool
+    reminder: bool
     children: list[str]
     answerBy: str | None
     answeredBy: str | None
@@ -152,13 +155,15 @@ class BackfillPage(TypedDict):
 
 class Job(TypedDict):
     """`schedule` is in words, `trigger` is a kind, and `recent` starts with `lastRun`.
-    `edgesDigest` changes when the job gains, loses or changes an edge."""
+    `states` has all that apply, the most urgent first. `edgesDigest` changes when the job gains,
+    loses or changes an edge."""
 
     name: str
     description: str
     tags: list[str]
     enabled: bool
     paused: bool
+    states: list[State]
     trouble: list[Trouble]
     schedule: str
     timezone: str
@@ -202,6 +207,7 @@ class UnsentNotice(TypedDict):
 
 
 class JobDetail(Job):
+    lastFailure: Run | None
     definition: dict[str, Any]
     yaml: str
     revision: int

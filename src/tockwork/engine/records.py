@@ -439,6 +439,8 @@ class Health(Record, kw_only=True):
     incarnation: str
     failures: int = 0
     """In a row, counted no further than `notify.after`."""
+    attempt_failed: bool = False
+    """Since the last success, an attempt has failed that was to be retried."""
     overdue: bool = False
     watcher_failing: bool = False
     expected_since_at: int | None = None
@@ -450,8 +452,12 @@ class Health(Record, kw_only=True):
         return health_key(self.job)
 
     @property
+    def is_failing(self) -> bool:
+        return self.failures > 0 or self.attempt_failed
+
+    @property
     def failing(self) -> Place | None:
-        unhealthy = self.failures or self.overdue or self.watcher_failing
+        unhealthy = self.is_failing or self.overdue or self.watcher_failing
         return Place(UNHEALTHY, self.job) if unhealthy else None
 
 

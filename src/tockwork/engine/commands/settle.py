@@ -47,7 +47,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             run = engine.read(Run, claim.run.key)
         if run is None or run.claim != token:
             return None
-        run.data = run.data | results
+        run.data, run.step = run.data | results, outcome.step
         if isinstance(outcome, Suspended) and not run.stop_reason:
             run.claim, run.repeatable, run.due_at = None, outcome.repeatable, now + outcome.wait
             change = Change(run)
@@ -58,7 +58,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             run.reason = run.stop_reason
             change = ending(engine, run, "cancelled", now)
         else:
-            run.error, run.step, run.branch = outcome.error, outcome.step, outcome.branch
+            run.error, run.branch = outcome.error, outcome.branch
             run.silent = not outcome.log and "progress" not in run.data
             change = ending(engine, run, outcome.status, now, outcome.retry_after)
         if engine.commit(change):
@@ -92,7 +92,7 @@ def interrupt(engine: Engine, run: Run, cause: str) -> None:
             current.claim, current.due_at = None, now
             change = Change(current)
         else:
-            current.error = cause
+            current.error, current.step = cause, None
             change = ending(engine, current, "interrupted", now)
         if engine.commit(change):
             return

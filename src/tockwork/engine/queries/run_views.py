@@ -48,6 +48,7 @@ def runs(
     *,
     limit: int,
     name: str | None = None,
+    search: str = "",
     status: str | None = None,
     since: int | None = None,
     until: int | None = None,
@@ -55,13 +56,13 @@ def runs(
 ) -> Page[Run]:
     """Newest first. `status` may also be `completed`, and `failed` covers every failure."""
     now = engine.now()
-    name = name or None
+    name, sought = name or None, search.casefold()
     job = engine.job(name) if name else None
     above, below = bounds(since, until)
     below = min(after or below, below)
 
     def wanted(run: Run | None) -> Run | None:
-        if run and is_shown(run, now) and has_status(run, status):
+        if run and is_shown(run, now) and has_status(run, status) and sought in run.job.casefold():
             return run if job is None or run.incarnation == job.incarnation else None
         return None
 
