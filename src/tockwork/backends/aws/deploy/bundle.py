@@ -46,18 +46,22 @@ class Code(NamedTuple):
         return json.dumps({"root": self.root.name, "folders": inside})
 
 
-def find_code(job_files: Sequence[Path], state: Path | None = None) -> Code:
+def find_code(
+    job_files: Sequence[Path], state: Path | None = None, imported: Sequence[Path] = ()
+) -> Code:
+    """`imported` are packages and modules that Python job files need, wherever they are."""
     folders = sorted({file.parent.resolve() for file in job_files})
-    root = Path(os.path.commonpath(folders)) if folders else Path.cwd()
+    root = Path(os.path.commonpath([*folders, *(one.parent for one in imported)] or [Path.cwd()]))
+    places = {*folders, *imported}
     code = Code(root, folders, {}, [])
     size = 0
-    for top in [folder for folder in folders if set(folder.parents).isdisjoint(folders)]:
+    for top in sorted(place for place in places if places.isdisjoint(place.parents)):
         if top in (Path.home().resolve(), Path(top.anchor)):
             raise TockworkError(
                 f"A job file lies directly in {top}, all of which would be uploaded as its code. "
                 "Move it to a folder of its own."
             )
-        for file in _walk(top, code, state.resolve() if state else None, []):
+        for file in _walk(top, code, state and state.resolve(), []) if top.is_dir() else [top]:
             code.files[file.relative_to(root).as_posix()] = file
             size += file.stat().st_size
             _check_size(size, len(code.files))
@@ -67,6 +71,10 @@ def find_code(job_files: Sequence[Path], state: Path | None = None) -> Code:
 def build_worker(code: Code, target: Path, architecture: str, report: build.Report) -> None:
     build.copy_files({"worker.py": STACK_ROOT / "functions" / "worker.py"}, target)
     build.copy_files(code.files, target / "jobs")
+    if code.folders and code.root not in code.folders:
+        # It marks the project's root, where modules are looked for too.
+        (target / "jobs").mkdir(exist_ok=True)
+        (target / "jobs" / "setup.cfg").touch()
     for folder in code.folders:
         # A zip holds no empty folder, and a job's folder is where its commands start.
         (inside := target / "jobs" / folder.relative_to(code.root)).mkdir(

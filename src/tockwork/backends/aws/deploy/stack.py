@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 
 from tockwork.backends.aws.account import Stack, explained, outputs_of
 from tockwork.backends.aws.blobs import delete_prefix
-from tockwork.backends.aws.deploy import build, bundle, changes, grants
+from tockwork.backends.aws.deploy import build, bundle, changes, grants, plugins
 from tockwork.backends.aws.deploy import template as templates
 from tockwork.backends.aws.deploy.build import STACK_ROOT, Report
 from tockwork.backends.aws.deploy.changes import Change
@@ -40,7 +40,7 @@ def deploy(
     report: Report,
 ) -> Deployed:
     """Makes or updates the stack, with the jobs' code. It does not save the jobs."""
-    code = bundle.find_code(project.files, state)
+    code = bundle.find_code(project.files, state, project.imported)
     template, warnings = _template_for(project, code)
     with explained(), TemporaryDirectory() as scratch:
         stack = Stack(name)
@@ -58,7 +58,8 @@ def deploy(
         warnings += quota_warnings(stack, chosen)
 
         report(f"Bundling {len(code.files):,} files from {code.root}")
-        library = f"library-{build.library_digest(architecture)[:20]}.zip"
+        added = plugins.add_plugins(Path(scratch, "library", "python"), architecture, report)
+        library = f"library-{build.library_digest(architecture)[:20]}{added}.zip"
         entry_points, worker = _build_functions(code, Path(scratch), architecture, report)
         templates.set_code(
             template,
