@@ -56,6 +56,9 @@ class Store(Protocol):
         """False if a version did not match. On success each item put carries its new version,
         one that the key never had before, and the change is durable (see `batch`)."""
 
+    def discard(self, key: Key) -> None:
+        """Deletes an item that is too damaged to have a version."""
+
     def batch(self) -> AbstractContextManager[object]:
         """Lets the commits inside become durable together, on leaving."""
 

@@ -165,6 +165,10 @@ class SqliteStore:
                 self._unsynced += change.puts
             return written
 
+    def discard(self, key: Key) -> None:
+        with self.batch():
+            self._rows("DELETE FROM items WHERE pk = ? AND sk = ?", key)
+
     @contextmanager
     def batch(self) -> Iterator[None]:
         with self._lock:
