@@ -11,6 +11,7 @@ from tockwork import limits
 from tockwork.api.schemas import PipelineChange, Run
 from tockwork.backends import wall_clock
 from tockwork.cli import pipeline_text, run_text, times
+from tockwork.cli.commands.bulk import Selection, cancel_all, rerun_all, selection_options
 from tockwork.cli.commands.pipelines import check_active
 from tockwork.cli.options import read_text
 from tockwork.cli.target import Target, complete_job, job_argument, to_installation
@@ -68,20 +69,37 @@ def run(
 
 
 @click.command()
-@click.argument("run_id", metavar="RUN")
+@click.argument("run_id", metavar="[RUN]", required=False)
 @click.option(
     "--failed", is_flag=True, help="Rerun all that failed or was skipped in its pipeline run."
 )
 @wait_option
 @pipeline_option
+@selection_options
 @to_installation
 def rerun(
-    run_id: str, failed: bool, wait: bool, pipeline: bool, target: Target, as_json: bool
+    run_id: str | None,
+    failed: bool,
+    wait: bool,
+    pipeline: bool,
+    selection: Selection | None,
+    target: Target,
+    as_json: bool,
 ) -> None:
     """Run the current definition with an earlier run's input, parent and scheduled time.
 
     Everything below it then runs again, joins included.
+
+    \b
+      tockwork rerun --job sync --status failed --since 2h
     """
+    if selection:
+        if run_id or failed or wait or pipeline:
+            raise click.UsageError("--job goes without RUN, --failed, --wait and --pipeline.")
+        rerun_all(selection, target, as_json)
+        return
+    if run_id is None:
+        raise click.UsageError("Name a run, or several with --job and --status.")
     _refuse_job_name(run_id, target)
     _check_waiting(wait, pipeline)
     if not failed:
@@ -115,12 +133,35 @@ def answer(run_id: str, given: str | None, reject: bool, target: Target, as_json
 
 
 @click.command()
-@click.argument("name", metavar="RUN|JOB", shell_complete=complete_job)
+@click.argument("name", metavar="[RUN|JOB]", required=False, shell_complete=complete_job)
 @click.option("--key", metavar="K", help="Cancel the waiting run of JOB that has this key.")
 @click.option("--pipeline", is_flag=True, help="Cancel all that is unfinished in its pipeline run.")
+@selection_options
+@click.option("--future", is_flag=True, help="With --job: also reminders that are not yet due.")
 @to_installation
-def cancel(name: str, key: str | None, pipeline: bool, target: Target, as_json: bool) -> None:
-    """Cancel a waiting run, or stop a running one."""
+def cancel(
+    name: str | None,
+    key: str | None,
+    pipeline: bool,
+    selection: Selection | None,
+    future: bool,
+    target: Target,
+    as_json: bool,
+) -> None:
+    """Cancel a waiting run, or stop a running one.
+
+    \b
+      tockwork cancel --job sync --status queued
+    """
+    if selection:
+        if name or key is not None or pipeline:
+            raise click.UsageError("--job goes without RUN, --key and --pipeline.")
+        cancel_all(selection, future, target, as_json)
+        return
+    if future:
+        raise click.UsageError("--future needs --job and --status.")
+    if name is None:
+        raise click.UsageError("Name a run, or several with --job and --status.")
     client = target.client
     if key is None:
         _refuse_job_name(name, target)
