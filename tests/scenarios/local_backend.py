@@ -41,7 +41,7 @@ class LocalBackend(Backend):
             now=lambda: self.now,
         )
         self.executor.machine = ample_machine()
-        with mock.patch("tockwork.client.LocalConnection") as connection:
+        with mock.patch("tockwork.client.calls.LocalConnection") as connection:
             connection.return_value.send = self._answer
             self.client = Client(state=self._state.path)
         self._start()
