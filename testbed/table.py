@@ -17,7 +17,7 @@ from tockwork.engine.changes import TRANSACTION_ITEMS
 from tockwork.engine.records import Key
 from tockwork.engine.stored_names import FAILING
 
-INDEXES = {name: (f"{name}Group", f"{name}Order") for name in ("due", "listing", FAILING)}
+INDEXES = {name: (f"{name}Group", f"{name}Order") for name in ("due", "listing", FAILING, "keyed")}
 """The names of each index's partition key and sort key."""
 
 Action = tuple[str, Key, dict[str, Any]]

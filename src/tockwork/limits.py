@@ -42,3 +42,11 @@ NOTICE_LOG_BYTES = 2 * KB
 NOTICE_OUTPUT_BYTES = 64 * KB
 """The same, for a job that sends notices on `output`."""
 EVENTS_PER_POLL = 1000
+
+RATE = 1_000_000
+"""Starts in one window of a shared limit."""
+LIMITS_OF_A_JOB = 5
+KEY_CHARACTERS = 1000
+"""Of a `per` key, a reminder's key or a run-time schedule's key."""
+SCHEDULE_INPUT_BYTES = 16 * KB
+"""The tick reads it, and copies it into each run."""

@@ -4,11 +4,11 @@ import re
 from functools import lru_cache
 from hashlib import blake2b
 
-from tockwork.engine.records import Key
+from tockwork.engine.records import SPREAD, Key, KeyedSchedule
 from tockwork.schedule.instants import from_iso, to_iso
 from tockwork.schedule.timetable import Slot
 
-_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}\.[0-9]{8}T[0-9]{9}\.[0-9a-f]{1,40}")
+_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}\.[0-9]{8}T[0-9]{9}\.[0-9a-f]{1,40}k?")
 _PUNCTUATION = str.maketrans("", "", "-:.Z")
 
 
@@ -41,8 +41,15 @@ def unnumbered(numbered_tail: str) -> tuple[str, int]:
     return numbered_tail[:-5], int(numbered_tail[-5:])
 
 
-def slot_run_id(job: str, incarnation: str, slot: Slot) -> str:
-    return run_id(job, slot.at, digest(incarnation, slot.point))
+def slot_run_id(
+    job: str, incarnation: str, slot: Slot, schedule: KeyedSchedule | None = None
+) -> str:
+    return run_id(job, slot.at, slot_tail(schedule, incarnation, slot.point))
+
+
+def slot_tail(schedule: KeyedSchedule | None, *parts: object) -> str:
+    """A million run-time schedules may share one instant, so theirs are longer."""
+    return digest(*parts, schedule.key, size=10) + SPREAD if schedule else digest(*parts)
 
 
 def is_run_id(text: str) -> bool:

@@ -1,12 +1,13 @@
 """Everything that is stored in the table. Fields that hold an instant end in `_at` or `_for`."""
 
+from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 from tockwork.engine import stored_names as stored
 from tockwork.engine.stored_names import MAINTENANCE, UNHEALTHY, Lane
-from tockwork.jobs.spec import CatchUp, Occasion, Origin, Spec
+from tockwork.jobs.spec import CatchUp, Occasion, Origin, Rate, Spec
 from tockwork.schedule.timetable import Timetable
 
 FORMAT = 2
@@ -68,9 +69,20 @@ class Record(
         return None
 
     @property
+    def keyed(self) -> Place | None:
+        """Its place in the index of each key's runs."""
+        return None
+
+    @property
     def blob_folder(self) -> str | None:
         """The blobs to delete when it expires."""
         return None
+
+
+def scope_of(incarnation: str, key: str | None) -> str:
+    """Names one key of one job. Keys are users' text, of any length, so only a digest is used."""
+    text = f"{incarnation}\0{key or ''}".encode(errors="surrogatepass")
+    return blake2b(text, digest_size=12).hexdigest()
 
 
 def job_key(job: str) -> Key:
@@ -97,8 +109,34 @@ def cursor_key(job: str) -> Key:
     return f"cursor#{job}", "cursor"
 
 
-def semaphore_key(job: str, incarnation: str) -> Key:
+def schedule_key(scope: str) -> Key:
+    return f"schedule#{scope}", "cursor"
+
+
+def schedules_of(incarnation: str) -> str:
+    return f"schedules#{incarnation}"
+
+
+def semaphore_key(job: str, incarnation: str, per: str | None = None) -> Key:
+    if per is not None:
+        return f"key#{scope_of(incarnation, per)}", "semaphore"
     return f"{stored.SEMAPHORES}#{job}", incarnation
+
+
+def debounce_key(incarnation: str, per: str | None) -> Key:
+    return f"key#{scope_of(incarnation, per)}", "debounce"
+
+
+def memory_key(incarnation: str, per: str | None) -> Key:
+    return f"key#{scope_of(incarnation, per)}", "memory"
+
+
+def memories_of(incarnation: str) -> str:
+    return f"memories#{incarnation}"
+
+
+def limit_key(name: str) -> Key:
+    return f"limit#{name}", "limit"
 
 
 def health_key(job: str) -> Key:
@@ -126,10 +164,26 @@ def run_key(run_id: str) -> Key:
     return f"runs#{job}", f"{stamp}.{tail}"
 
 
-def wait_queue_of(job: str, incarnation: str) -> str:
+SPREAD = "k"
+"""Ends the id of a run that a store may keep apart from its job's other runs. Without that, the
+runs of all of a job's customers would share one DynamoDB partition."""
+
+
+def wait_queue_of(job: str, incarnation: str, per: str | None = None) -> str:
+    if per is not None:
+        return f"key-queue#{scope_of(incarnation, per)}"
     return f"{stored.WAIT_QUEUE}#{job}#{incarnation}"
 
 
+def pause_queue_of(incarnation: str) -> str:
+    return f"pause-queue#{incarnation}"
+
+
+LIMIT_QUEUE = "limit-queue#"
+"""Followed by the limit's name."""
+HOLD_QUEUE = "hold-queue"
+
+HOLD_KEY = ("installation", "hold")
 TICK_KEY = ("installation", "tick")
 SETTINGS_KEY = ("installation", "settings")
 HANDLER_LIST_KEY = ("installation", "handlers")
@@ -161,6 +215,11 @@ class Job(Record, kw_only=True):
     """Changes whenever its slots do, so that hints planned before then are ignored."""
     children: tuple[str, ...] = ()
     hook_generation: int = 0
+    has_keys: bool = False
+    """It has, or once had, `per` or run-time schedules."""
+    stopped_at: int | None = None
+    restarted_at: int | None = None
+    """When it was last paused or disabled, and when that ended. For its run-time schedules."""
     author: Author | None = None
     """Of its present revision. None if format 1 saved it."""
     open_as_handler: bool = False
@@ -232,9 +291,21 @@ class HandlerList(Record, kw_only=True):
         return HANDLER_LIST_KEY
 
 
+class KeyedSchedule(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """A schedule that was made at run time, such as one customer's."""
+
+    key: str
+    written: str
+    """JSON: its points, as they were given."""
+    input: str | None
+    updated_at: int
+    follows: str = ""
+    """A digest of the job's keys that have shaped its timetable."""
+
+
 class Cursor(Record, kw_only=True):
-    """How far a job's slots have records. It is due when the next slot is, and repeats what the
-    tick needs of the job, so that the tick reads nothing else."""
+    """How far the slots of a job, or of one of its run-time schedules, have records. It is due
+    when the next slot is, and repeats what the tick needs of the job."""
 
     job: str
     incarnation: str
@@ -250,10 +321,22 @@ class Cursor(Record, kw_only=True):
     rewound_from_at: int | None = None
     rewound_to_at: int = 0
     """Where it stood before and after the clock was last set back."""
+    schedule: KeyedSchedule | None = None
 
     @property
     def key(self) -> Key:
+        if self.schedule:
+            return schedule_key(scope_of(self.incarnation, self.schedule.key))
         return cursor_key(self.job)
+
+    @property
+    def listing(self) -> Place | None:
+        if self.schedule is None:
+            return None
+        # In the order of their keys, as far as a page token has room.
+        start = self.schedule.key.encode()[:80].hex()
+        order = f"{start}-{scope_of(self.incarnation, self.schedule.key)}"
+        return Place(schedules_of(self.incarnation), order)
 
     @property
     def lane(self) -> Lane:
@@ -281,6 +364,15 @@ class Handover(Struct, frozen=True, omit_defaults=True, rename="camel"):
     began_at: int | None = None
     stopping_at: int | None = None
     """When its worker was told to stop it."""
+
+
+class Recall(Struct, frozen=True, rename="camel"):
+    """Which `$previous` a run was given."""
+
+    serial: int
+    """That of the Memory item, when it was read."""
+    reader: str
+    """The run that read it. Its reruns are given the same."""
 
 
 class Run(Record, kw_only=True):
@@ -314,6 +406,22 @@ class Run(Record, kw_only=True):
     """It starts despite `minDelay` or a pause."""
     in_wait_queue: bool = False
     holds_semaphore: bool = False
+    per: str | None = None
+    """Its key for flow control. It keeps the one that it was given."""
+    schedule: str | None = None
+    reminder: str | None = None
+    """The key of the run-time schedule, or of the reminder, that it comes from."""
+    past_debounce: bool = False
+    """It has been given its time by `debounce`, or was asked for with `now`."""
+    parked: Key | None = None
+    """Its entry in the queue of a shared limit, of a pause or of the hold."""
+    was_parked: bool = False
+    was_held: bool = False
+    calls: tuple[str, ...] = ()
+    """The shared limits at which its turn has come."""
+    limits: tuple[tuple[str, int], ...] = ()
+    """The shared limits under which it is in flight, each with the time its start counts from."""
+    recall: Recall | None = None
     claim: str | None = None
     """The token of the worker that executes it. A running run without one waits for a poll."""
     repeatable: bool = False
@@ -374,6 +482,15 @@ class Run(Record, kw_only=True):
         return self.root or self.first_run or self.id
 
     @property
+    def shown_key(self) -> str | None:
+        return self.per or self.schedule or self.reminder
+
+    @property
+    def keyed(self) -> Place | None:
+        key = self.per or self.schedule or self.reminder
+        return None if key is None else Place(scope_of(self.incarnation, key), self.listing.order)
+
+    @property
     def lacks_root(self) -> bool:
         """It descends from a run whose children were stored in format 1."""
         return self.root is None and self.parent_run is not None
@@ -405,10 +522,11 @@ class Run(Record, kw_only=True):
 
 
 class Semaphore(Record, kw_only=True):
-    """Kept only for jobs with `minDelay` or an overlap limit."""
+    """Kept only for jobs with `minDelay` or an overlap limit. One key's expires when idle."""
 
     job: str
     incarnation: str
+    per: str | None = None
     holders: tuple[str, ...] = ()
     """The runs in flight, oldest first."""
     last_finished_at: int | None = None
@@ -417,19 +535,94 @@ class Semaphore(Record, kw_only=True):
 
     @property
     def key(self) -> Key:
-        return semaphore_key(self.job, self.incarnation)
+        return semaphore_key(self.job, self.incarnation, self.per)
 
 
 class QueueEntry(Record, kw_only=True):
-    """A run's place in its job's wait queue, where it waits for the semaphore or a resume."""
+    """A run's place in a wait queue: its job's, or the one that `place` names."""
 
     job: str
     incarnation: str
     run: str
+    place: Key | None = None
 
     @property
     def key(self) -> Key:
-        return wait_queue_of(self.job, self.incarnation), run_key(self.run)[1]
+        return self.place or (wait_queue_of(self.job, self.incarnation), run_key(self.run)[1])
+
+
+class Limit(Record, kw_only=True):
+    """A shared limit and its use. It is due when it can call another waiting run."""
+
+    name: str
+    rate: Rate | None = None
+    concurrency: int | None = None
+    holders: tuple[str, ...] = ()
+    starts: tuple[tuple[int, int], ...] = ()
+    """The times from which recent starts count, in order, each with the number of starts."""
+    slow_jobs: tuple[tuple[str, int], ...] = ()
+    """Jobs whose runs last long, each with the time from which that is known."""
+    waiting: bool = False
+    calls: tuple[tuple[str, int], ...] = ()
+    """The runs whose turn has come, each with the time until which room is kept for it."""
+    turns: tuple[tuple[str, str], ...] = ()
+    """The jobs that were called last, newest last, each with its key that was."""
+
+    @property
+    def key(self) -> Key:
+        return limit_key(self.name)
+
+
+class Debounce(Record, kw_only=True):
+    """The newest trigger of a job or a key, and the burst that it belongs to."""
+
+    incarnation: str
+    per: str | None = None
+    run: str
+    first_at: int
+    fires_at: int
+
+    @property
+    def key(self) -> Key:
+        return debounce_key(self.incarnation, self.per)
+
+
+class Memory(Record, kw_only=True):
+    """What a job or a key remembers: `$previous`."""
+
+    incarnation: str
+    per: str | None = None
+    output: Payload = "null"
+    serial: int = 0
+    reader: str = ""
+    """As in the Recall of the run that wrote it."""
+    scheduled_for: int = 0
+
+    @property
+    def key(self) -> Key:
+        return memory_key(self.incarnation, self.per)
+
+    @property
+    def listing(self) -> Place:
+        return Place(memories_of(self.incarnation), scope_of(self.incarnation, self.per))
+
+    @property
+    def blob_folder(self) -> str | None:
+        return self.output.blob.partition("/")[0] if type(self.output) is Stored else None
+
+
+class Hold(Record, kw_only=True):
+    """The installation's maintenance windows."""
+
+    since_at: int | None = None
+    """Set while it is held."""
+    by: str | None = None
+    past: tuple[tuple[int, int], ...] = ()
+    """The last windows' starts and ends, oldest first."""
+
+    @property
+    def key(self) -> Key:
+        return HOLD_KEY
 
 
 class Health(Record, kw_only=True):
@@ -561,6 +754,7 @@ class SlotRange(Record, kw_only=True):
     """JSON: the instants of the slots that it leaves out, having run already."""
     successor: str | None = None
     """The slot range that waits for this one to end."""
+    schedule: KeyedSchedule | None = None
 
     # The rest is for backfills.
     created_at: int = 0
@@ -587,12 +781,15 @@ class SlotRange(Record, kw_only=True):
 
 
 class Reconciliation(Record, kw_only=True):
-    """After an edit, looks again at the job's waiting runs, a page at a time."""
+    """After an edit, looks again at the job's waiting runs, a page at a time. After a hold it has
+    no job, and looks at every job's."""
 
     job: str
     incarnation: str
     id: str
-    partitions: tuple[str, ...]
+    partitions: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    """In place of partitions: the listings of its run-time schedules and of what it remembers."""
     after: str = ""
 
     @property
@@ -601,11 +798,12 @@ class Reconciliation(Record, kw_only=True):
 
 
 class Receipt(Record, kw_only=True):
-    """The run that an event, a reminder's key or a backfill's slot has led to."""
+    """The run that an event, a request, a reminder's key or a backfill's slot has led to."""
 
     job: str
     id: str
     run: str
+    content: str | None = None
 
     @property
     def key(self) -> Key:
@@ -743,6 +941,10 @@ Item = (
     | Run
     | Semaphore
     | QueueEntry
+    | Limit
+    | Debounce
+    | Memory
+    | Hold
     | Health
     | LatestJoin
     | Join

@@ -7,7 +7,7 @@ Lane = Literal["clock", "queued", "running", "chores"]
 """A part of the due index."""
 MAINTENANCE: Final = "chores"
 
-Index = Literal["listing", "trouble"]
+Index = Literal["listing", "trouble", "keyed"]
 FAILING: Final = "trouble"
 UNHEALTHY = "unwell"
 """The group of the failing index that holds jobs."""

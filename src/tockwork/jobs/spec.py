@@ -4,11 +4,14 @@ Specs are stored beside the definitions they were compiled from. A stored job th
 without being validated again, and keeps running when validation becomes stricter.
 """
 
+import re
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from tockwork.schedule.durations import LONGEST
+from tockwork.limits import RATE
+from tockwork.parsing.spelling import quoted
+from tockwork.schedule.durations import LONGEST, parse_duration
 from tockwork.schedule.instants import DAY, MINUTE, SECOND
 from tockwork.schedule.timetable import Timetable
 
@@ -52,6 +55,30 @@ class Retry(Value, frozen=True):
     delays: tuple[int, ...]
 
 
+class Debounce(Value, frozen=True):
+    pause: int
+    at_most: int
+
+
+class Rate(Value, frozen=True):
+    starts: int
+    window: int
+
+
+def parse_rate(written: object) -> Rate:
+    """`5/s`, `100/15m`, `1000 per day`."""
+    found = re.fullmatch(r"([0-9]{1,9})\s*(?:/|per\s)\s*(\S.*)", str(written).strip().lower())
+    if not found:
+        raise ValueError(f"{quoted(written)} is not a rate such as 5/s, 100/15m or 1000/d")
+    starts, window = (
+        int(found[1]),
+        parse_duration(f"1{found[2]}" if found[2].isalpha() else found[2]),
+    )
+    if not 1 <= starts <= RATE or window <= 0:
+        raise ValueError(f"a rate is 1 to {RATE:,} starts in a time longer than zero")
+    return Rate(starts, window)
+
+
 class Notify(Value, frozen=True):
     to: tuple[str, ...]
     on: tuple[Occasion, ...] = ("failed", "recovered", "overdue", "waiting")
@@ -80,6 +107,10 @@ class Spec(Value, frozen=True):
     min_delay: int | None = None
     overlap: Overlap = "allow"
     concurrency: int = 1
+    per: str | None = None
+    limits: tuple[str, ...] = ()
+    debounce: Debounce | None = None
+    remember: bool = False
     catch_up: CatchUp = "latest"
     catch_up_window: int = DAY
     timeout: int = 5 * MINUTE
