@@ -8,6 +8,10 @@ class TockworkError(Exception):
     """A request was refused, or could not be carried out."""
 
 
+class Forbidden(TockworkError):
+    """The caller may not do this, and nothing changed."""
+
+
 class NotFound(TockworkError):
     """No such job, run or secret."""
 

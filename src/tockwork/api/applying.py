@@ -20,7 +20,7 @@ from tockwork.api.routing import Body, PageToken
 from tockwork.engine.commands import catalog
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, job_views
-from tockwork.engine.records import Job, job_key
+from tockwork.engine.records import Author, Job, job_key
 from tockwork.engine.rules import retention
 from tockwork.errors import InvalidJobs, Problem, Unavailable
 from tockwork.jobs.spec import Draft, Origin
@@ -57,7 +57,7 @@ class Application(Body):
     dry_run: bool = False
 
 
-def apply_jobs(backend: Backend, body: Application) -> schemas.Applied:
+def apply_jobs(backend: Backend, body: Application, author: Author) -> schemas.Applied:
     """Check jobs and settings together, then save them. If any is invalid, nothing changes."""
     from tockwork.jobs.compile import compile_job, origin_of
     from tockwork.jobs.settings import check_settings
@@ -94,6 +94,7 @@ def apply_jobs(backend: Backend, body: Application) -> schemas.Applied:
         drafts,
         settings,
         warnings,
+        author=Author(author.by, body.applied_by),
         backend=backend.kind,
         is_pruned=is_pruned if body.prune else None,
         dry_run=body.dry_run,
@@ -173,6 +174,7 @@ def apply_served(
             list(drafts.values()),
             project.settings,
             warnings,
+            author=Author("the server", "serve"),
             backend=backend,
             is_pruned=is_pruned,
             keep_edits=True,
@@ -221,6 +223,7 @@ def _apply(
     settings: dict[str, Any] | None,
     warnings: Sequence[Problem],
     *,
+    author: Author,
     backend: BackendKind,
     is_pruned: Callable[[Origin], bool] | None,
     keep_edits: bool = False,
@@ -235,7 +238,11 @@ def _apply(
         return bool(is_pruned and job.origin and is_pruned(job.origin))
 
     submit = partial(
-        catalog.apply, engine, prune=prune if is_pruned else None, keep_edits=keep_edits
+        catalog.apply,
+        engine,
+        prune=prune if is_pruned else None,
+        keep_edits=keep_edits,
+        author=author,
     )
     rezoned: dict[str, Draft] = {}
     if settings.get("timezone") != installed.get("timezone"):
@@ -253,7 +260,7 @@ def _apply(
     return {
         "changes": changes,
         "unchanged": len(differences) - len(changes),
-        "settings": _changed_keys(installed, settings),
+        "settings": changed_keys(installed, settings),
         "warnings": list(map(problem_json, warnings)),
         "remaining": remaining,
     }
@@ -298,13 +305,13 @@ def _changes(
         keys = []
         if change == "updated" and room > 0:
             texts = cast("str", before), drafts[name].definition
-            keys = _changed_keys(*map(msgspec.json.decode, texts))
+            keys = changed_keys(*map(msgspec.json.decode, texts))
             room -= len(msgspec.json.encode(keys))
         changes.append({"job": name, "change": change, "keys": keys})
     return sorted(changes, key=lambda change: change["job"])
 
 
-def _changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[schemas.KeyChange]:
+def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[schemas.KeyChange]:
     return [
         {"key": key, "before": before.get(key), "after": after.get(key)}
         for key in {**after, **before}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from tockwork.api.access_tokens import AccessTokens
 from tockwork.api.hook_tokens import HookTokens
 from tockwork.api.schemas import Signal
 from tockwork.engine.core import Engine
@@ -32,6 +33,8 @@ class Backend:
     """The code folder for jobs that are created through the API."""
     stack: str | None = None
     """None for a local server."""
+    access_tokens: AccessTokens | None = None
+    """None on AWS, where IAM says who may call."""
     tokens: HookTokens = field(init=False)
 
     def __post_init__(self) -> None:

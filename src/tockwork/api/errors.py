@@ -8,6 +8,7 @@ from tockwork.api import schemas
 from tockwork.api.messages import JSON, Response
 from tockwork.errors import (
     Conflict,
+    Forbidden,
     InvalidJobs,
     NotFound,
     Problem,
@@ -19,7 +20,7 @@ from tockwork.errors import (
 
 MOST_PROBLEMS = 1000
 _LONGEST_TEXT = 2000
-_STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Unavailable: 503}
+_STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, Unavailable: 503}
 _ERRORS = {status: kind for kind, status in _STATUSES.items()} | {431: TooLarge}
 
 

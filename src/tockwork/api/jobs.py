@@ -14,7 +14,7 @@ from tockwork.api.presenting import definition_of, detail_json, jobs_json
 from tockwork.api.routing import Limit, PageToken, Written, decode
 from tockwork.engine.commands import catalog
 from tockwork.engine.queries import installation, job_views
-from tockwork.engine.records import Job
+from tockwork.engine.records import Author
 from tockwork.errors import Conflict, InvalidJobs, TooLarge
 from tockwork.jobs import export, schedule_text
 from tockwork.schedule.instants import to_iso
@@ -80,13 +80,15 @@ def get_job(backend: Backend, job: str) -> schemas.JobDetail:
 
 
 def save_job(
-    backend: Backend, job: str, body: Written, *, revision: Revision | None = None
+    backend: Backend, job: str, body: Written, author: Author, *, revision: Revision | None = None
 ) -> schemas.SavedJob:
     """Create a job, or replace its definition."""
     definition = _definition_in(body)
     backend.reload_code()
+    old = job_views.find_job(backend.engine, job)
+    folder = old.spec.folder if old else backend.folder
     try:
-        return _save(backend, job, definition, job_views.find_job(backend.engine, job), revision)
+        return save(backend, job, definition, folder, revision, author)
     except InvalidJobs as error:
         if not body.is_yaml:
             raise
@@ -95,9 +97,9 @@ def save_job(
         raise InvalidJobs(export.place_in_yaml(body.text, own) + others) from None
 
 
-def delete_job(backend: Backend, job: str) -> None:
+def delete_job(backend: Backend, job: str, author: Author) -> None:
     """Delete a job, and cancel its queued runs."""
-    catalog.delete(backend.engine, job_named(backend, job).name)
+    catalog.delete(backend.engine, job_named(backend, job).name, author)
 
 
 def get_schedule(backend: Backend, job: str) -> str:
@@ -107,17 +109,16 @@ def get_schedule(backend: Backend, job: str) -> str:
 
 
 def set_schedule(
-    backend: Backend, job: str, body: str, *, revision: Revision | None = None
+    backend: Backend, job: str, body: str, author: Author, *, revision: Revision | None = None
 ) -> schemas.SavedJob:
     """Replace a job's clock points with schedule text."""
     settings = installation.settings(backend.engine)
     for _ in backend.engine.tries():
         old = job_named(backend, job)
         definition = schedule_text.write_text(definition_of(old), body, settings=settings)
+        based_on = old.revision if revision is None else revision
         try:
-            return _save(
-                backend, job, definition, old, old.revision if revision is None else revision
-            )
+            return save(backend, job, definition, old.spec.folder, based_on, author)
         except Conflict:
             # Another edit won the race. Unless the caller gave a revision, retry on top of it.
             if revision is not None:
@@ -125,14 +126,14 @@ def set_schedule(
     raise AssertionError("tries() ends by raising")
 
 
-def pause_job(backend: Backend, job: str) -> schemas.JobDetail:
+def pause_job(backend: Backend, job: str, author: Author) -> schemas.JobDetail:
     """Pause a job. Applying a file does not undo this."""
-    return _set_paused(backend, job, True)
+    return _set_paused(backend, job, True, author)
 
 
-def resume_job(backend: Backend, job: str) -> schemas.JobDetail:
+def resume_job(backend: Backend, job: str, author: Author) -> schemas.JobDetail:
     """Resume a job, from now on."""
-    return _set_paused(backend, job, False)
+    return _set_paused(backend, job, False, author)
 
 
 def preview_schedule(backend: Backend, body: Unsaved) -> schemas.Preview:
@@ -176,8 +177,13 @@ def _definition_in(body: Written) -> dict[str, Any]:
     return export.from_yaml(body.text) if body.is_yaml else decode(body.text, dict[str, Any])
 
 
-def _save(
-    backend: Backend, name: str, definition: dict[str, Any], old: Job | None, revision: int | None
+def save(
+    backend: Backend,
+    name: str,
+    definition: dict[str, Any],
+    folder: str | None,
+    revision: int | None,
+    author: Author,
 ) -> schemas.SavedJob:
     from tockwork.jobs.compile import compile_job
 
@@ -186,14 +192,14 @@ def _save(
         name,
         definition,
         settings=installation.settings(engine),
-        folder=old.spec.folder if old else backend.folder,
+        folder=folder,
         backend=backend.kind,
         now=engine.now(),
     )
-    saved = catalog.save(engine, draft, revision=revision)
+    saved = catalog.save(engine, draft, revision=revision, author=author)
     return {**detail_json(engine, saved), "warnings": list(map(problem_json, warnings))}
 
 
-def _set_paused(backend: Backend, name: str, paused: bool) -> schemas.JobDetail:
-    job = catalog.set_paused(backend.engine, job_named(backend, name).name, paused)
+def _set_paused(backend: Backend, name: str, paused: bool, author: Author) -> schemas.JobDetail:
+    job = catalog.set_paused(backend.engine, job_named(backend, name).name, paused, author)
     return detail_json(backend.engine, job)

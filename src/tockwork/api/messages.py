@@ -11,6 +11,8 @@ TEXT = "text/plain; charset=utf-8"
 YAML = "application/yaml"
 
 HOOKS = "/hooks/"
+HEALTH = "/healthz"
+METRICS = "/metrics"
 
 VIA = "tockwork-via"
 """The header in which Tockwork's own clients name themselves, for a job's revisions."""

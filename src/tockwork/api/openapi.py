@@ -47,8 +47,9 @@ def document(routes: Sequence[Route], version: str) -> dict[str, Any]:
         "info": {
             "title": "Tockwork",
             "version": version,
-            "description": "Locally, send the bearer token from server.json. On AWS, sign "
-            "requests with Signature Version 4 for the service execute-api.",
+            "description": "Locally, send a bearer token. On AWS, sign "
+            "requests with Signature Version 4 for the service execute-api. An operation's "
+            "x-roles are those that may call it.",
         },
         "security": [{"token": []}],
         "paths": paths,
@@ -69,6 +70,7 @@ def _operation(route: Route, schema_of: Callable[[Any], Schema]) -> dict[str, An
     operation: dict[str, Any] = {
         "operationId": route.handler.__name__,
         "summary": summary,
+        "x-roles": [] if route.body_type is Request else [*route.roles, "admin"],
         "description": more,
         "parameters": _parameters(route),
         "responses": _answers(route.signature.return_annotation, schema_of) | errors,

@@ -3,7 +3,8 @@
     def handler(backend, PATH_PARAMETER..., body: Type, *, QUERY_PARAMETER: Type = default) -> Type
 
 `str` is plain text, as a body or an answer. A `Request` or `Response` is passed as it is.
-A parameter `caller` after the body is told who is asking.
+After the body, a parameter `caller` is told who is asking, `author` also through what, and `roles`
+what they may do.
 """
 
 import inspect
@@ -21,7 +22,8 @@ import msgspec
 from tockwork import limits
 from tockwork.api.access_schemas import Role
 from tockwork.api.backend import Backend
-from tockwork.api.messages import JSON, TEXT, Request, Response
+from tockwork.api.messages import JSON, TEXT, VIA, Request, Response
+from tockwork.engine.records import Author
 from tockwork.errors import TockworkError, TooLarge
 from tockwork.expressions.values import from_json
 from tockwork.parsing.decoding import without_bom
@@ -110,7 +112,7 @@ class Route:
             answer = self.handler(backend, *parameters, request)
         else:
             body = [self._body(request)] if self.body_type else []
-            body += [request.caller] if "caller" in self.signature.parameters else []
+            body += [_TOLD[name](request) for name in self.signature.parameters if name in _TOLD]
             answer = self.handler(backend, *parameters, *body, **self._query(request))
         if isinstance(answer, Response):
             return answer
@@ -146,6 +148,18 @@ class Route:
         if len(content) > self.most_data and _least_size(content) > self.most_data:
             raise TooLarge(f"the body holds more than {self.most_data // limits.MB} MB of JSON")
         return decode(text or "{}", self.body_type)
+
+
+def _author(request: Request) -> Author:
+    via = request.headers.get(VIA)
+    return Author(request.caller, via if via in ("console", "cli", "python") else "api")
+
+
+_TOLD: dict[str, Callable[[Request], object]] = {
+    "caller": lambda request: request.caller,
+    "roles": lambda request: request.roles,
+    "author": _author,
+}
 
 
 def _least_size(json: bytes) -> int:

@@ -4,7 +4,6 @@ and serves the console's files."""
 import asyncio
 import hmac
 import logging
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -14,8 +13,10 @@ from typing import Any
 
 from tockwork import limits
 from tockwork.actions.threads import in_thread
+from tockwork.api.access_tokens import AccessTokens
 from tockwork.api.errors import error_response, response_for
-from tockwork.api.messages import HOOKS, TEXT, Request, Response
+from tockwork.api.hosts import Hosts
+from tockwork.api.messages import HEALTH, HOOKS, METRICS, TEXT, Request, Response
 from tockwork.errors import TockworkError
 from tockwork.expressions import TooSlow, hurried
 
@@ -41,8 +42,6 @@ HELD_HOOK_BYTES = 64 * limits.MB
 _MOST_DISCARDED = 2 * limits.JOB_FILE_BYTES
 
 _THREADS = 16
-# Any port, since `ssh -L` and containers show the server under another.
-_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 _PAGE_HEADERS = {
     "content-security-policy": (
         "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
@@ -65,19 +64,24 @@ _MEDIA_TYPES = {
 
 
 class Site:
-    """`answer` blocks, so it runs in threads. With `hooks` off, `/hooks` needs the token too."""
+    """`answer` blocks, so it runs in threads. `token` is its owner's, who is an admin.
+    With `hooks` off, it is only a console: what needs no token is not served."""
 
     def __init__(
         self,
         answer: Callable[[Request], Response],
         *,
         token: str,
+        tokens: AccessTokens | None = None,
+        hosts: Hosts | None = None,
         hooks: bool = True,
         batch: Batch = nullcontext,
         static: Path = STATIC,
     ) -> None:
         self._answer = answer
         self._token = token.encode()
+        self._tokens = tokens
+        self._hosts = hosts or Hosts()
         self._hooks = hooks
         self._held_hook_bytes = 0
         self._batches = _HookBatches(answer, batch)
@@ -89,6 +93,7 @@ class Site:
         # Separate threads, so that webhook calls and API requests never wait for each other.
         self._hook_threads = ThreadPoolExecutor(_THREADS, "hook")
         self._api_threads = ThreadPoolExecutor(_THREADS, "api")
+        self._probe_thread = ThreadPoolExecutor(1, "probe")
 
     async def __call__(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -119,8 +124,16 @@ class Site:
     async def _respond(self, head: Request, body: "_Body") -> Response:
         # A hook has credentials of its own, and may be reached through a tunnel or a proxy.
         is_hook = self._hooks and head.path.startswith(HOOKS)
-        if not is_hook and (own := self._own_answer(head)):
-            return own
+        if self._hooks and head.path == HEALTH:
+            # A probe has no token, and calls a container by whatever address it has.
+            return await asyncio.get_running_loop().run_in_executor(
+                self._probe_thread, self._answer, head._replace(roles=())
+            )
+        if not is_hook:
+            admitted = self._admit(head)
+            if isinstance(admitted, Response):
+                return admitted
+            head = admitted
         most = limits.DATA_BYTES if is_hook else limits.JOB_FILE_BYTES
         chunks, held = bytearray(), 0
         try:
@@ -156,23 +169,23 @@ class Site:
         # A slow `when` waits for its turn on a thread that no other call needs.
         return response or await in_thread(partial(self._answer, request))
 
-    def _own_answer(self, head: Request) -> Response | None:
-        """An error or a static file, or None to pass the request on to the API."""
-        host = head.headers.get("host", "")
-        if not _OWN_HOST.fullmatch(host):
-            return error_response(403, "this server answers only as 127.0.0.1 or localhost")
-        if head.headers.get("origin", f"http://{host}").lower() != f"http://{host}".lower():
-            return error_response(403, "this server does not answer pages from other sites")
-        if not head.path.startswith("/v1/"):
+    def _admit(self, head: Request) -> Request | Response:
+        """The request with its caller, or else an error or a static file."""
+        if fault := self._hosts.fault(head.headers.get("host", ""), head.headers.get("origin")):
+            return error_response(403, fault)
+        if not (head.path.startswith("/v1/") or (self._hooks and head.path == METRICS)):
             return self._file(head)
         scheme, _, token = head.headers.get("authorization", "").partition(" ")
-        if (
-            not hmac.compare_digest(token.strip().encode(), self._token)
-            or scheme.lower() != "bearer"
-        ):
-            message = "the token is missing or wrong; it is in server.json in the state folder"
-            return error_response(401, message, {"www-authenticate": "Bearer"})
-        return None
+        if scheme.lower() == "bearer":
+            if hmac.compare_digest(token.strip().encode(), self._token):
+                return head._replace(roles=("admin",))
+            if self._tokens and (named := self._tokens.find(token.strip())):
+                return head._replace(caller=named.name, roles=named.roles)
+        message = (
+            "the token is missing, wrong or revoked; the owner's is in server.json in the state "
+            "folder, and `tockwork token create` makes others"
+        )
+        return error_response(401, message, {"www-authenticate": "Bearer"})
 
     def _file(self, head: Request) -> Response:
         file = self._files.get("/index.html" if head.path == "/" else head.path)

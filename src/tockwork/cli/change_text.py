@@ -24,14 +24,14 @@ _WIDEST = 400
 def changes(applied: Applied, *, dry_run: bool) -> list[Line]:
     lines: list[Line] = []
     if applied["settings"]:
-        lines += [[MARKS["updated"], strong("settings")], *_keys(applied["settings"])]
+        lines += [[MARKS["updated"], strong("settings")], *key_changes(applied["settings"])]
     for one in applied["changes"]:
         remark = KEPT if one["change"] == "kept" else ""
         if one["change"] == "updated" and not one["keys"]:
             remark = " (its folder or time zone, or too much to list)"
         lines.append([MARKS[one["change"]], strong(one["job"]), faint(remark)])
         if one["change"] == "updated":
-            lines += _keys(one["keys"])
+            lines += key_changes(one["keys"])
     kinds = [one["change"] for one in applied["changes"]]
     counts = [f"{kinds.count(kind):,} {kind}" for kind in MARKS if kind in kinds]
     counts += [f"{applied['unchanged']:,} unchanged"] if applied["unchanged"] else []
@@ -39,7 +39,7 @@ def changes(applied: Applied, *, dry_run: bool) -> list[Line]:
     return [*lines, [summary, " This was a dry run: nothing was saved." if dry_run else ""]]
 
 
-def _keys(keys: Sequence[KeyChange]) -> list[Line]:
+def key_changes(keys: Sequence[KeyChange]) -> list[Line]:
     room = min(terminal.width(), _WIDEST)
     lines: list[Line] = []
     for key in keys:

@@ -26,7 +26,9 @@ class Target:
     def client(self) -> "Client":
         from tockwork.client import Client
 
-        return Client(stack=self.stack) if self.stack else Client(state=self.state.absolute())
+        client = Client(stack=self.stack) if self.stack else Client(state=self.state.absolute())
+        client.via = "cli"
+        return client
 
     def command(self, *words: str) -> str:
         """A command line, ready to paste, that goes to the same installation."""

@@ -5,7 +5,6 @@ import gc
 import os
 import resource
 import signal
-import socket
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import uvloop
 
-from tockwork.api.app import Api
+from tockwork.api.access_tokens import AccessTokens
 from tockwork.api.backend import Backend
 from tockwork.api.schemas import Signal
 from tockwork.api.site import Site
@@ -22,7 +21,10 @@ from tockwork.backends import wall_clock
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs, FileSecrets
 from tockwork.backends.local.hosting import hosting
+from tockwork.backends.local.listening import DEFAULT_PORT, Reach, listen
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
+from tockwork.backends.local.metrics import Metrics
+from tockwork.backends.local.monitoring import Monitoring
 from tockwork.backends.local.observer import Observer
 from tockwork.backends.local.reloading import Reloader
 from tockwork.backends.local.state import StateFolder
@@ -37,7 +39,7 @@ from tockwork.schedule.instants import SECOND
 from tockwork.worker import tasks
 from tockwork.worker.fair_queue import FairQueue
 
-DEFAULT_PORT = 8625
+_LOOPBACK_ONLY = Reach()
 DRAIN = 8 * SECOND
 """Within the ten seconds that container runtimes allow before they kill."""
 
@@ -46,7 +48,13 @@ _STOPPING = Signal(name="stopping", well=False, message="The server is stopping:
 
 
 def serve(
-    paths: Sequence[Path], *, state: Path, port: int | None, observer: Observer, drain: int = DRAIN
+    paths: Sequence[Path],
+    *,
+    state: Path,
+    port: int | None,
+    observer: Observer,
+    drain: int = DRAIN,
+    reach: Reach = _LOOPBACK_ONLY,
 ) -> None:
     """Blocks until SIGINT or SIGTERM, or until its terminal is gone. Without a port it takes the
     usual one, or else a free one."""
@@ -55,11 +63,14 @@ def serve(
     folder = StateFolder(state)
     with ExitStack() as stack:
         stack.enter_context(folder.locked())
-        listener = stack.enter_context(listen(port))
-        url, token = f"http://127.0.0.1:{listener.getsockname()[1]}", folder.token()
-        blobs = FileBlobs(folder.blobs)
+        if port is None and reach != _LOOPBACK_ONLY:
+            port = DEFAULT_PORT  # A proxy or a container would not find it on another.
+        listener = stack.enter_context(listen(port, reach.host))
+        port = listener.getsockname()[1]
+        url, public_url, token = reach.local_url(port), reach.public_url(port), folder.token()
+        blobs, metrics = FileBlobs(folder.blobs), Metrics(wall_clock)
         store = stack.enter_context(
-            closing(SqliteStore(folder.database, partial(_report, observer), blobs.sync))
+            closing(SqliteStore(folder.database, partial(_report, observer, metrics), blobs.sync))
         )
         queue, secrets = FairQueue(), FileSecrets(folder.secrets)
         engine = Engine(store, blobs, queue, wall_clock, LOOK_AHEAD)
@@ -78,10 +89,11 @@ def serve(
         backend = Backend(
             engine=engine,
             secrets=secrets,
-            url=lambda: url,
+            url=lambda: public_url,
             send=lambda to, message: tasks.send(engine, to, message, secrets, None),
             poll=lambda name: tasks.try_poll(engine, name, secrets),
             folder=str(_default_folder(paths)),
+            access_tokens=AccessTokens(FileSecrets(folder.tokens)),
         )
         _prepare_process()
 
@@ -114,10 +126,18 @@ def serve(
             backend.reload_code = partial(events.call_soon_threadsafe, loop.executor.reload_code)
             try:
                 reloader.watch(backend.reload_code)
-                site = Site(Api(backend).answer, token=token, batch=store.batch)
+                site = Site(
+                    Monitoring(backend, metrics).answer,
+                    token=token,
+                    tokens=backend.access_tokens,
+                    hosts=reach.hosts(),
+                    batch=store.batch,
+                )
                 with hosting(site, listener, partial(events.call_soon_threadsafe, fail)):
                     folder.publish(url, token)
                     observer.ready(url, token)
+                    if reach != _LOOPBACK_ONLY:
+                        observer.note(f"Webhook and callback URLs begin {public_url} (--url).")
                     await signals.get()
                     stopping.set()
                     await _drain(loop, signals, drain, observer)
@@ -128,19 +148,6 @@ def serve(
                 raise TockworkError("the server stopped, because it could not answer requests")
 
         uvloop.run(run())
-
-
-def listen(port: int | None) -> socket.socket:
-    try:
-        listener = socket.create_server(
-            ("127.0.0.1", DEFAULT_PORT if port is None else port), backlog=1024
-        )
-    except (OSError, OverflowError) as error:
-        if port is None:
-            return listen(0)
-        raise TockworkError(f"cannot listen on port {port}: {error}") from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def _has_terminal() -> bool:
@@ -163,7 +170,8 @@ async def _drain(loop: Loop, signals: asyncio.Queue[None], drain: int, observer:
         wait.cancel()
 
 
-def _report(observer: Observer, items: list[Item]) -> None:
+def _report(observer: Observer, metrics: Metrics, items: list[Item]) -> None:
+    metrics.stored(items)
     # A finished run is written once more if anything follows it, and is reported only then.
     if runs := [one for one in items if type(one) is Run and one.finished_at and not one.due_at]:
         observer.settled(runs)

@@ -20,6 +20,7 @@ class StateFolder:
         self.blobs = self.path / "blobs"
         self.journal = self.path / "unbegun"
         self.secrets = self.path / "secrets.json"
+        self.tokens = self.path / "tokens.json"
         self._address = self.path / "server.json"
 
     @contextmanager

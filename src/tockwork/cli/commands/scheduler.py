@@ -8,15 +8,22 @@ import webbrowser
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
+from tockwork.api.errors import response_for
+from tockwork.api.messages import JSON, Request, Response
 from tockwork.api.schemas import Status
 from tockwork.cli import job_text, times
 from tockwork.cli.options import paths_argument, state_option
 from tockwork.cli.target import Target, to_installation
 from tockwork.cli.terminal import Line, Toned, faint, note, print_json, say, say_all, strong
 from tockwork.errors import TockworkError
+
+if TYPE_CHECKING:
+    from tockwork.client import Client
 
 CONSOLE_PORT = 8626
 """Fixed, because a browser stores the theme and the graph's layout separately for each port."""
@@ -27,6 +34,20 @@ port_option = partial(click.option, "--port", metavar="N", type=click.IntRange(0
 @click.command()
 @paths_argument(required=False)
 @port_option(help="0 picks a free one. Default: 8625, or a free one if that is taken.")
+@click.option(
+    "--host",
+    metavar="ADDRESS",
+    default="127.0.0.1",
+    help="Where to listen, such as 0.0.0.0 in a container. Default: 127.0.0.1.",
+)
+@click.option(
+    "--allow-host", metavar="NAME", multiple=True, help="Also answer under this name. Repeatable."
+)
+@click.option(
+    "--url",
+    metavar="URL",
+    help="Its address from outside, as behind a proxy. Webhook and callback URLs begin with it.",
+)
 @click.option("--example", is_flag=True, help="Run the bundled example, which needs no network.")
 @click.option(
     "--drain",
@@ -39,24 +60,29 @@ port_option = partial(click.option, "--port", metavar="N", type=click.IntRange(0
 def serve(
     paths: tuple[Path, ...],
     port: int | None,
+    host: str,
+    allow_host: tuple[str, ...],
+    url: str | None,
     example: bool,
     drain: int | None,
     state: Path,
     as_json: bool,
 ) -> None:
-    """Apply job files, and run the scheduler, its API and its console on 127.0.0.1.
+    """Apply job files, and run the scheduler, its API and its console.
 
     Changed files and code are reloaded; a bad edit keeps the old jobs. A job that is removed
     from its file is deleted. SIGHUP reloads at once.
     """
     from tockwork.backends.local import server
+    from tockwork.backends.local.listening import Reach
     from tockwork.cli.commentary import Commentary
     from tockwork.jobs.starter import EXAMPLE
 
+    reach = Reach(host, allow_host, url)
     served = [*paths, EXAMPLE] if example else paths
     drain = server.DRAIN if drain is None else drain
     with closing(Commentary(Target(state, None), as_json=as_json)) as commentary:
-        server.serve(served, state=state, port=port, observer=commentary, drain=drain)
+        server.serve(served, state=state, port=port, observer=commentary, drain=drain, reach=reach)
 
 
 @click.command()
@@ -134,7 +160,7 @@ def console(no_browser: bool, port: int | None, target: Target, as_json: bool) -
 
     token = secrets.token_urlsafe(32)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    site = Site(client.forward, token=token, hooks=False)
+    site = Site(partial(_forward, client), token=token, hooks=False)
     failed = threading.Event()
     with (
         _listen(port) as listener,
@@ -147,8 +173,18 @@ def console(no_browser: bool, port: int | None, target: Target, as_json: bool) -
         raise TockworkError("the console has stopped answering")
 
 
+def _forward(client: "Client", request: Request) -> Response:
+    if (request.method, request.path) != ("GET", "/v1/caller"):
+        return client.forward(request)
+    # The stack cannot say which roles IAM gives its caller, so the client tries them.
+    try:
+        return Response(200, msgspec.json.encode(client.caller()), JSON)
+    except TockworkError as error:
+        return response_for(error)
+
+
 def _listen(port: int | None) -> socket.socket:
-    from tockwork.backends.local.server import listen
+    from tockwork.backends.local.listening import listen
 
     if port is None:
         with suppress(TockworkError):

@@ -8,15 +8,16 @@ import msgspec
 from msgspec.structs import replace
 
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import edits
+from tockwork.engine.commands import edits, handlers, revisions
 from tockwork.engine.core import Engine, in_turn
 from tockwork.engine.queries import job_views
-from tockwork.engine.records import SETTINGS_KEY, Job, Settings, job_key
+from tockwork.engine.records import SETTINGS_KEY, Author, Job, Settings, job_key
 from tockwork.errors import Conflict, InvalidJobs, NotFound, Problem
 from tockwork.jobs import graph
 from tockwork.jobs.spec import Draft, Spec
 
 _JOBS_PER_BATCH = 200
+_UNKNOWN = Author()
 
 
 class Difference(NamedTuple):
@@ -41,6 +42,7 @@ def apply(
     keep_edits: bool = False,
     dry_run: bool = False,
     deadline: int | None = None,
+    author: Author = _UNKNOWN,
 ) -> Applied:
     """Checks all the changes together, then makes them. `prune` picks, among the jobs that are
     not in `drafts`, those to delete."""
@@ -63,11 +65,21 @@ def apply(
     if dry_run:
         return Applied(differences, 0)
 
+    known = stored | doomed
+    plan = handlers.Plan(
+        {draft.spec.on_failure or "" for draft in changed.values()} & changed.keys(),
+        {name: known[name].revision for name in (*changed, *doomed) if name in known},
+    )
+    if changed or doomed:
+        handlers.list_older_jobs(engine)
+
     def save_one(name: str) -> None:
-        edits.edit(engine, name, lambda old, now: _revised(engine, old, changed[name], now))
+        draft = changed[name]
+        _edit(engine, name, lambda old, now: _revised(engine, old, draft, now), author, plan)
+        plan.handlers.discard(name)
 
     def delete_one(name: str) -> None:
-        edits.edit(engine, name, _removed)
+        _edit(engine, name, _removed, author, plan)
 
     saves = _parents_first({name: draft.spec for name, draft in changed.items()})
     deletes = [
@@ -85,7 +97,9 @@ def apply(
     return Applied(differences, remaining)
 
 
-def save(engine: Engine, draft: Draft, *, revision: int | None = None) -> Job:
+def save(
+    engine: Engine, draft: Draft, *, revision: int | None = None, author: Author = _UNKNOWN
+) -> Job:
     """`revision`, if given, is the one that the edit was based on: 0 for a job that is new."""
 
     def decide(old: Job | None, now: int) -> Job:
@@ -96,24 +110,26 @@ def save(engine: Engine, draft: Draft, *, revision: int | None = None) -> Job:
                 else f"{draft.name} was {'changed' if old else 'deleted'} after you opened it"
             )
         _check(engine, {draft.name: draft.spec}, {}, {old.name: old} if old else {})
+        handlers.list_older_jobs(engine)
         return _revised(engine, old, draft, now)
 
     with engine.store.batch():
-        job = edits.edit(engine, draft.name, decide)
+        job = _edit(engine, draft.name, decide, author)
     assert job is not None
     return job
 
 
-def delete(engine: Engine, name: str) -> None:
+def delete(engine: Engine, name: str, author: Author = _UNKNOWN) -> None:
     with engine.store.batch():
         _check(engine, {}, {name: engine.job(name)}, {})
-        edits.edit(engine, name, _removed)
+        _edit(engine, name, _removed, author)
 
 
-def set_paused(engine: Engine, name: str, paused: bool) -> Job:
-    return _adjust(
-        engine, name, lambda job: job if job.paused == paused else replace(job, paused=paused)
-    )
+def set_paused(engine: Engine, name: str, paused: bool, author: Author = _UNKNOWN) -> Job:
+    def adjust(job: Job) -> Job:
+        return job if job.paused == paused else replace(job, paused=paused)
+
+    return _adjust(engine, name, adjust, author)
 
 
 def rotate_hook(engine: Engine, name: str) -> Job:
@@ -128,9 +144,25 @@ def save_settings(engine: Engine, values: dict[str, Any]) -> None:
             return
 
 
-def _adjust(engine: Engine, name: str, adjust: Callable[[Job], Job]) -> Job:
+def _edit(
+    engine: Engine,
+    name: str,
+    decide: Callable[[Job | None, int], Job | None],
+    author: Author,
+    plan: handlers.Plan | None = None,
+) -> Job | None:
+    def add(change: Change, old: Job | None, new: Job | None, now: int) -> bool:
+        revisions.record(engine, change, old, new, author, now)
+        return handlers.link(engine, change, old, new, plan or handlers.Plan())
+
+    return edits.edit(engine, name, decide, add)
+
+
+def _adjust(
+    engine: Engine, name: str, adjust: Callable[[Job], Job], author: Author = _UNKNOWN
+) -> Job:
     with engine.store.batch():
-        job = edits.edit(engine, name, lambda old, now: old and adjust(old))
+        job = _edit(engine, name, lambda old, now: old and adjust(old), author)
     if job is None:
         raise NotFound(f"there is no job named {name!r}")
     return job
@@ -196,15 +228,18 @@ def _removed(old: Job | None, now: int) -> None:
 
 
 def _parents_first(specs: Mapping[str, Spec]) -> list[tuple[bool, list[str]]]:
-    """Batches, and whether their jobs may be written side by side: children share parents."""
-    roots = [name for name, spec in specs.items() if not spec.edges]
+    """Batches, and whether their jobs may be written side by side: children share parents.
+    Handlers come before the jobs that have them, unless they are children."""
+    used = {spec.on_failure for spec in specs.values()}
+    shared = [name for name, spec in specs.items() if not spec.edges and name in used]
+    roots = [name for name, spec in specs.items() if not spec.edges and name not in used]
     sorter = TopologicalSorter(
         {name: sorted(spec.parents & specs.keys()) for name, spec in specs.items() if spec.edges}
     )
     children = [name for name in sorter.static_order() if specs[name].edges]
     return [
         (names is roots, names[start : start + _JOBS_PER_BATCH])
-        for names in (roots, children)
+        for names in (shared, roots, children)
         for start in range(0, len(names), _JOBS_PER_BATCH)
     ]
 
@@ -224,10 +259,7 @@ def _check(
 
     touched = [*doomed.values(), *(read[name] for name in changed if name in read)]
     affected = set(changed) | {child for job in touched for child in job.children}
-    if no_handlers := doomed.keys() | _newly_triggered(changed, read):
-        # Nothing lists the jobs that share a handler, as there may be any number of them.
-        users = [job for job in job_views.all_jobs(engine) if job.spec.on_failure in no_handlers]
-        affected |= {job.name for job in users}
+    affected |= handlers.users(engine, [*doomed, *_newly_triggered(changed, read)])
     affected -= doomed.keys()
 
     seen: set[str] = set()
@@ -236,8 +268,8 @@ def _check(
         load(frontier)
         seen |= frontier
         downstream = {child for name in frontier if name in known for child in known[name].children}
-        handlers = {spec.on_failure for spec in map(spec_of, frontier) if spec and spec.on_failure}
-        frontier = (downstream | handlers) - seen
+        used = {spec.on_failure for spec in map(spec_of, frontier) if spec and spec.on_failure}
+        frontier = (downstream | used) - seen
     load(parent for spec in map(spec_of, affected) if spec for parent in spec.parents)
     # Which runs a join combines depends on all that is upstream of it.
     above = {name for name in seen if (spec := spec_of(name)) and spec.joins}

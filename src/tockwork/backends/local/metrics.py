@@ -1,0 +1,189 @@
+"""The local server's Prometheus metrics."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import is_run_key
+from tockwork.engine.ports import Due
+from tockwork.engine.queries import indexes, job_views, run_views
+from tockwork.engine.queries.damage import UnreadableItem, read_around
+from tockwork.engine.records import FAILURES, Item, Job, Run, job_key
+from tockwork.engine.stored_names import Lane
+from tockwork.schedule.instants import NEVER, SECOND
+
+MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+MOST_JOBS = 1000
+"""That have series of their own."""
+OTHER_JOBS = "(other)"
+MOST_COUNTED = 100_000
+
+_JOB = "tockwork_job"
+"""Prometheus itself sets the label `job`."""
+_DURATIONS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 6 * 3600)
+_DELAYS = (0.01, 0.05, 0.1, 0.5, 1, 5, 15, 60, 300, 3600)
+_STORED_WITHIN = 10 * SECOND
+_PAGE = 1000
+
+
+class _Series:
+    """What is exported of one job."""
+
+    def __init__(self, runs: Counter, label: str) -> None:
+        self._runs, self._label = runs, label
+        self.succeeded_at: int | None = None
+        self.incarnation: str | None = None
+        """Of the job whose history has been searched for its last success."""
+        # These start at 0, or Prometheus would not see the first failure as an increase.
+        self.counters = {one: runs.labels(label, one) for one in ("succeeded", *sorted(FAILURES))}
+
+    def count(self, run: Run) -> None:
+        if run.status not in self.counters:
+            self.counters[run.status] = self._runs.labels(self._label, run.status)
+        self.counters[run.status].inc()
+        if run.status == "succeeded":
+            self.succeeded_at = run.finished_at
+
+
+class _Endings:
+    """Tells the write that ends a run from later ones, such as a rerun's link to it."""
+
+    def __init__(self, now: int) -> None:
+        self._last_write_at = now
+        self._recent: deque[tuple[int, int]] = deque()
+        self._seen: set[int] = set()
+
+    def among(self, items: list[Item], now: int) -> Iterator[Run]:
+        earliest = min(self._last_write_at, now) - _STORED_WITHIN
+        self._last_write_at = now
+        while self._recent and not earliest <= self._recent[0][0] <= now + _STORED_WITHIN:
+            self._seen.remove(self._recent.popleft()[1])
+        for item in items:
+            if type(item) is Run and item.finished_at and item.finished_at >= earliest:
+                mark = hash(item.id)
+                if mark not in self._seen:
+                    self._seen.add(mark)
+                    self._recent.append((item.finished_at, mark))
+                    yield item
+
+
+class Metrics:
+    """Counts from the server's start. Any thread may call."""
+
+    def __init__(self, now: Callable[[], int]) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._now, self._endings = now, _Endings(now())
+        self._lock, self._scraping = threading.Lock(), threading.Lock()
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._runs = Counter(
+            "tockwork_runs_total", "Runs that have ended.", (_JOB, "status"), registry=registry
+        )
+        self._duration = Histogram(
+            "tockwork_run_duration_seconds",
+            "From a run's start to its end.",
+            buckets=_DURATIONS,
+            registry=registry,
+        )
+        self._lateness = Histogram(
+            "tockwork_run_lateness_seconds",
+            "From when a run was due to its start.",
+            buckets=_DELAYS,
+            registry=registry,
+        )
+        self._last_success = Gauge(
+            "tockwork_job_last_success_timestamp_seconds",
+            "When the job's last successful run ended.",
+            (_JOB,),
+            registry=registry,
+        )
+        self._queued = Gauge(
+            "tockwork_queue_depth", "Runs that are due and have not started.", registry=registry
+        )
+        self._running = Gauge("tockwork_running", "Runs in flight.", registry=registry)
+        self._healthy = Gauge(
+            "tockwork_healthy", "1 if `tockwork status` says so, else 0.", registry=registry
+        )
+        self._jobs: dict[str, _Series] = {}
+        self._others = _Series(self._runs, OTHER_JOBS)
+
+    def stored(self, items: list[Item]) -> None:
+        """For every write, once it is durable."""
+        with self._lock:
+            for run in self._endings.among(items, self._now()):
+                self._series(run.job).count(run)
+                if run.started_at is not None and run.finished_at is not None:
+                    self._duration.observe(max(run.finished_at - run.started_at, 0) / SECOND)
+                    self._lateness.observe(max(run.started_at - run.ready_at, 0) / SECOND)
+
+    def text(self, engine: Engine, *, healthy: bool) -> bytes:
+        with self._scraping:
+            self._healthy.set(healthy)
+            self._queued.set(_count(_waiting(engine)))
+            self._running.set(_count(_due(engine, "running", NEVER)))
+            self._last_success.clear()
+            for job, series in self._labelled(engine):
+                if series.incarnation != job.incarnation:
+                    self._look_up_success(engine, job, series)
+                if series.succeeded_at is not None:
+                    self._last_success.labels(job.name).set(series.succeeded_at / SECOND)
+            return generate_latest(self._registry)
+
+    def _series(self, job: str) -> _Series:
+        if job not in self._jobs and len(self._jobs) < MOST_JOBS:
+            self._jobs[job] = _Series(self._runs, job)
+        return self._jobs.get(job, self._others)
+
+    def _labelled(self, engine: Engine) -> list[tuple[Job, _Series]]:
+        """Deleted jobs lose their series, and jobs that have not run take what room there is."""
+        with self._lock:
+            labelled = set(self._jobs)
+        names = sorted(labelled.union(job_views.job_names(engine, limit=MOST_JOBS)))
+        found = read_around(engine.store, list(map(job_key, names))).items
+        jobs = {job.name: job for job in found if isinstance(job, Job)}
+        with self._lock:
+            for name in labelled - jobs.keys():
+                for status in self._jobs.pop(name).counters:
+                    self._runs.remove(name, status)
+            paired = ((job, self._series(name)) for name, job in jobs.items())
+            return [(job, series) for job, series in paired if series is not self._others]
+
+    def _look_up_success(self, engine: Engine, job: Job, series: _Series) -> None:
+        runs = run_views.history(engine, job, first_page=1)
+        try:
+            found = next((run.finished_at for run in runs if run.status == "succeeded"), None)
+        except UnreadableItem:
+            found = None  # `status` names the item, and the next success gives the time.
+        with self._lock:
+            times = (at for at in (found, series.succeeded_at) if at and at >= job.created_at)
+            series.succeeded_at, series.incarnation = max(times, default=None), job.incarnation
+
+
+def _due(engine: Engine, lane: Lane, through: int) -> Iterator[Due]:
+    return (due for page in indexes.due_pages(engine, lane, through, _PAGE) for due in page)
+
+
+def _waiting(engine: Engine) -> Iterator[Due]:
+    """For room, and then for their turn. Reminders and retries lie between the two."""
+    yield from _due(engine, "queued", engine.now())
+    last = Due(("", ""), NEVER)
+    while page := engine.store.due("queued", NEVER, after=last, limit=_PAGE):
+        yield from page
+        last = page[-1]
+
+
+def _count(entries: Iterable[Due]) -> int:
+    return sum(is_run_key(due.key) for due in islice(entries, MOST_COUNTED))
