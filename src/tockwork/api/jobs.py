@@ -35,7 +35,11 @@ class Unsaved(msgspec.Struct, rename="camel"):
     start_at: Any = None
     end_at: Any = None
     excepted: Any = msgspec.field(default=None, name="except")
-    job: Annotated[str, Meta(description="The name, from which the jitter derives.")] = ""
+    enabled: Any = None
+    notify: Any = None
+    job: Annotated[
+        str, Meta(description="The name. If that job exists, the preview is of a change to it.")
+    ] = ""
     after: str | None = None
     count: Annotated[int, Meta(ge=0, le=1000)] = 5
 
@@ -80,15 +84,23 @@ def get_job(backend: Backend, job: str) -> schemas.JobDetail:
 
 
 def save_job(
-    backend: Backend, job: str, body: Written, author: Author, *, revision: Revision | None = None
+    backend: Backend,
+    job: str,
+    body: Written,
+    author: Author,
+    *,
+    revision: Revision | None = None,
+    like: Annotated[
+        str, Meta(description="A new job works in this job's folder, and is paused if that is.")
+    ] = "",
 ) -> schemas.SavedJob:
     """Create a job, or replace its definition."""
     definition = _definition_in(body)
     backend.reload_code()
-    old = job_views.find_job(backend.engine, job)
-    folder = old.spec.folder if old else backend.folder
+    model = job_views.find_job(backend.engine, job) or (job_named(backend, like) if like else None)
+    folder, paused = (model.spec.folder, model.paused) if model else (backend.folder, False)
     try:
-        return save(backend, job, definition, folder, revision, author)
+        return save(backend, job, definition, folder, revision, author, paused=paused)
     except InvalidJobs as error:
         if not body.is_yaml:
             raise
@@ -146,10 +158,18 @@ def preview_schedule(backend: Backend, body: Unsaved) -> schemas.Preview:
         for field in msgspec.structs.fields(body)
         if (value := getattr(body, field.name)) is not None
     }
+    old = job_views.find_job(backend.engine, body.job)
 
     def seen_from(after: int, count: int) -> preview.Preview:
         return preview.preview(
-            definition, settings=settings, now=now, after=after, count=count, job=body.job
+            definition,
+            settings=settings,
+            now=now,
+            after=after,
+            count=count,
+            job=body.job,
+            stored=old.spec.timetable if old else None,
+            paused=bool(old and old.paused),
         )
 
     # A time without an offset is in the schedule's own zone, which only compiling it reveals.
@@ -169,8 +189,12 @@ def convert_definition(backend: Backend, body: Written) -> schemas.Converted:
 
     definition = _definition_in(body)
     as_json("", definition)
-    lines = export.lines_in_yaml(body.text) if body.is_yaml else {}
-    return {"definition": definition, "yaml": export.to_yaml(definition), "lines": lines}
+    return {
+        "definition": definition,
+        "yaml": export.to_yaml(definition),
+        "lines": export.lines_in_yaml(body.text) if body.is_yaml else {},
+        "comments": export.comments_in_yaml(body.text) if body.is_yaml else [],
+    }
 
 
 def _definition_in(body: Written) -> dict[str, Any]:
@@ -184,6 +208,8 @@ def save(
     folder: str | None,
     revision: int | None,
     author: Author,
+    *,
+    paused: bool = False,
 ) -> schemas.SavedJob:
     from tockwork.jobs.compile import compile_job
 
@@ -196,7 +222,7 @@ def save(
         backend=backend.kind,
         now=engine.now(),
     )
-    saved = catalog.save(engine, draft, revision=revision, author=author)
+    saved = catalog.save(engine, draft, revision=revision, author=author, paused=paused)
     return {**detail_json(engine, saved), "warnings": list(map(problem_json, warnings))}
 
 

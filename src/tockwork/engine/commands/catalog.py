@@ -98,9 +98,15 @@ def apply(
 
 
 def save(
-    engine: Engine, draft: Draft, *, revision: int | None = None, author: Author = _UNKNOWN
+    engine: Engine,
+    draft: Draft,
+    *,
+    revision: int | None = None,
+    paused: bool = False,
+    author: Author = _UNKNOWN,
 ) -> Job:
-    """`revision`, if given, is the one that the edit was based on: 0 for a job that is new."""
+    """`revision`, if given, is the one that the edit was based on: 0 for a job that is new.
+    `paused` is how a new job starts."""
 
     def decide(old: Job | None, now: int) -> Job:
         if revision is not None and revision != (old.revision if old else 0):
@@ -111,7 +117,8 @@ def save(
             )
         _check(engine, {draft.name: draft.spec}, {}, {old.name: old} if old else {})
         handlers.list_older_jobs(engine)
-        return _revised(engine, old, draft, now)
+        revised = _revised(engine, old, draft, now)
+        return revised if old else replace(revised, paused=paused)
 
     with engine.store.batch():
         job = _edit(engine, draft.name, decide, author)
