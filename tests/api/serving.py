@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tockwork.api.site import Site
 from tockwork.backends.local.hosting import hosting
-from tockwork.backends.local.server import listen
+from tockwork.backends.local.listening import listen
 
 TOKEN = "the-token"
 BEARER = {"authorization": f"Bearer {TOKEN}"}

@@ -14,7 +14,7 @@ from tockwork.actions.attempt import Finished
 from tockwork.api.messages import TEXT, Request, Response
 from tockwork.backends.aws import transport
 from tockwork.backends.aws.deploy import bundle
-from tockwork.backends.local.server import listen
+from tockwork.backends.local.listening import listen
 
 JOBS = "jobs:\n  a:\n    action: {kind: value, value: 1}\n"
 

@@ -1,6 +1,7 @@
 """Which installation a command goes to."""
 
 import functools
+import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,12 +22,16 @@ if TYPE_CHECKING:
 class Target:
     state: Path
     stack: str | None
+    url: str | None = None
 
     @functools.cached_property
     def client(self) -> "Client":
         from tockwork.client import Client
 
-        client = Client(stack=self.stack) if self.stack else Client(state=self.state.absolute())
+        if self.stack:
+            client = Client(stack=self.stack)
+        else:
+            client = Client(url=self.url) if self.url else Client(state=self.state.absolute())
         client.via = "cli"
         return client
 
@@ -34,7 +39,7 @@ class Target:
         """A command line, ready to paste, that goes to the same installation."""
         if self.stack:
             words += ("--stack", self.stack)
-        elif self.state != Path(".tockwork"):
+        elif self.state != Path(".tockwork") and not self.url:
             words += ("--state", str(self.state))
         return shlex.join(("tockwork", *words))
 
@@ -50,9 +55,17 @@ def to_installation(function: Callable[..., None]) -> Callable[..., None]:
     @json_option
     @functools.wraps(function)
     def command(state: Path, stack: str | None, **others: Any) -> None:
-        function(target=Target(state, chosen_stack(stack)), **others)
+        function(
+            target=Target(state, chosen_stack(stack), _url(click.get_current_context())), **others
+        )
 
     return command
+
+
+def _url(ctx: click.Context) -> str | None:
+    """A typed `--state` overrides `TOCKWORK_URL`."""
+    is_typed = ctx.get_parameter_source("state") is click.core.ParameterSource.COMMANDLINE
+    return None if is_typed else os.environ.get("TOCKWORK_URL")
 
 
 def complete_job(ctx: click.Context, param: click.Parameter, begun: str) -> list[str]:
@@ -60,7 +73,7 @@ def complete_job(ctx: click.Context, param: click.Parameter, begun: str) -> list
     if ctx.params.get("stack"):
         return []
     try:
-        found = Target(ctx.params["state"], None).client.jobs(search=begun, recent=0)
+        found = Target(ctx.params["state"], None, _url(ctx)).client.jobs(search=begun, recent=0)
         return [job["name"] for job in found if job["name"].startswith(begun)]
     except TockworkError:
         return []

@@ -13,11 +13,12 @@ class AccessCalls(Calls):
         """Who this client is to the installation, and its roles. It needs the role `read`."""
         caller = self._call(access_schemas.Caller, "GET", ["caller"])
         if caller["roles"] is None:
-            caller["roles"] = ["read"]
+            roles: list[Role] = ["read"]
             with suppress(Forbidden):
                 for role in ROLES[1:]:
                     self._send("POST", ["caller", role])
-                    caller["roles"].append(role)
+                    roles.append(role)
+            caller["roles"] = roles
         return caller
 
     def tokens(self) -> list[access_schemas.Token]:

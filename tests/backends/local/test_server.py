@@ -13,7 +13,7 @@ import pytest
 from testbed.server import Server, eventually
 from tockwork.api.site import Site
 from tockwork.backends.local.hosting import hosting
-from tockwork.backends.local.server import listen
+from tockwork.backends.local.listening import listen
 
 WAIT = {"action": {"kind": "shell", "command": "touch began; until [ -e go ]; do sleep 0.05; done"}}
 ON_A_TERMINAL = """
