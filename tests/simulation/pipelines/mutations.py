@@ -57,7 +57,11 @@ MUTATIONS = {
         5,
     ),
     "a rerun stops what it replaces": Mutation(
-        reruns._again, "if not only_last:", "if False:", "a_rerun_stops_what_it_replaces", 2
+        reruns._again,
+        "_stop_what_is_replaced(engine, last, job)",
+        "pass",
+        "a_rerun_stops_what_it_replaces",
+        2,
     ),
     "a backfill's slot leaves a receipt": Mutation(
         backfills._begin, "change.puts.append(receipt)", "pass", "a_slot_is_backfilled_once", 2
@@ -71,8 +75,8 @@ MUTATIONS = {
     ),
     "joins are cancelled before their parents": Mutation(
         reruns.cancel_pipeline,
-        "engine), open_joins)",
-        "engine), [] if runs else open_joins)",
+        "(engine, open_joins,",
+        "(engine, [] if runs else open_joins,",
         "a_cancelled_pipeline_run_stops",
         42,
     ),
