@@ -18,6 +18,7 @@ from tockwork.actions.threads import in_thread
 from tockwork.engine.ports import Secrets
 from tockwork.errors import TockworkError
 from tockwork.expressions import ExpressionError, Scope, run_facts
+from tockwork.expressions.values import from_json
 from tockwork.limits import ERROR_CHARACTERS, INLINE_BYTES
 from tockwork.parsing.data import is_placeholder
 from tockwork.schedule.durations import format_duration
@@ -361,9 +362,14 @@ class Segment:
             )
         finally:
             self.start_clock()
+        if done.left:
+            # The function has ended in time, and waiting for these must not make it late.
+            grace = min(attempt.grace / 1000, (self.deadline - time.monotonic()) / 2)
+            if line := await self._services.commands.settle_leftovers(done.left, grace):
+                self._print(f"{line}\n")
         if done.error is not None:
             raise ActionFailed(done.error)
-        return msgspec.json.decode(done.output)
+        return from_json(done.output)
 
 
 def _masked_json(masker: Masker, text: str, has_secrets: bool) -> str:
