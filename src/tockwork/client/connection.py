@@ -86,7 +86,11 @@ class StackConnection:
 
             # API Gateway hands Lambda a binary type in base64, and anything else as escaped text.
             body = gzip.compress(body, compresslevel=6)
-            headers = {"content-type": "application/octet-stream", "content-encoding": "gzip"}
+            headers = {
+                **headers,
+                "content-type": "application/octet-stream",
+                "content-encoding": "gzip",
+            }
         if len(body) > LAMBDA_BYTES:
             raise TooLarge("Even compressed, the request is more than Lambda accepts.")
         answer = self._transport.request(method, target, headers=headers, body=body or None)
