@@ -14,6 +14,8 @@ HOOKS = "/hooks/"
 HEALTH = "/healthz"
 METRICS = "/metrics"
 
+IDEMPOTENCY_KEY = "idempotency-key"
+
 VIA = "tockwork-via"
 """The header in which Tockwork's own clients name themselves, for a job's revisions."""
 

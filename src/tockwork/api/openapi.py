@@ -99,6 +99,8 @@ def _parameters(route: Route) -> list[dict[str, Any]]:
         for segment in route.segments
         if segment.startswith("{")
     ]
+    if "idempotency_key" in route.signature.parameters:
+        parameters.append({"name": "Idempotency-Key", "in": "header", "schema": text})
     for field in msgspec.structs.fields(route.query_type):
         schema = msgspec.json.schema(field.type)
         # A query has no null: an optional parameter is simply not given.

@@ -4,7 +4,7 @@
 
 `str` is plain text, as a body or an answer. A `Request` or `Response` is passed as it is.
 After the body, a parameter `caller` is told who is asking, `author` also through what, and `roles`
-what they may do.
+what they may do. `idempotency_key` gets that header.
 """
 
 import inspect
@@ -22,10 +22,9 @@ import msgspec
 from tockwork import limits
 from tockwork.api.access_schemas import Role
 from tockwork.api.backend import Backend
-from tockwork.api.messages import JSON, TEXT, VIA, Request, Response
+from tockwork.api.messages import IDEMPOTENCY_KEY, JSON, TEXT, VIA, Request, Response
 from tockwork.engine.records import Author
 from tockwork.errors import TockworkError, TooLarge
-from tockwork.expressions.values import from_json
 from tockwork.parsing.decoding import without_bom
 
 PageToken = Annotated[
@@ -159,6 +158,7 @@ _TOLD: dict[str, Callable[[Request], object]] = {
     "caller": lambda request: request.caller,
     "roles": lambda request: request.roles,
     "author": _author,
+    "idempotency_key": lambda request: request.headers.get(IDEMPOTENCY_KEY),
 }
 
 
@@ -169,7 +169,7 @@ def _least_size(json: bytes) -> int:
 
 def decode(text: str, schema: Any) -> Any:
     try:
-        return from_json(text, schema)
+        return msgspec.json.decode(text, type=schema)
     except RecursionError:
         raise TockworkError("the body cannot be read: it is nested too deeply") from None
     except msgspec.DecodeError as error:
