@@ -32,7 +32,7 @@ def client_of(backend):
         headers = {name.lower(): value for name, value in headers.items()}
         return served.answer(Request(method, path, query, headers, body))
 
-    with mock.patch("tockwork.client.LocalConnection") as connection:
+    with mock.patch("tockwork.client.calls.LocalConnection") as connection:
         connection.return_value.send = answer
         client = Client(state=".")
         assert client.url

@@ -8,7 +8,18 @@ from functools import cache
 from typing import Any
 
 from tockwork import limits
-from tockwork.api import applying, bulk, integrations, jobs, openapi, overview, pipelines, runs
+from tockwork.api import (
+    access,
+    applying,
+    bulk,
+    integrations,
+    jobs,
+    openapi,
+    overview,
+    pipelines,
+    revisions,
+    runs,
+)
 from tockwork.api.backend import Backend
 from tockwork.api.public import PUBLIC
 from tockwork.api.routing import READ, RUN, Route
@@ -40,6 +51,9 @@ ROUTES = (
     Route("PUT", "/v1/jobs/{job}/schedule", jobs.set_schedule),
     Route("POST", "/v1/jobs/{job}/pause", jobs.pause_job),
     Route("POST", "/v1/jobs/{job}/resume", jobs.resume_job),
+    Route("GET", "/v1/jobs/{job}/revisions", revisions.list_revisions, READ),
+    Route("GET", "/v1/jobs/{job}/revisions/{revision}", revisions.get_revision, READ),
+    Route("POST", "/v1/jobs/{job}/rollback", revisions.roll_back),
     Route("GET", "/v1/tags", jobs.count_tags, READ),
     Route("POST", "/v1/preview", jobs.preview_schedule, READ),
     Route("POST", "/v1/convert", jobs.convert_definition, READ),
@@ -66,6 +80,12 @@ ROUTES = (
     Route("GET", "/v1/secrets", integrations.list_secrets, READ),
     Route("PUT", "/v1/secrets/{name}", integrations.set_secret),
     Route("DELETE", "/v1/secrets/{name}", integrations.delete_secret),
+    Route("GET", "/v1/caller", access.get_caller, READ),
+    Route("POST", "/v1/caller/run", access.check_run_role, RUN),
+    Route("POST", "/v1/caller/admin", access.check_admin_role),
+    Route("GET", "/v1/tokens", access.list_tokens),
+    Route("POST", "/v1/tokens", access.create_token),
+    Route("DELETE", "/v1/tokens/{name}", access.revoke_token),
     Route("POST", "/v1/jobs/{job}/hook", integrations.get_hook),
     Route("POST", "/v1/jobs/{job}/test-notice", integrations.try_notice),
     Route("POST", "/v1/jobs/{job}/test-trigger", integrations.try_trigger),

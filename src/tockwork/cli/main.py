@@ -43,6 +43,8 @@ SECTIONS = {
         "pause": Entry("jobs:pause", "Stop a job from firing."),
         "resume": Entry("jobs:resume", "Let a paused job fire again."),
         "delete": Entry("jobs:delete", "Delete a job."),
+        "revisions": Entry("revisions:revisions", "Show who changed a job, when and how."),
+        "rollback": Entry("revisions:rollback", "Bring back a job's earlier definition."),
     },
     "Runs": {
         "run": Entry("control:run", "Run a job, now or later."),
@@ -57,6 +59,7 @@ SECTIONS = {
     },
     "Set-up": {
         "secret": Entry("integrations:secret", "Set, list or delete secrets."),
+        "token": Entry("tokens:token", "Create, list or revoke a local server's tokens."),
         "hook": Entry("integrations:hook", "Print a webhook's URL."),
         "test-trigger": Entry("integrations:test_trigger", "Poll a watcher once, saving nothing."),
         "test-notice": Entry(

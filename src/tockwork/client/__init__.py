@@ -12,10 +12,12 @@ import msgspec
 
 from tockwork.api import schemas
 from tockwork.api.errors import problem_json, response_for
-from tockwork.api.messages import JSON, TEXT, YAML, Request, Response
+from tockwork.api.messages import JSON, TEXT, VIA, YAML, Request, Response
 from tockwork.backends import wall_clock
+from tockwork.client.access import AccessCalls
 from tockwork.client.bulk import BulkCalls
 from tockwork.client.calls import PAGE, Moment
+from tockwork.client.revisions import RevisionCalls
 from tockwork.errors import InvalidJobs, NotFound, Problem, TockworkError, Unavailable
 
 if TYPE_CHECKING:
@@ -25,9 +27,10 @@ _PATIENCE_SECONDS = 300
 """How long `wait` keeps trying while the server restarts, or a retry's record is not yet stored."""
 
 
-class Client(BulkCalls):
-    """Talks to the local server of a state folder, or to a stack on AWS. With neither named, it
-    takes `TOCKWORK_STACK`, else `TOCKWORK_STATE`, else `.tockwork`. Threads may share it."""
+class Client(AccessCalls, BulkCalls, RevisionCalls):
+    """Talks to the local server of a state folder or at a URL, or to a stack on AWS. With none
+    named, it takes `TOCKWORK_STACK`, else `TOCKWORK_URL`, else `TOCKWORK_STATE`, else `.tockwork`.
+    Threads may share it."""
 
     def jobs(
         self, *, tag: str | None = None, search: str | None = None, recent: int = 1
@@ -330,7 +333,7 @@ class Client(BulkCalls):
     def forward(self, request: Request) -> Response:
         """Passes a request on under this client's credentials, as the console's proxy does."""
         target = f"{request.path}?{request.query}" if request.query else request.path
-        headers = {"content-type": request.headers.get("content-type", JSON)}
+        headers = {VIA: "console", "content-type": request.headers.get("content-type", JSON)}
         try:
             return self._connection.send(request.method, target, headers, request.body)
         except TockworkError as error:
