@@ -89,10 +89,6 @@ def job_key(job: str) -> Key:
     return f"job#{job}", "job"
 
 
-def tombstone_key(job: str) -> Key:
-    return f"tombstone#{job}", "tombstone"
-
-
 def revisions_of(job: str) -> str:
     return f"revisions#{job}"
 
@@ -236,18 +232,6 @@ class Job(Record, kw_only=True):
     @property
     def active(self) -> bool:
         return self.spec.enabled and not self.paused
-
-
-class Tombstone(Record, kw_only=True):
-    """A deleted job's last revision. A new job of that name counts on from it, so that a save
-    which was meant for the old job is refused."""
-
-    job: str
-    revision: int
-
-    @property
-    def key(self) -> Key:
-        return tombstone_key(self.job)
 
 
 class Revision(Record, kw_only=True):
@@ -933,7 +917,6 @@ class Settings(Record, kw_only=True):
 
 Item = (
     Job
-    | Tombstone
     | Revision
     | HandlerUse
     | HandlerList

@@ -20,20 +20,17 @@ from tockwork.engine.records import (
     Reconciliation,
     Run,
     Semaphore,
-    Tombstone,
     Watch,
     cursor_key,
     health_key,
     job_key,
     semaphore_key,
-    tombstone_key,
     wait_queue_of,
     watch_key,
 )
 from tockwork.engine.rules import health, slots
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.spec import Edge, Spec
-from tockwork.schedule.instants import DAY
 from tockwork.schedule.timetable import Point
 
 P = TypeVar("P", Point, Edge)
@@ -41,7 +38,6 @@ P = TypeVar("P", Point, Edge)
 _SLOTS_PER_COMMIT = 90
 _RUNS_CONSULTED = 50
 _HOLDERS_ADOPTED = 10
-_TOMBSTONES_LAST = 90 * DAY
 
 
 def dated(spec: Spec, earlier: Spec | None, now: int) -> Spec:
@@ -115,7 +111,6 @@ class _Edit:
             recorded
         ):
             return False
-        self._carry_revision()
         self._link_parents()
         self._set_health()
         self._set_semaphore()
@@ -180,20 +175,6 @@ class _Edit:
                 return False
             recorded += change.puts
         return True
-
-    def _carry_revision(self) -> None:
-        job = self.job
-        if self.new is None:
-            expires_at = self.now + _TOMBSTONES_LAST
-            self.change.puts.append(
-                Tombstone(job=job.name, revision=job.revision, expires_at=expires_at)
-            )
-        elif self.old is None:
-            if tombstone := self.engine.read(Tombstone, tombstone_key(job.name)):
-                job.revision = tombstone.revision + 1
-                self.change.deletes.append(tombstone)
-            else:
-                self.change.checks.append((tombstone_key(job.name), 0))
 
     def _link_parents(self) -> None:
         name = self.job.name
