@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tockwork.errors import (
     Conflict,
+    Forbidden,
     InvalidJobs,
     NotFound,
     ScheduleError,
@@ -17,6 +18,7 @@ __all__ = [
     "Client",
     "Conflict",
     "Context",
+    "Forbidden",
     "InvalidJobs",
     "NotFound",
     "ScheduleError",
