@@ -7,7 +7,7 @@ import pytest
 from tests.worker.harness import output, python
 
 IMPORTS = (
-    "import asyncio, atexit, decimal, fcntl, io, locale, os, pathlib, resource, signal\n"
+    "import asyncio, atexit, decimal, fcntl, io, locale, logging, os, pathlib, resource, signal\n"
     "import socket, subprocess, sys, tempfile, time, warnings\n"
 )
 
@@ -129,6 +129,12 @@ def test_open_files_are_flushed_when_a_run_ends(bench, body):
         ("locale.setlocale(locale.LC_ALL, 'C.UTF-8')", "locale.setlocale(locale.LC_ALL)"),
         ("decimal.getcontext().prec = 2", "decimal.Decimal(1) / 3"),
         ("warnings.simplefilter('error')", "warnings.warn('mind')"),
+        ("logging.getLogger('shop').setLevel(50)", "logging.getLogger('shop').level"),
+        ("logging.getLogger('asyncio').disabled = True", "logging.getLogger('asyncio').disabled"),
+        ("logging.getLogger('shop').propagate = False", "logging.getLogger('shop').propagate"),
+        ("logging.root.addFilter(bool)", "logging.root.filters"),
+        ("logging.lastResort.setLevel(50)", "logging.lastResort.level"),
+        ("logging.captureWarnings(True)", "warnings.showwarning.__module__"),
     ],
 )
 def test_a_setting_does_not_reach_the_next_run(bench, change, look):
@@ -143,6 +149,8 @@ def test_a_setting_does_not_reach_the_next_run(bench, change, look):
     "body",
     [
         "asyncio.run(asyncio.sleep(0))",
+        "logging.getLogger('shop').info('a'); logging.info('b')",
+        "import csv; time.strptime('2027', '%Y')",
         "tempfile.TemporaryDirectory().cleanup()",
         "os.environ['A'] = '1'; del os.environ['A']",
         "file = open('lock', 'w'); fcntl.flock(file, fcntl.LOCK_EX); file.close()",
@@ -151,6 +159,35 @@ def test_a_setting_does_not_reach_the_next_run(bench, change, look):
 def test_a_run_that_leaves_nothing_behind_keeps_its_process(bench, body):
     write(bench, body=f"{body}; return os.getpid()")
     assert output(bench.run(python("main"))) == output(bench.run(python("main")))
+
+
+@pytest.mark.parametrize(
+    "importing",
+    ["import settings as it", "import dotenv as it", "it = importlib.import_module('settings')"],
+)
+def test_a_module_that_a_run_imports_is_new_to_the_next(bench, importing):
+    bench.write("", "settings.py")
+    bench.write(f"""
+        import importlib
+        def main(ctx):
+            {importing}
+            return vars(it).setdefault("account", ctx.job)
+    """)
+    jobs = ["live", "staging", "live"]
+    assert [output(bench.run(python("main"), job=job)) for job in jobs] == jobs
+
+
+def test_what_a_library_imports_for_itself_keeps_the_process(bench):
+    bench.write("""
+        import os, sys, pygments.lexers
+        def main(ctx):
+            known = len(sys.modules)
+            pygments.lexers.get_lexer_by_name("ini")
+            return os.getpid(), len(sys.modules) > known
+    """)
+    pid, has_imported = output(bench.run(python("main")))
+    assert has_imported
+    assert output(bench.run(python("main"))) == [pid, False]
 
 
 WAIT = "echo yes >begun; until [ -e ../go ]; do sleep .02; done"
@@ -190,3 +227,8 @@ def test_a_function_need_not_take_the_context(bench):
     """)
     steps = [python("bare"), python("named", size=5), python("passing"), python("taking")]
     assert [output(bench.run(step)) for step in steps] == [1, 5, 1, 2]
+
+
+def test_a_long_decimal_that_a_function_returns_keeps_its_digits(bench):
+    write(bench, body="return [decimal.Decimal('12345678901234567.89'), decimal.Decimal('1.5')]")
+    assert output(bench.run(python("main"))) == ["12345678901234567.89", 1.5]

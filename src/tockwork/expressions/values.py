@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal
+from functools import cache
 from typing import Any, NoReturn
 from urllib.parse import quote, urlencode
 
@@ -11,7 +12,8 @@ from tockwork.expressions.budget import require_room
 from tockwork.expressions.errors import ExpressionError
 from tockwork.parsing.decoding import decode
 
-_FLOAT_DIGITS = 17
+_FLOAT_DIGITS = 15
+"""A float keeps so many whatever they are, and often two more."""
 
 
 class Unreadable:
@@ -41,9 +43,10 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value).decode()
 
 
-def _number_or_text(written: str) -> float | str:
+def number_or_text(written: str) -> float | str:
     number = float(written)
-    if len(written) <= _FLOAT_DIGITS and 1e-300 < abs(number) < 1e300:
+    is_short = len(written) <= _FLOAT_DIGITS + 1 and 1e-300 < abs(number) < 1e300
+    if is_short or repr(number) == written:
         return number
     digits = written.lower().partition("e")[0].replace(".", "").strip("-0")
     if not digits:
@@ -51,13 +54,19 @@ def _number_or_text(written: str) -> float | str:
     if not number or not math.isfinite(number):
         return written
     # Some programs print a float with more digits than it needs. Nothing is lost with those.
-    if len(digits) <= _FLOAT_DIGITS or Decimal(f"{number:.{len(digits) - 1}e}") == Decimal(written):
-        return number
-    return written
+    spellings = repr(number), f"{number:.{len(digits) - 1}e}"
+    return number if Decimal(written) in map(Decimal, spellings) else written
 
 
-from_json = msgspec.json.Decoder(float_hook=_number_or_text).decode
-"""Parses JSON from outside. A number that no float can hold becomes text, and keeps its digits."""
+@cache
+def _decoder(schema: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(schema, float_hook=number_or_text)
+
+
+def from_json(text: bytes | str, schema: Any = Any) -> Any:
+    """Parses JSON from outside. A number that no float can hold becomes text, and keeps its
+    digits, unless the schema calls for a float."""
+    return _decoder(schema).decode(text)
 
 
 def json_or_text(sent: bytes | str, *, declared: bool = False) -> Any:

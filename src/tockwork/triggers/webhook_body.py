@@ -15,6 +15,7 @@ import msgspec
 
 from tockwork import limits
 from tockwork.errors import TooLarge
+from tockwork.expressions.values import from_json
 from tockwork.parsing.bodies import BASE64, as_base64, text_of
 from tockwork.parsing.decoding import BOM, declared_charset, decode, is_charset
 from tockwork.triggers.calls import by_name
@@ -84,10 +85,10 @@ def read(body: bytes, content_type: str) -> dict[str, Any]:
 def parsed(text: str) -> dict[str, Any]:
     """JSON as the input's `body`. A sender that shortens a text may cut an emoji in two."""
     try:
-        return {"body": msgspec.json.decode(text)}
+        return {"body": from_json(text)}
     except msgspec.DecodeError:
         mended = _ESCAPE.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
-        return {"body": msgspec.json.decode(mended), "damaged": ["body"]}
+        return {"body": from_json(mended), "damaged": ["body"]}
 
 
 @lru_cache(maxsize=64)

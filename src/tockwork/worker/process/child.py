@@ -20,7 +20,8 @@ import msgspec
 
 from tockwork.errors import TockworkError
 from tockwork.worker.context import Context, encode_output
-from tockwork.worker.process import code, settings, subprocesses, wire
+from tockwork.worker.process import code, process_tree, settings, subprocesses, wire
+from tockwork.worker.process.late_imports import LateImports
 from tockwork.worker.process.residue import ImportedFiles, Residue, TooEarly
 
 _PLAIN_RESULTS = frozenset({type(None), dict, list, str, int, float, bool})
@@ -90,7 +91,7 @@ class Child:
         self._folder = self._working_folder = os.path.realpath(enter.folder)
         self._once = enter.once
         self._imported = ImportedFiles(self._folder, enter.folder)
-        self._residue = Residue(self._imported.note_read)
+        self._residue = Residue(self._imported.note_read, LateImports(enter.module))
         # The run that needs the module will meet the same errors, and report them.
         with suppress(OSError):
             code.add_folder(self._folder)
@@ -218,5 +219,7 @@ class Child:
         self._spoiled |= (
             self._once or not self._functions or not self._residue.clear(self._computed)
         )
-        done.reusable = not self._spoiled
+        done.reusable, done.holds_back = not self._spoiled, self._residue.holds_back
+        if self._spoiled:
+            done.left = tuple(process_tree.children_of(self._pid))
         self._send(done)

@@ -4,12 +4,15 @@ import asyncio
 import marshal
 import os
 import resource
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -32,6 +35,7 @@ _STARTING_AT_ONCE = 4
 """These count as begun if the server is killed, though the launcher may not have got to them."""
 _READ_BYTES = 65536
 _NAMED_LEFTOVERS = 20
+_POLL_SECONDS = 0.02
 
 
 class _Started:
@@ -198,10 +202,27 @@ class Commands:
             started.end_turn()
             del launcher.commands[number]
         if started.left:
-            command.streams.note(self._describe(started.left))
+            command.streams.note(self._describe(started.left, "command"))
         if started.status is None:
             raise ActionFailed(started.failure or "the command was lost")
         return started.status
+
+    async def settle_leftovers(self, pids: Iterable[int], grace: float) -> str | None:
+        """Treats what a function has left running as it does a command's. Gives the log's line."""
+        left = [(one.pid, one.name) for one in map(process_tree.describe, pids) if one]
+        if not self._keep_leftovers:
+            doomed = [pid for root, _ in left for pid in process_tree.tree(root)]
+            deadline = time.monotonic() + grace
+            for pid in doomed:
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGTERM)
+            try:
+                while any(map(process_tree.describe, doomed)) and time.monotonic() < deadline:
+                    await asyncio.sleep(_POLL_SECONDS)
+            finally:
+                for pid in filter(process_tree.describe, doomed):
+                    process_tree.kill_tree(pid)
+        return self._describe(left, "function") if left else None
 
     async def close(self) -> None:
         if (launcher := self._launcher) is not None:
@@ -242,13 +263,13 @@ class Commands:
             if not command.beats_timer():
                 raise
 
-    def _describe(self, left: list[tuple[int, str]]) -> str:
+    def _describe(self, left: list[tuple[int, str]], starter: str) -> str:
         names = ", ".join(f"{name} (pid {pid})" for pid, name in sorted(left)[:_NAMED_LEFTOVERS])
         if len(left) > _NAMED_LEFTOVERS:
             names += f" and {len(left) - _NAMED_LEFTOVERS} more"
         if self._keep_leftovers:
             return f"Left running: {names}"
-        return f"Stopped what the command left running, as nothing outlives a run here: {names}"
+        return f"Stopped what the {starter} left running, as nothing outlives a run here: {names}"
 
 
 async def _stop(launcher: _Connection, number: int, grace: float) -> None:

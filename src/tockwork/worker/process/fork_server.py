@@ -1,5 +1,5 @@
 """The warm parent: a process without threads that forks children, reaps them, and outlives the
-server just long enough to kill them.
+server just long enough to stop them.
 
 It never imports a job's code, so children share no connection or lock that a module opened.
 """
@@ -13,6 +13,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from tockwork.worker.process import child, process_tree
 from tockwork.worker.process.wire import EXIT, INTERRUPTION, NOT_FORKED, ORDER, READ_BYTES, Order
@@ -20,6 +21,7 @@ from tockwork.worker.process.wire import EXIT, INTERRUPTION, NOT_FORKED, ORDER, 
 _LAST_KILL_SECONDS = 5
 
 _LINGER_POLL_MILLISECONDS = 100
+_STOPPING_POLL_MILLISECONDS = 10
 
 
 @dataclass(slots=True)
@@ -28,6 +30,8 @@ class _Forked:
     stopping: list[int] | None = None
     """Once it is asked to stop: all that it had started."""
     code: int | None = None
+    grace: float = 0
+    kill_at: float = 0
 
 
 class _InChild(Exception):
@@ -64,14 +68,14 @@ class ForkServer:
                     self._reap()
                 if self._orders.fileno() in ready and not self._obey():
                     break
-        self._kill_all()
+        self._stop_all()
 
     def _obey(self) -> bool:
         """False once the server has gone."""
         data, descriptors, _, _ = socket.recv_fds(self._orders, ORDER.size, 2)
         if not data:
             return False
-        order, number = ORDER.unpack(data)
+        order, number, seconds = ORDER.unpack(data)
         if order == Order.FORK:
             self._fork(number, descriptors)
         elif order == Order.KILL_LEFTOVERS:
@@ -79,7 +83,10 @@ class ForkServer:
             for pid in set(process_tree.children_of(os.getpid())) - known:
                 process_tree.kill_tree(pid)
         elif forked := self._children.get(number):
-            _kill(forked) if order == Order.KILL else _interrupt(forked)
+            if order == Order.GRACE:
+                forked.grace = seconds
+            else:
+                _kill(forked) if order == Order.KILL else _interrupt(forked)
         return True
 
     def _fork(self, number: int, descriptors: list[int]) -> None:
@@ -121,28 +128,42 @@ class ForkServer:
             elif any(map(_exists, [-forked.pid, *forked.stopping])):
                 continue  # They have the rest of the grace.
             del self._children[number]
-            os.write(self._exits, EXIT.pack(number, forked.code))
+            with suppress(ConnectionError):  # The server has died.
+                os.write(self._exits, EXIT.pack(number, forked.code))
 
-    def _kill_all(self) -> None:
-        doomed = [pid for forked in self._children.values() for pid in _tree(forked.pid)]
+    def _stop_all(self) -> None:
+        """Each child has its grace, as if the server had stopped it."""
+        outputs = _take_over_output([forked.pid for forked in self._children.values()])
         for forked in self._children.values():
-            _kill(forked)
-        deadline = time.monotonic() + _LAST_KILL_SECONDS
-        with suppress(ChildProcessError):
-            while any(map(_exists, doomed)) and time.monotonic() < deadline:
-                if not os.waitpid(-1, os.WNOHANG)[0]:
-                    time.sleep(0.002)
+            if forked.stopping is None:
+                _interrupt(forked)
+        while self._children:
+            for pipe, _ in outputs.poll(_STOPPING_POLL_MILLISECONDS):
+                if not os.read(pipe, READ_BYTES):
+                    outputs.unregister(pipe)
+            self._reap()
+            now = time.monotonic()
+            for number, forked in list(self._children.items()):
+                if now >= forked.kill_at:
+                    _kill(forked)
+                if now >= forked.kill_at + _LAST_KILL_SECONDS:
+                    del self._children[number]
 
 
-def _tree(root: int) -> list[int]:
-    tree = [root]
-    for pid in tree:
-        tree += process_tree.children_of(pid)
-    return tree
+def _take_over_output(pids: list[int]) -> "select.poll":
+    """The server read it. With no reader, clean-up that prints would fail."""
+    outputs = select.poll()
+    for pid in pids:
+        stream = Path(f"/proc/{pid}/fd/2")
+        with suppress(OSError):
+            if stream.is_fifo():
+                outputs.register(os.open(stream, os.O_RDONLY | os.O_NONBLOCK), select.POLLIN)
+    return outputs
 
 
 def _interrupt(forked: _Forked) -> None:
-    forked.stopping = _tree(forked.pid)[1:]
+    forked.stopping = process_tree.tree(forked.pid)[1:]
+    forked.kill_at = time.monotonic() + forked.grace
     for pid in forked.stopping:
         with suppress(OSError):
             os.kill(pid, signal.SIGTERM)

@@ -50,14 +50,14 @@ class ForkServerProcess:
     def fork(self, descriptors: list[int], on_exit: Callable[[str], None]) -> int:
         number = next(self._numbers) % 2**31
         self._start()
-        socket.send_fds(self._orders, [ORDER.pack(Order.FORK, number)], descriptors)
+        socket.send_fds(self._orders, [ORDER.pack(Order.FORK, number, 0)], descriptors)
         self._on_exit[number] = on_exit
         return number
 
-    def order(self, order: Order, number: int) -> None:
+    def order(self, order: Order, number: int, seconds: float = 0) -> None:
         if self._process is not None:
             with suppress(ConnectionError):  # Its death is about to be noticed.
-                self._orders.sendall(ORDER.pack(order, number))
+                self._orders.sendall(ORDER.pack(order, number, seconds))
 
     async def close(self) -> None:
         """Returns once all children are dead."""
@@ -135,6 +135,7 @@ class ChildProcess:
         self._unsent = bytearray()
         self._exiting = False
         self._output_open = True
+        self._grace = 0
         self._channel, their_channel = socket.socketpair()
         with their_channel:
             # A pipe rather than a socket, which programs could not open as /dev/stdout.
@@ -169,6 +170,12 @@ class ChildProcess:
             self._unsent += data
             self._loop.add_writer(self._channel.fileno(), self._write_channel)
         return True
+
+    def call(self, call: wire.Call) -> bool:
+        if call.grace != self._grace:
+            self._grace = call.grace
+            self._fork_server.order(Order.GRACE, self._number, call.grace / 1000)
+        return self.send(call)
 
     def let_exit(self) -> None:
         """The child reads no more, and ends as a script does."""

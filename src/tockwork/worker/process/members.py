@@ -47,6 +47,7 @@ class Request:
 
 class Module:
     def __init__(self, folder: str | None, name: str, fresh: bool) -> None:
+        self.key = folder
         self.folder = str(Path(folder or ".").absolute())
         self.name, self.fresh = name, fresh
         self.queue: deque[Request] = deque()
@@ -72,6 +73,8 @@ class Member:
         self.idle_since = time.monotonic()
         self.started = self.reviewed = self.outdated = False
         self.short_running = True
+        self.runs = 0
+        self._holding_since: float | None = None
         self.last_answer: wire.Done | None = None
         """Held back until it has exited: as with a script, its threads are part of the run."""
         self.secrets: set[str] = set()
@@ -87,6 +90,9 @@ class Member:
         if isinstance(packet, wire.Done):
             is_short = packet.reusable and packet.seconds < SHORT_CALL_SECONDS
             self.module.short_calls = self.module.short_calls + 1 if is_short else 0
+            self.runs += 1
+            if packet.holds_back and self._holding_since is None:
+                self._holding_since = time.monotonic()
             if packet.reusable:
                 self.process.drain_output()
                 self._answer(packet)
@@ -112,6 +118,10 @@ class Member:
             self.process.send(wire.Parent(request.caller.parent()))
         else:
             self._telling = asyncio.ensure_future(self._tell_secret(request, packet.name))
+
+    def has_held_for(self, seconds: float) -> bool:
+        since = self._holding_since
+        return since is not None and time.monotonic() - since > seconds
 
     def printed(self, chunk: bytes) -> None:
         if self.request is not None:

@@ -30,6 +30,9 @@ KEPT_PER_MODULE = 4
 """Children that are each kept for one frequent job, which other jobs' bursts then cannot delay."""
 EXIT_PATIENCE = 10.0
 """Seconds that an idle child has to join its threads and run its `atexit` functions."""
+HOLD_SECONDS = 5.0
+"""How long after a run the exit functions of its module may wait. They may have its work to
+deliver, but to call them after each run would take a new process for each."""
 
 _WARM_EVERY, _WARMING_SECONDS = 0.1, 1.5
 _REMEMBERED_JOBS = 1000
@@ -137,6 +140,8 @@ class Pool:
         if child.outdated or child not in self._children:
             return self.replace(child)
         child.idle_since = time.monotonic()
+        if child.has_held_for(HOLD_SECONDS):
+            return self._renew(child)
         if job in module.jobs and not module.queue and len(module.kept) < KEPT_PER_MODULE:
             if module.kept.setdefault(job, child) is child:
                 return self._count_as_short(child, False)
@@ -152,6 +157,11 @@ class Pool:
     def replace(self, child: Member) -> None:
         self._retire(child)
         self._serve(child.module)
+
+    def _renew(self, child: Member) -> None:
+        self.replace(child)
+        if child.runs > 1:  # It is in demand, and the next run should not wait for the import.
+            self.warm(child.module.key, [child.module.name], 1)
 
     def _module(self, folder: str | None, name: str, fresh: bool) -> Module:
         key = folder, name, fresh
@@ -187,7 +197,7 @@ class Pool:
 
     def _hand_over(self, request: Request, child: Member) -> bool:
         request.caller.begin()
-        if not child.process.send(request.call):
+        if not child.process.call(request.call):
             self._retire(child)
             return False
         request.child, child.request, child.reviewed = child, request, False
@@ -327,6 +337,8 @@ class Pool:
                 patience = LAST_IDLE_SECONDS
             if now - child.idle_since > patience:
                 self._retire(child)
+            elif child.has_held_for(HOLD_SECONDS):
+                self._renew(child)
         self._modules = {key: one for key, one in self._modules.items() if one.size or one.queue}
-        if self._children:
+        if self._children and self._shrink_timer is None:
             self._shrink_later()

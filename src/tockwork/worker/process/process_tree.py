@@ -63,6 +63,14 @@ def children_of(pid: int) -> list[int]:
     return children
 
 
+def tree(root: int) -> list[int]:
+    """A process and all its descendants."""
+    found = [root]
+    for pid in found:
+        found += children_of(pid)
+    return found
+
+
 def describe(pid: int) -> Process | None:
     """None if it has ended, or where the system does not say."""
     try:
@@ -99,10 +107,7 @@ def kill_group(group: int) -> None:
 
 def kill_tree(root: int) -> None:
     """Kills a process, the group that it leads, and all its descendants."""
-    tree = [root]
-    for pid in tree:
-        tree += children_of(pid)
-    for pid in tree:
+    for pid in tree(root):
         kill_group(pid)
         with suppress(OSError):
             os.kill(pid, signal.SIGKILL)

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tockwork.limits import KB, MB
+from tockwork.worker.process.late_imports import LateImports
 from tockwork.worker.process.open_files import LOCK_EVENTS, OpenFiles, regular_files, takes_lock
 from tockwork.worker.process.settings import Settings, identify
 
@@ -35,8 +36,9 @@ class TooEarly(BaseException):
 
 
 class Residue:
-    def __init__(self, on_read: Callable[[Any], None]) -> None:
-        self.preloading = self.refused_lock = False
+    def __init__(self, on_read: Callable[[Any], None], imports: LateImports) -> None:
+        self.preloading = self.refused_lock = self.holds_back = False
+        self._imports = imports
         self._on_read = on_read
         self._exit_handlers = atexit._ncallbacks()
         self._inherited_files = len(regular_files())
@@ -59,6 +61,8 @@ class Residue:
         self._all_handlers, self._handlers_in_use = len(_log_handlers), _handlers_in_use()
         self._threads = threading.active_count()
         self._settings = Settings()
+        self.holds_back |= self._settings.follows_exit_function
+        self._imports.take()
         self._warnings = list(warnings.filters)
         self._variables.clear()
 
@@ -72,13 +76,16 @@ class Residue:
         try:
             sys.stdout.flush()
             sys.stderr.flush()
+            for handler in self._handlers_in_use:
+                handler.flush()
             self._files.flush()
-        except (ValueError, OSError, AttributeError):
+        except Exception:  # A stream or a handler may be of anyone's class.
             return False
         return not (
             self._logging_changed()
             or self._environment_changed()
             or self._settings.changed()
+            or self._imports.take()
             or self._files.may_hold_lock()
             or threading.active_count() > self._threads
             or _has_children()

@@ -13,7 +13,8 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from functools import wraps
 from types import ModuleType
 from typing import Any
@@ -30,6 +31,13 @@ _SETTERS: dict[ModuleType, str] = {
     time: "tzset",
     random: "seed",
 }
+_LOGGING_SETTERS = [
+    (logging.Filterer, "addFilter"),
+    (logging.Filterer, "removeFilter"),
+    (logging.Logger, "addHandler"),
+    (logging.Logger, "removeHandler"),
+]
+_USUAL_LOGGER: tuple[object, ...] = (logging.NOTSET, True, False, [], [])
 _HOUSEKEEPERS = ("weakref", "certifi.core", "multiprocessing.util")
 """Each registers an exit function on first use, for the process's sake rather than the run's."""
 
@@ -51,16 +59,31 @@ def watch_setters() -> None:
         return register(function, *arguments, **named)
 
     atexit.register = watched
+    _watch_logging()
 
 
-def _watched(module: ModuleType, name: str) -> Callable[..., Any]:
-    setter = getattr(module, name)
+def _watch_logging() -> None:
+    def set_attribute(self: object, name: str, value: object) -> None:
+        _called.add("logging")
+        object.__setattr__(self, name, value)
 
+    # Loggers and handlers both derive from this, and are often set up by plain assignment.
+    logging.Filterer.__setattr__ = set_attribute  # type: ignore[method-assign]
+    for owner, name in _LOGGING_SETTERS:
+        setattr(owner, name, _noting(getattr(owner, name), name))
+
+
+def _noting(setter: Callable[..., Any], name: str) -> Callable[..., Any]:
     @wraps(setter)
     def watched(*arguments: Any, **named: Any) -> Any:
         _called.add(name)
         return setter(*arguments, **named)
 
+    return watched
+
+
+def _watched(module: ModuleType, name: str) -> Callable[..., Any]:
+    watched = _noting(getattr(module, name), name)
     # Pickle finds a function by these, as when it is a process pool's initializer.
     watched.__module__, watched.__qualname__ = module.__name__, name
     return watched
@@ -71,6 +94,7 @@ class Settings:
 
     def __init__(self) -> None:
         self._quick, self._slow = _quick_to_read(), _slow_to_read()
+        self.follows_exit_function = "atexit" in _called
         _called.clear()
 
     def changed(self) -> bool:
@@ -87,6 +111,7 @@ def _quick_to_read() -> tuple[object, ...]:
         (sys.stdin, sys.stdout, sys.stderr, sys.excepthook, threading.excepthook),
         (sys.argv[:], sys.path[:], sys.getrecursionlimit(), sys.gettrace(), sys.getprofile()),
         (root.level, root.manager.disable, root.handlers[:]),
+        (logging.getLoggerClass(), logging.getLogRecordFactory(), warnings.showwarning),
         (socket.getdefaulttimeout(), gc.isenabled(), numbers.prec, numbers.rounding),
     )
 
@@ -102,7 +127,28 @@ def _slow_to_read() -> tuple[object, ...]:
         [identify(stream) for stream in (0, 1, 2)],
         locale.setlocale(locale.LC_ALL),
         (time.tzname, time.timezone, time.altzone),
+        (_loggers(), _handlers([logging.lastResort])),
     )
+
+
+def _loggers() -> dict[str, object]:
+    """Those that are set up. Merely asking for a logger changes nothing."""
+    found: dict[str, object] = {}
+    for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+        if isinstance(logger, logging.Logger):
+            handlers = _handlers(logger.handlers)
+            setup = (logger.level, logger.propagate, logger.disabled, logger.filters[:], handlers)
+            if setup != _USUAL_LOGGER:
+                found[logger.name] = setup
+    return found
+
+
+def _handlers(handlers: Iterable[logging.Handler | None]) -> list[object]:
+    return [
+        (one, one.level, one.formatter, one.filters[:])
+        for one in handlers
+        if one and not isinstance(one, logging.NullHandler)
+    ]
 
 
 def identify(file: int | str) -> tuple[int, int] | None:

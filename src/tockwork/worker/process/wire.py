@@ -17,10 +17,13 @@ class Order(IntEnum):
     KILL = 3
     KILL_LEFTOVERS = 4
     """Kills what children that have ended left running."""
+    GRACE = 5
+    """Says how long a child has to tidy up, should the server die."""
 
 
 INTERRUPTION = signal.SIGUSR2
-ORDER = struct.Struct("=ii")
+ORDER = struct.Struct("=iid")
+"""An order, a child's number and, for GRACE, seconds."""
 EXIT = struct.Struct("=ii")
 """From the fork server: a child's number and its exit code, negative for a signal."""
 NOT_FORKED = 1000
@@ -94,6 +97,10 @@ class Done(Packet):
     """If not, the child goes on to exit."""
     seconds: float = 0
     """The processor time that the call took."""
+    holds_back: bool = False
+    """Its module has registered an exit function, which may have this run's work to deliver."""
+    left: tuple[int, ...] = ()
+    """The subprocesses that were running when the function returned."""
 
 
 ToChild = Enter | Probe | Call | Secret | Parent
