@@ -8,7 +8,9 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,12 +27,17 @@ class Process(NamedTuple):
     session: int
 
 
-def _prctl(option: int, value: int) -> bool:
-    if sys.platform != "linux":
-        return False
+@cache
+def _find_prctl() -> Callable[..., int]:
     import ctypes
 
-    return not ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+    prctl = ctypes.CDLL(None).prctl
+    prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+    return prctl
+
+
+def _prctl(option: int, value: int) -> bool:
+    return sys.platform == "linux" and not _find_prctl()(option, value, 0, 0, 0)
 
 
 def adopt_orphans() -> bool:
@@ -45,7 +52,12 @@ def die_with_parent() -> None:
 def volunteer_for_oom_killer() -> None:
     """When memory runs out, the kernel should pick the largest action, and never the server."""
     with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_bytes(b"1000")
+        # A new child copies each page of memory that it touches, and pathlib touches many.
+        score = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+        try:
+            os.write(score, b"1000")
+        finally:
+            os.close(score)
 
 
 def copy_oom_score(source: int, target: int) -> None:

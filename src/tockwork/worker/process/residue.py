@@ -24,6 +24,8 @@ _WEIGH_EVERY = 0.002
 _RSS_UNIT = 1 if sys.platform == "darwin" else KB
 _NOT_SETTINGS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", "/proc/", "/sys/", "/dev/")
 _EVENTS = LOCK_EVENTS | {"open", "os.putenv", "os.unsetenv"}
+_INHERITED_FILES = regular_files() - {0, 1, 2}
+"""Those of the fork server, which imports this."""
 
 # These use private names where the public ones would cost more than the rest of a short run, or
 # where there are none.
@@ -41,12 +43,10 @@ class Residue:
         self._imports = imports
         self._on_read = on_read
         self._exit_handlers = atexit._ncallbacks()
-        self._inherited_files = len(regular_files())
         self._files = OpenFiles()
         self._variables: dict[bytes, bytes | None] = {}
         """Those that the run has set, which `os.environ` need not know of."""
         self._most_memory, self._next_weighing = 0, 0.0
-        self.remember()
         # A function, as Python looks up an attribute of each hook, which is slow for a method.
         sys.addaudithook(
             lambda event, details: self._hear(event, details) if event in _EVENTS else None
@@ -98,7 +98,7 @@ class Residue:
             threading.active_count() > 1
             or atexit._ncallbacks() > self._exit_handlers
             or any(type(one) is not logging.StreamHandler for one in _handlers_in_use())
-            or len(regular_files()) > self._inherited_files
+            or bool(regular_files() - _INHERITED_FILES)
         )
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -42,6 +42,8 @@ _HOUSEKEEPERS = ("weakref", "certifi.core", "multiprocessing.util")
 """Each registers an exit function on first use, for the process's sake rather than the run's."""
 
 _called: set[str] = set()
+_slow_before: list[object] | None = None
+"""None during the first import. After an import it is empty, until a setter is about to be called."""
 
 
 def watch_setters() -> None:
@@ -55,7 +57,7 @@ def watch_setters() -> None:
     @wraps(register)
     def watched(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
         if getattr(function, "__module__", None) not in _HOUSEKEEPERS:
-            _called.add("atexit")
+            _note("atexit")
         return register(function, *arguments, **named)
 
     atexit.register = watched
@@ -64,7 +66,7 @@ def watch_setters() -> None:
 
 def _watch_logging() -> None:
     def set_attribute(self: object, name: str, value: object) -> None:
-        _called.add("logging")
+        _note("logging")
         object.__setattr__(self, name, value)
 
     # Loggers and handlers both derive from this, and are often set up by plain assignment.
@@ -73,10 +75,17 @@ def _watch_logging() -> None:
         setattr(owner, name, _noting(getattr(owner, name), name))
 
 
+def _note(setter: str) -> None:
+    is_first = not _called
+    _called.add(setter)
+    if is_first and _slow_before == []:
+        _slow_before.append(_slow_to_read())
+
+
 def _noting(setter: Callable[..., Any], name: str) -> Callable[..., Any]:
     @wraps(setter)
     def watched(*arguments: Any, **named: Any) -> Any:
-        _called.add(name)
+        _note(name)
         return setter(*arguments, **named)
 
     return watched
@@ -93,13 +102,14 @@ class Settings:
     """As they are when this is made."""
 
     def __init__(self) -> None:
-        self._quick, self._slow = _quick_to_read(), _slow_to_read()
+        global _slow_before
+        self._quick, _slow_before = _quick_to_read(), []
         self.follows_exit_function = "atexit" in _called
         _called.clear()
 
     def changed(self) -> bool:
         if _called:
-            if "atexit" in _called or "seed" in _called or _slow_to_read() != self._slow:
+            if "atexit" in _called or "seed" in _called or [_slow_to_read()] != _slow_before:
                 return True
             _called.clear()
         return _quick_to_read() != self._quick
