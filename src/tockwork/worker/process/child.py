@@ -19,6 +19,7 @@ from typing import Any
 import msgspec
 
 from tockwork.errors import TockworkError
+from tockwork.worker import accepted_code
 from tockwork.worker.context import Context, encode_output
 from tockwork.worker.process import code, process_tree, settings, subprocesses, wire
 from tockwork.worker.process.late_imports import LateImports
@@ -95,6 +96,7 @@ class Child:
         # The run that needs the module will meet the same errors, and report them.
         with suppress(OSError):
             code.add_folder(self._folder)
+        accepted_code.use(enter.folder, enter.module)
         if enter.preload:
             self._residue.preloading = True
             with suppress(Exception, SystemExit, TooEarly), self._imported.recording():

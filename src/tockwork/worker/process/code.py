@@ -15,6 +15,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from tockwork.errors import NotFound
+from tockwork.jobs.declared import find_job
 from tockwork.limits import KB
 from tockwork.parsing.spelling import IN_BRACKETS, suggestion
 from tockwork.worker.process import layout
@@ -82,6 +83,8 @@ def find_module(name: str, folder: str) -> ModuleType:
 def find_function(target: str, folder: str) -> Callable[..., Any]:
     module, _, path = target.partition(":")
     found: Any = find_module(module, folder)
+    if path.startswith("@"):
+        return find_job(found, path[1:])
     for name in path.split("."):
         if not hasattr(found, name):
             hint = suggestion(name, dir(found), IN_BRACKETS, likeness=0.6)
@@ -93,16 +96,22 @@ def find_function(target: str, folder: str) -> Callable[..., Any]:
 
 
 def with_context(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Lets a function that has no parameter for `ctx` be called like any other."""
+    """`ctx` goes to the first positional parameter, unless there is none or `with` fills it."""
     try:
         # A decorator that only passes its arguments on says nothing about them.
         inner = inspect.unwrap(function, stop=_names_an_argument)
         parameters = inspect.signature(inner, follow_wrapped=False).parameters.values()
     except (TypeError, ValueError):
         return function
-    if any(one.kind not in (one.KEYWORD_ONLY, one.VAR_KEYWORD) for one in parameters):
+    first = next(iter(parameters), None)
+    if first is None or first.kind in (first.KEYWORD_ONLY, first.VAR_KEYWORD):
+        return lambda _, /, **arguments: function(**arguments)
+    if first.kind is not first.POSITIONAL_OR_KEYWORD:
         return function
-    return lambda _, /, **arguments: function(**arguments)
+    name = first.name
+    return lambda context, /, **arguments: (
+        function(**arguments) if name in arguments else function(context, **arguments)
+    )
 
 
 def _names_an_argument(function: Any) -> bool:
