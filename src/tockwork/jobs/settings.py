@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from tockwork import limits
 from tockwork.jobs.compile import as_json
+from tockwork.jobs.flow import Limit, LimitName
 from tockwork.jobs.recipients import check_address, is_email, is_url
 from tockwork.jobs.validation import Findings, Model, Whole, Word, one_or_many
 from tockwork.parsing.fields import AnyCase, Check, Parse, SecretName
@@ -183,6 +184,9 @@ class Settings(Model):
     ) = Field(None, description="Who hears when the scheduler itself is unhealthy.")
     heartbeat: Annotated[Word, Check(_check_url)] | None = Field(
         None, description="A URL that is called as long as the scheduler ticks."
+    )
+    limits: dict[LimitName, Limit] | None = Field(
+        None, description="Rates and concurrencies that jobs share, by name."
     )
     worker: Worker | None = Field(None, description="The shared worker, a Lambda function.")
     workers: dict[str, NamedWorker] | None = Field(
