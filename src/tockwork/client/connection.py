@@ -1,9 +1,10 @@
 """How a client's requests reach a local server or a stack."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import closing
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,16 +28,34 @@ class _Address(msgspec.Struct):
 
 
 class LocalConnection:
-    """Reads `server.json` for each request, and so outlasts a restart of the server."""
+    """Reads `server.json` for each request, and so outlasts a restart of the server. A `url` or
+    a `token` takes the place of the one in that file."""
 
-    def __init__(self, state: str | os.PathLike[str]) -> None:
+    def __init__(
+        self, state: str | os.PathLike[str], url: str | None = None, token: str | None = None
+    ) -> None:
         self.state = Path(state).expanduser().absolute()
+        self._url, self._token = url and url.rstrip("/"), token and token.strip()
 
     @property
     def url(self) -> str:
         return self.address().url
 
     def address(self) -> _Address:
+        if self._token is not None and not re.fullmatch(r"[!-~]+", self._token):
+            raise TockworkError("The token is empty, or holds characters that no token has.")
+        if self._url is None:
+            own = self._published()
+            return _Address(own.url, self._token or own.token)
+        if not re.fullmatch(
+            r"https?://([\w.-]+|\[[\w:.]+\])(:\d+)?(/[\w/.~%-]*)?", self._url, re.A
+        ):
+            raise TockworkError(f"{self._url!r} is no address like https://jobs.example.com.")
+        if self._token is None:
+            raise TockworkError(f"{self._url} needs a token. Set TOCKWORK_TOKEN.")
+        return _Address(self._url, self._token)
+
+    def _published(self) -> _Address:
         file = self.state / "server.json"
         try:
             return msgspec.json.decode(file.read_bytes(), type=_Address)
@@ -48,11 +67,13 @@ class LocalConnection:
     def send(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> Response:
         address = self.address()
         # http.client knows no proxies and follows no redirects, so the token goes nowhere else.
-        connection = HTTPConnection(urlsplit(address.url).netloc, timeout=_timeout(method, target))
+        scheme, netloc, prefix, *_ = urlsplit(address.url)
+        kind = HTTPSConnection if scheme == "https" else HTTPConnection
+        connection = kind(netloc, timeout=_timeout(method, target))
         with closing(connection):
             try:
                 authorised = {**headers, "authorization": f"Bearer {address.token}"}
-                connection.request(method, target, body or None, authorised)
+                connection.request(method, prefix + target, body or None, authorised)
                 answer = connection.getresponse()
                 return Response(answer.status, answer.read(), answer.getheader("content-type"))
             except ConnectionRefusedError:
@@ -61,6 +82,8 @@ class LocalConnection:
                 raise Unavailable(f"The server at {address.url} did not answer: {error}") from None
 
     def _not_running(self) -> Unavailable:
+        if self._url:
+            return Unavailable(f"No server is running at {self._url}.")
         return Unavailable(
             f"No server is running for {self.state}. Start one with `tockwork serve`, "
             "or name another state folder or a stack."

@@ -12,7 +12,7 @@ from botocore.httpsession import URLLib3Session
 from botocore.utils import get_environ_proxies
 
 from tockwork.backends.aws.account import Stack, explained
-from tockwork.errors import TockworkError, Unavailable
+from tockwork.errors import Forbidden, Unavailable
 
 _TIMEOUT_SECONDS = 35
 """Longer than API Gateway's own."""
@@ -56,7 +56,7 @@ class StackTransport:
             time.sleep(random.uniform(wait / 2, wait))
             answer = self._send(method, target, headers or {}, body)
         if answer.status == 403:
-            raise TockworkError(
+            raise Forbidden(
                 f"Your AWS identity may not {method} {target.partition('?')[0]} on "
                 f"{self._stack.name}, or its credentials have expired. Ask for the policy in the "
                 "stack's output ReadPolicyArn, RunPolicyArn or AdminPolicyArn."
