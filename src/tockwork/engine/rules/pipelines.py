@@ -20,7 +20,7 @@ from tockwork.engine.rules.tree import Tree, is_unfinished, keys_of
 
 PipelineStatus = Literal["running", "failed", "incomplete", "succeeded"]
 
-_HARMLESS_REASONS = ("filtered", "duplicate")
+_HARMLESS_REASONS = ("filtered", "duplicate", "debounce")
 
 
 class Node(NamedTuple):
