@@ -31,10 +31,18 @@ class Store(Protocol):
         """In the order of `keys`, which may be any number and may repeat."""
 
     def partition(
-        self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
+        self,
+        name: str,
+        *,
+        above: str = "",
+        below: str = "~",
+        reverse: bool = False,
+        limit: int,
+        spread: bool = False,
     ) -> list[Item]:
         """A consistent read of the items whose sort keys lie strictly between the bounds.
-        Fewer than `limit` means that there are no more."""
+        Fewer than `limit` means that there are no more. Runs whose ids end in SPREAD may be left
+        out, unless `spread` is set."""
 
     def index(
         self,

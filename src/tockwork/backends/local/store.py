@@ -35,6 +35,18 @@ CREATE INDEX by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_ADD_KEYED_INDEX = """
+BEGIN;
+ALTER TABLE items ADD COLUMN keyed_group TEXT;
+ALTER TABLE items ADD COLUMN keyed_order TEXT;
+CREATE INDEX by_keyed ON items (keyed_group, keyed_order) WHERE keyed_group IS NOT NULL;
+COMMIT;
+"""
+# Few runs have a key, so the others' statements leave these columns out.
+_SET_KEYED = """
+UPDATE items SET keyed_group = ?1, keyed_order = ?2
+WHERE pk = ?3 AND sk = ?4 AND keyed_group IS NOT ?1
+"""
 # sqlite3 takes several times as long to bind None or bytes as it does a string.
 _NULL, _OPTIONAL = "", "NULLIF(?, '')"
 _INSERT = f"""
@@ -94,7 +106,14 @@ class SqliteStore:
             return [*map(self.get, keys)]
 
     def partition(
-        self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
+        self,
+        name: str,
+        *,
+        above: str = "",
+        below: str = "~",
+        reverse: bool = False,
+        limit: int,
+        spread: bool = False,
     ) -> list[Item]:
         rows = self._rows(
             f"SELECT pk, sk, {_BODY} FROM items WHERE pk = ? AND sk > ? AND sk < ?"
@@ -205,6 +224,8 @@ class SqliteStore:
             if not execute(*_statement(puts[0], version)).rowcount:
                 return False
             puts[0].version = version
+            if place := puts[0].keyed:
+                execute(_SET_KEYED, (*place, *puts[0].key))
             return True
         expected = [(item.key, item.version) for item in (*puts, *change.deletes)]
         for key, read in expected + change.checks:
@@ -218,6 +239,8 @@ class SqliteStore:
             execute("DELETE FROM items WHERE pk = ? AND sk = ?", item.key)
         for item in puts:
             item.version = version
+            if place := item.keyed:
+                execute(_SET_KEYED, (*place, *item.key))
         return True
 
     def _rows(self, query: str, values: Sequence[Any]) -> list[Any]:
@@ -248,6 +271,8 @@ def _open(path: Path | None) -> sqlite3.Connection:
     elif found < FORMAT:
         # Its rows open as they are. From now on it may hold some that older versions cannot read.
         db.execute(f"PRAGMA user_version = {FORMAT}")
+    if all(column[1] != "keyed_group" for column in db.execute("PRAGMA table_info(items)")):
+        db.executescript(_ADD_KEYED_INDEX)
     return db
 
 
