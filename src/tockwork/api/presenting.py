@@ -83,6 +83,8 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "nextAttempt": run.next_attempt,
         "firstAttempt": run.first_run,
         "rerunOf": run.rerun_of,
+        "backfill": run.backfill,
+        "reminder": run.trigger == "manual" and not (run.run_now or run.rerun_of or run.first_run),
         "children": list(run.children),
         "answerBy": None if run.finished_at or run.answered_by else iso(run.answer_by_at),
         "answeredBy": run.answered_by,
@@ -97,8 +99,12 @@ def jobs_json(engine: Engine, jobs: list[Job], *, recent: int) -> list[schemas.J
 def detail_json(engine: Engine, job: Job) -> schemas.JobDetail:
     [state] = job_views.states(engine, [job], recent=_RECENT_IN_DETAIL)
     definition, origin = definition_of(job), job.origin
+    failure = (
+        job_views.last_failure(engine, job) if state.health and state.health.is_failing else None
+    )
     return {
         **_job_json(state, engine.now()),
+        "lastFailure": run_json(engine, failure) if failure else None,
         "definition": definition,
         "yaml": to_yaml(definition),
         "revision": job.revision,
@@ -124,7 +130,7 @@ def unhealthy_reasons(health: Health | None) -> list[schemas.Trouble]:
     if health is None:
         return []
     signs: dict[schemas.Trouble, bool] = {
-        "failing": health.failures > 0,
+        "failing": health.is_failing,
         "overdue": health.overdue,
         "watcherFailing": health.watcher_failing,
     }
@@ -152,6 +158,7 @@ def _job_json(state: JobState, now: int) -> schemas.Job:
         "tags": list(spec.tags),
         "enabled": spec.enabled,
         "paused": job.paused,
+        "states": _states(state),
         "trouble": unhealthy_reasons(state.health),
         "schedule": describe_schedule(spec),
         "timezone": spec.timetable.zone,
@@ -161,6 +168,17 @@ def _job_json(state: JobState, now: int) -> schemas.Job:
         "recent": recent,
         "edgesDigest": digest([edge.id for edge in spec.edges], spec.on_failure, *job.children),
     }
+
+
+def _states(state: JobState) -> list[schemas.State]:
+    found: list[schemas.State] = [*unhealthy_reasons(state.health)]
+    if not state.job.spec.enabled:
+        found.append("disabled")
+    if state.job.paused:
+        found.append("paused")
+    if not found or state.activity in ("running", "queued"):
+        found.append(state.activity)
+    return found
 
 
 def outcome_json(run: Run) -> schemas.Outcome:

@@ -17,10 +17,12 @@ def problems(found: Sequence[Trouble]) -> str:
 
 
 def state(job: Job) -> Toned:
-    switches = ["disabled"] * (not job["enabled"]) + ["paused"] * job["paused"]
-    if job["trouble"]:
-        return Toned(", ".join([*switches, problems(job["trouble"])]), "bad")
-    return Toned(", ".join(switches), "odd") if switches else Toned("active", "plain")
+    """A job that is healthy or idle is called active."""
+    words = [_PROBLEMS.get(one, one) for one in job["states"] if one not in ("healthy", "idle")]
+    if not words:
+        return Toned("active", "plain")
+    is_off = job["paused"] or not job["enabled"]
+    return Toned(", ".join(words), "bad" if job["trouble"] else "odd" if is_off else "busy")
 
 
 def job_table(jobs: Sequence[Job]) -> list[Line]:

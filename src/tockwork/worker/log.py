@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
+from tockwork.actions.attempt import step_record
 from tockwork.limits import LOG_BYTES
 from tockwork.worker.masking import Masker, aside_if_long
 
@@ -77,6 +79,24 @@ class Log:
         except Exception as error:
             # The whole log is handed over with the outcome, so the run need not suffer.
             logger.warning("Could not save the log of a run in progress: %s", error)
+
+
+@contextmanager
+def shown_if_slow(save: Callable[[str, str], None], run_id: str, step: int) -> Iterator[None]:
+    """Lets readers see which step a run is at. A quick step costs no write."""
+    loop = asyncio.get_running_loop()
+
+    def save_now() -> None:
+        try:
+            save(step_record(run_id), str(step))
+        except Exception as error:
+            logger.warning("Could not save the step of a run in progress: %s", error)
+
+    timer = loop.call_later(SAVE_EVERY, loop.run_in_executor, None, save_now)
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _render(data: bytes, cut: bool, masker: Masker, cut_end: bool) -> str:

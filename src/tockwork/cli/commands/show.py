@@ -48,7 +48,7 @@ def show(name: str, target: Target, as_json: bool) -> None:
 
 
 def _about(job: JobDetail, target: Target) -> list[tuple[str, Part | Line | None]]:
-    origin = job["origin"]
+    origin, failure = job["origin"], job["lastFailure"]
     source = "the API"
     if origin:
         edited = ", edited through the API since" if origin["edited"] else ""
@@ -57,6 +57,7 @@ def _about(job: JobDetail, target: Target) -> list[tuple[str, Part | Line | None
         ("Job", strong(job["name"])),
         ("About", job["description"]),
         ("State", job_text.state(job)),
+        ("Last error", Toned(f"{failure['error']} ({failure['id']})", "bad") if failure else None),
         ("Schedule", job["schedule"]),
         *(
             ("" if index else "Next runs", times.told(at, job["timezone"]))

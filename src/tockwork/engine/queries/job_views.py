@@ -2,17 +2,19 @@
 
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
 
-from tockwork.engine import payloads
+from tockwork.engine import ids, payloads
 from tockwork.engine.core import Engine
-from tockwork.engine.queries.indexes import PAGE, Page, entries, page_of
+from tockwork.engine.queries import run_views
+from tockwork.engine.queries.indexes import PAGE, Page, due_pages, entries, page_of
 from tockwork.engine.queries.run_views import history, is_shown
 from tockwork.engine.records import (
     Health,
     Job,
+    Key,
     Notice,
     Run,
     SlotRange,
@@ -24,6 +26,7 @@ from tockwork.engine.records import (
 )
 from tockwork.engine.stored_names import FAILING, UNHEALTHY, Index
 from tockwork.errors import TockworkError
+from tockwork.schedule.instants import NEVER
 from tockwork.schedule.timetable import slots_after
 
 _LONGEST_NAME = 100
@@ -32,12 +35,22 @@ _FIRST = "!"
 """Sorts before every name, so it can mark the failing jobs at the start of a list."""
 
 
+_LOOK_BACK = 20
+"""How many records are read to find a job's last success."""
+_RUNNING_PAGES = 5
+"""Of a thousand keys. Beyond them, a run in flight shows only among its job's newest records."""
+
+Activity = Literal["running", "queued", "healthy", "idle"]
+
+
 class JobState(NamedTuple):
     job: Job
     health: Health | None
     watch: Watch | None
     recent: list[Run]
     """Newest first, without those whose time has not come."""
+    activity: Activity
+    """Apart from its health, which alone knows of failures."""
 
 
 def all_jobs(engine: Engine, *, after: str = "", first_page: int = PAGE) -> Iterator[Job]:
@@ -142,15 +155,54 @@ def states(engine: Engine, listed: list[Job], *, recent: int) -> list[JobState]:
     sources = {job.name: job.spec.trigger.source for job in listed if job.spec.trigger}
     watches = engine.read_many(Watch, [watch_key(source) for source in sources.values() if source])
     watch_by_job = {name: watch for watch in watches for name in watch.jobs}
+    running = _running(engine)
 
     def state(job: Job) -> JobState:
-        newest = islice(history(engine, job, until=now, first_page=max(recent, 1)), recent)
-        runs = [run for run in newest if is_shown(run, now)]
+        runs: list[Run] = []
+        for run in history(engine, job, until=now, first_page=max(recent, 1)):
+            runs.append(run)
+            far_enough = len(runs) >= _LOOK_BACK or any(one.status == "succeeded" for one in runs)
+            if far_enough and len(runs) >= recent:
+                break
+        # The index may lag, and does not tell a job from an earlier one of its name.
+        elsewhere = running.get(job.name, set()) - {run.key for run in runs}
+        others = engine.read_many(Run, sorted(elsewhere)[-_LOOK_BACK:])
         return JobState(
-            job, health_of.get((job.name, job.incarnation)), watch_by_job.get(job.name), runs
+            job,
+            health_of.get((job.name, job.incarnation)),
+            watch_by_job.get(job.name),
+            [run for run in runs[:recent] if is_shown(run, now)],
+            _activity(
+                runs[:_LOOK_BACK],
+                [run for run in (*runs, *others) if run.incarnation == job.incarnation],
+            ),
         )
 
     return engine.each(state, listed)
+
+
+def _running(engine: Engine) -> dict[str, set[Key]]:
+    by_job: dict[str, set[Key]] = {}
+    for page in islice(due_pages(engine, "running", NEVER, 1000), _RUNNING_PAGES):
+        for key in filter(ids.is_run_key, (entry.key for entry in page)):
+            by_job.setdefault(ids.job_of(key), set()).add(key)
+    return by_job
+
+
+def _activity(newest: list[Run], known: list[Run]) -> Activity:
+    if any(run.status == "running" for run in known):
+        return "running"
+    for run in newest:
+        if run.status in ("queued", "succeeded"):
+            return "queued" if run.status == "queued" else "healthy"
+    # So many skips may hide a success, but no failure.
+    return "healthy" if len(newest) == _LOOK_BACK else "idle"
+
+
+def last_failure(engine: Engine, job: Job) -> Run | None:
+    """Its newest failed attempt outside a backfill, however many other records have followed."""
+    page = run_views.runs(engine, name=job.name, status="failed", limit=_LOOK_BACK)
+    return next((run for run in page.items if not run.backfill), None)
 
 
 def next_runs(job: Job, now: int, count: int) -> list[int]:

@@ -45,7 +45,8 @@ def routes_of(engine: Engine, join: Join) -> dict[str, list[str]]:
 
 class Scan:
     """Reads a tree from `start` down. With `jobs`, it reads only the runs of those jobs that are
-    below `start` and count now. Without, it reads all, even what reruns have replaced."""
+    below `start` and count now. Without, it reads all, even what reruns have replaced.
+    It leaves out a fan-out of more than `most_items`."""
 
     def __init__(
         self,
@@ -53,8 +54,9 @@ class Scan:
         start: Run,
         jobs: Iterable[str] | None = None,
         old_reruns: old_runs.Reruns | None = None,
+        most_items: int | None = None,
     ) -> None:
-        self._engine, self._start = engine, start
+        self._engine, self._start, self._most_items = engine, start, most_items
         self._old_reruns = old_reruns or old_runs.Reruns(engine)
         self._jobs = None if jobs is None else set(jobs)
         self.tree = Tree({start.key: start})
@@ -112,6 +114,8 @@ class Scan:
         for link in links:
             if link.kind == "match":
                 yield from self._matched(run, link) if whole else ()
+            elif self._most_items and link.items > self._most_items:
+                self.tree.unread.add(link.job)
             elif self._jobs is None or link.job in self._jobs:
                 keys = list(keys_of(run, link))
                 if len(keys) > 1:

@@ -102,6 +102,18 @@ def count(engine: Engine, grid: Grid, now: int, *, search: str, rows: int) -> Ti
     )
 
 
+def planned(engine: Engine, first: int, last: int, search: str) -> Counter[str]:
+    """For each job, the slots and waiting runs between these instants that are still to come."""
+    grid, now = Grid(first, last + 1 - first, 1), max(engine.now(), first - 1)
+    if now >= last:
+        return Counter()
+    waiting, _ = _waiting(engine, grid, now, search.casefold())
+    counts = Counter({name: len(buckets) for name, buckets in waiting.items()})
+    for plan in _plans(engine, grid, now, search.casefold())[0]:
+        counts.update(dict.fromkeys(plan.jobs, plan.buckets.total()))
+    return +counts
+
+
 def _tally(
     engine: Engine,
     index: Index,

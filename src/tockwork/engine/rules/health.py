@@ -21,13 +21,10 @@ def of_this_incarnation(stored: Health | None, job: Job) -> Health:
 def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now: int) -> None:
     """Notes a last attempt. The item is written only when it has news, so that the runs of a busy
     job do not contend for it."""
-    if health and health.incarnation != job.incarnation:
-        # Either the item belongs to a deleted job, or `job` is stale. The check catches the latter.
-        change.checks.append((job.key, job.version))
-        health = of_this_incarnation(health, job)
+    health = _checked(change, job, health)
     occasion = None
     if run.status in FAILURES:
-        health = health or Health(job=job.name, incarnation=job.incarnation)
+        health = health or _blank(job)
         occasion = _note_failure(change, run, job, health)
     elif run.status == "succeeded" and run.fan_out:
         run.reports_fan_out = _success_is_news(run, job, health)
@@ -40,6 +37,24 @@ def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now:
         run.occasions = ("output",)
 
 
+def note_retry(change: Change, run: Run, job: Job, health: Health | None) -> None:
+    """The job shows as failing until a success, though nobody is told of this attempt."""
+    if not run.backfill and not (health := _checked(change, job, health) or _blank(job)).is_failing:
+        health.attempt_failed = True
+        change.puts.append(health)
+
+
+def _blank(job: Job) -> Health:
+    return of_this_incarnation(None, job)
+
+
+def _checked(change: Change, job: Job, health: Health | None) -> Health | None:
+    if health and health.incarnation != job.incarnation:
+        # Either the item belongs to a deleted job, or `job` is stale. The check catches the latter.
+        change.checks.append((job.key, job.version))
+    return health and of_this_incarnation(health, job)
+
+
 def note_success(change: Change, run: Run, job: Job, health: Health | None, now: int) -> Occasion:
     """For a lone run, or for the last of a fan-out in which all have succeeded."""
     if health is None:
@@ -49,9 +64,9 @@ def note_success(change: Change, run: Run, job: Job, health: Health | None, now:
         health.failed_fan_outs = tuple(one for one in health.failed_fan_outs if one != run.fan_out)
     notify, since = job.spec.notify, health.expected_since_at
     was_told = health.failures >= (notify.after if notify else 1) or health.overdue
-    news = health.failures or health.overdue or (since is not None and now - since >= SECOND)
+    news = health.is_failing or health.overdue or (since is not None and now - since >= SECOND)
     if news and not run.backfill:
-        health.failures = 0
+        health.failures, health.attempt_failed = 0, False
         expect_from(health, job, now)
     if repaired or (news and not run.backfill):
         change.puts.append(health)
@@ -77,7 +92,7 @@ def _success_is_news(run: Run, job: Job, health: Health | None) -> bool:
         return True
     if health is None or run.backfill:
         return False
-    return bool(health.failures or health.overdue or health.expected_since_at is not None)
+    return health.is_failing or health.overdue or health.expected_since_at is not None
 
 
 def expect_from(health: Health, job: Job, since: int) -> None:

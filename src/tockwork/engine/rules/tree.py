@@ -32,6 +32,8 @@ class Tree:
     """Of each join."""
     linked: list[Key] = field(default_factory=list)
     """The records that others name."""
+    unread: set[str] = field(default_factory=set)
+    """The jobs whose fan-outs were left out for their size."""
 
     @property
     def has_gaps(self) -> bool:
