@@ -5,7 +5,8 @@ long as the one record that names it.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,11 @@ from tockwork.engine.ports import Blobs
 from tockwork.engine.records import Payload, Stored
 from tockwork.errors import NotFound, TockworkError, TooLarge
 
-_parents: deque[tuple[Blobs, str, int, str]] = deque(maxlen=4)
+BACKUP = "backup"
+"""The folder of the blobs that were discarded during a backup."""
+BACKUP_LEASE = f"{BACKUP}/lease"
+
+_parents: deque[tuple[Blobs, str, str]] = deque(maxlen=4)
 """The parents' outputs that were read last. Each of a fan-out's runs has a copy of the same one,
 which would otherwise be read, and held in memory, once for each."""
 
@@ -38,17 +43,23 @@ def encode(value: Any, what: str) -> str:
 def load(blobs: Blobs, payload: Payload) -> str:
     if isinstance(payload, str):
         return payload
-    name = payload.blob.rpartition("/")[2]  # A copy is named after its source.
-    for known_blobs, known_name, size, text in tuple(_parents):
-        if known_blobs is blobs and (known_name, size) == (name, payload.size):
+    shared = identity(payload)
+    for known_blobs, known, text in tuple(_parents):
+        if known_blobs is blobs and known == shared:
             return text
     content = blobs.get(payload.blob)
     if content is None:
         raise NotFound(f"the stored data {payload.blob} is gone")
     text = content.decode()
-    if name.startswith("parent."):
-        _parents.append((blobs, name, payload.size, text))
+    if shared:
+        _parents.append((blobs, shared, text))
     return text
+
+
+def identity(stored: Stored) -> str | None:
+    """The same for all the copies of one parent's output, which are named after their source."""
+    name = stored.blob.rpartition("/")[2]
+    return f"{name} {stored.size}" if name.startswith("parent.") else None
 
 
 def live_log(run_id: str) -> str:
@@ -72,6 +83,35 @@ def keep_json(blobs: Blobs, name: str, value: Any) -> Payload:
     """The blob is named after its content, so the loser of a race cannot overwrite another's."""
     text = msgspec.json.encode(value).decode()
     return keep(blobs, f"{name}.{digest(text)}", text)
+
+
+def discard(engine: Engine, spent: Stored) -> None:
+    """For a blob that its record no longer names. A backup's image of the record still may."""
+    if backup_under_way(engine):
+        with suppress(NotFound):
+            engine.blobs.copy(spent.blob, set_aside(spent.blob))
+    engine.blobs.delete(spent.blob)
+
+
+def set_aside(name: str) -> str:
+    return f"{BACKUP}/{digest(name, size=16)}"
+
+
+def backup_under_way(engine: Engine) -> str | None:
+    """Its id."""
+    backup, _, until = (engine.blobs.get(BACKUP_LEASE) or b"").decode().partition(" ")
+    return backup if until.isdigit() and engine.now() < int(until) else None
+
+
+def stored_in(value: object) -> Iterator[Stored]:
+    """The blobs that a record of any kind names."""
+    if isinstance(value, Stored):
+        yield value
+    elif isinstance(value, msgspec.Struct):
+        yield from stored_in(msgspec.structs.astuple(value))
+    elif isinstance(value, dict | tuple | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from stored_in(part)
 
 
 class Copies:

@@ -4,9 +4,17 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from tockwork.engine.changes import Cancel, Change, Hint
-from tockwork.engine.records import Item, Key
+from tockwork.engine.records import SETTINGS_KEY, Item, Key
 from tockwork.engine.stored_names import Index, Lane
+
+INSTALLATION = SETTINGS_KEY[0]
+"""The partition of the records that even an empty installation has."""
+
+SNAPSHOT_SECONDS = 300
+"""A snapshot that is not read for so long is given up."""
 
 
 class Entry(NamedTuple):
@@ -21,8 +29,48 @@ class Due(NamedTuple):
     at: int
 
 
+class Image(Struct, array_like=True):
+    """An item as it was at some time before a snapshot's instant."""
+
+    key: Key
+    version: str
+    """Sorts by time."""
+    record: str | None
+    """JSON, or null for a damaged item."""
+
+
+class SnapshotPage(Struct):
+    """Over all the pages, each key's latest image counts, unless its version is `deleted` and not
+    `spared`. Read on until a page is `last` and every `awaited` version has `arrived`."""
+
+    images: list[Image] = []
+    deleted: list[str] = []
+    spared: list[str] = []
+    awaited: list[str] = []
+    arrived: list[str] = []
+    next: str = ""
+    last: bool = False
+
+
+class Snapshots(Protocol):
+    """Reads the whole table as it was at one instant, and holds up no writer. One at a time."""
+
+    def has_data(self) -> bool:
+        """Whether there is any item outside INSTALLATION."""
+
+    def begin(self) -> str:
+        """Gives the `after` of the first page."""
+
+    def read(self, after: str) -> SnapshotPage: ...
+
+    def end(self) -> None: ...
+
+
 class Store(Protocol):
     """Safe to call from several threads. Raises Unavailable when it cannot answer."""
+
+    @property
+    def snapshots(self) -> Snapshots: ...
 
     def get(self, key: Key) -> Item | None:
         """A consistent read. The caller owns the item and may change it."""

@@ -93,7 +93,7 @@ class FileBlobs:
 
     def get(self, name: str) -> bytes | None:
         try:
-            return (self._root / name).read_bytes()
+            return self._path(name).read_bytes()
         except FileNotFoundError:
             return None
 
@@ -103,23 +103,29 @@ class FileBlobs:
             path = self._place(target)
             path.unlink(missing_ok=True)
             try:
-                path.hardlink_to(self._root / source)
+                path.hardlink_to(self._path(source))
             except FileNotFoundError:
                 raise NotFound(f"the stored data {source} is gone") from None
             except OSError:
                 # Some file systems have no links, and all limit their number.
-                write_durably(path, (self._root / source).read_bytes())
+                write_durably(path, self._path(source).read_bytes())
             self._sync_later(self._root, path.parent)
 
     def delete(self, name: str) -> None:
-        (self._root / name).unlink(missing_ok=True)
+        self._path(name).unlink(missing_ok=True)
 
     def delete_folder(self, folder: str) -> None:
         with suppress(FileNotFoundError):
-            shutil.rmtree(self._root / folder)
+            shutil.rmtree(self._path(folder))
+
+    def _path(self, name: str) -> Path:
+        """Names are made from records, and those may have come from anyone's archive."""
+        if name.startswith("/") or ".." in name.split("/"):
+            raise NotFound(f"{name!r} is not a name for stored data")
+        return self._root / name
 
     def _place(self, name: str) -> Path:
-        path = self._root / name
+        path = self._path(name)
         path.parent.mkdir(exist_ok=True)
         return path
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from tockwork.backends.local.snapshot import SqliteSnapshots
 from tockwork.engine.changes import Change
 from tockwork.engine.ports import Due, Entry
 from tockwork.engine.queries.damage import UnreadableItem
@@ -92,8 +93,11 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise TockworkError(f"cannot open {path}: {error}") from error
         self._cursor = self._db.cursor()
+        self._path = path
+        self.snapshots = SqliteSnapshots(self._connect_again)
 
     def close(self) -> None:
+        self.snapshots.end()
         with self._lock:
             self._db.close()
 
@@ -200,6 +204,14 @@ class SqliteStore:
                 yield
             finally:
                 self._sync()
+
+    def _connect_again(self) -> sqlite3.Connection:
+        name = f"{self._path.absolute().as_uri()}?mode=ro" if self._path else ":memory:"
+        other = sqlite3.connect(name, uri=True, isolation_level=None, check_same_thread=False)
+        if self._path is None:
+            with self._lock:
+                self._db.backup(other)
+        return other
 
     def _sync(self) -> None:
         items, fault = self._unsynced, self._fault

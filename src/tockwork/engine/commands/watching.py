@@ -91,7 +91,7 @@ def finish(engine: Engine, poll: Poll, result: Polled | PollFailed) -> None:
             watch.due_at = now if result.more else max(now, min(poll.started_at, now) + every)
         if engine.commit(Change(watch)):
             if isinstance(spent, Stored):
-                engine.blobs.delete(spent.blob)
+                payloads.discard(engine, spent)
             return
 
 
