@@ -39,7 +39,7 @@ class Reach:
     def public_url(self, port: int) -> str:
         if self.url:
             return self.url.rstrip("/")
-        if self.names and self.host != DEFAULT_HOST:
+        if self.names and self.host not in (DEFAULT_HOST, "localhost", "::1"):
             return f"http://{self.hosts().listed[0]}:{port}"
         return self.local_url(port)
 
