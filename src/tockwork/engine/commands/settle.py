@@ -59,7 +59,9 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             change = ending(engine, run, "cancelled", now)
         else:
             run.error, run.branch = outcome.error, outcome.branch
-            run.silent = not outcome.log and "progress" not in run.data
+            # With several steps, a worker may have saved the number of a slow one.
+            one_step = len(claim.attempt.steps) == 1
+            run.silent = one_step and not outcome.log and "progress" not in run.data
             change = ending(engine, run, outcome.status, now, outcome.retry_after)
         if engine.commit(change):
             if isinstance(spent := claim.run.data.get("progress"), Stored):

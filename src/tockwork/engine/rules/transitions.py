@@ -120,6 +120,7 @@ def end(
     if job and status != "skipped" and not run.unnoticed:
         failed = status in FAILURES
         if failed and retry_after is not None and _plan_retry(run, spec, now, retry_after):
+            wellbeing.note_retry(change, run, job, health)
             follows = True
         else:
             wellbeing.note_outcome(change, run, job, health, now)
