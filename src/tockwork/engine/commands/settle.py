@@ -65,7 +65,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             change = ending(engine, run, outcome.status, now, outcome.retry_after)
         if engine.commit(change):
             if isinstance(spent := claim.run.data.get("progress"), Stored):
-                engine.blobs.delete(spent.blob)
+                payloads.discard(engine, spent)
             return run
     return None
 
