@@ -11,7 +11,7 @@ import msgspec
 
 from tockwork import limits
 from tockwork.api.errors import error_in
-from tockwork.api.messages import JSON
+from tockwork.api.messages import JSON, VIA
 from tockwork.client.connection import LocalConnection, StackConnection
 from tockwork.errors import TockworkError, TooLarge
 
@@ -24,13 +24,32 @@ PAGE = 200
 
 
 class Calls:
+    via = "python"
+    """What a job's revisions name as the way in which this client changed it."""
+
     def __init__(
-        self, state: str | os.PathLike[str] | None = None, stack: str | None = None
+        self,
+        state: str | os.PathLike[str] | None = None,
+        stack: str | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
     ) -> None:
         if state and stack:
             raise TockworkError("Name a state folder or a stack, not both.")
-        self.stack = None if state else stack or os.environ.get("TOCKWORK_STACK") or None
-        self._local = LocalConnection(state or os.environ.get("TOCKWORK_STATE") or ".tockwork")
+        if url is not None and (state or stack):
+            raise TockworkError("Name a URL without a state folder or a stack.")
+        is_local = state or url is not None
+        self.stack = None if is_local else stack or os.environ.get("TOCKWORK_STACK") or None
+        if self.stack and token is not None:
+            raise TockworkError(f"The stack {self.stack} takes AWS credentials, and no token.")
+        usual_url = os.environ.get("TOCKWORK_URL") or None
+        url = url if is_local else usual_url
+        # The variable's token is for the variable's server, and is sent to no other.
+        if token is None and url == usual_url:
+            token = os.environ.get("TOCKWORK_TOKEN")
+        state = state or os.environ.get("TOCKWORK_STATE") or ".tockwork"
+        self._local = LocalConnection(state, url, token)
 
     @cached_property
     def _connection(self) -> LocalConnection | StackConnection:
@@ -75,7 +94,9 @@ class Calls:
             raise TockworkError(f"The request cannot be written as JSON: {error}") from None
         if len(content) > limits.JOB_FILE_BYTES:
             raise TooLarge(f"The request is larger than {limits.JOB_FILE_BYTES // limits.MB} MB.")
-        response = self._connection.send(method, target, {"content-type": media_type}, content)
+        response = self._connection.send(
+            method, target, {VIA: self.via, "content-type": media_type}, content
+        )
         if response.status >= 300:
             raise error_in(response)
         return response.body
