@@ -9,9 +9,11 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from testbed.backend import MemorySecrets
 from tests.api.caller import Caller
 from tests.api.serving import BEARER, serving
 from tockwork.actions.attempt import Finished
+from tockwork.api.access_tokens import AccessTokens
 from tockwork.api.routes import ROUTES
 from tockwork.engine.commands import control
 from tockwork.triggers.watching import Event, Polled
@@ -24,7 +26,7 @@ CHECKS = [
 ]
 JOBS = """
 clock: {schedule: '@hourly', retry: 1, notify: ops@example.com, tags: [a], onFailure: child}
-child: {schedule: {kind: afterParent, parent: clock, on: failed}}
+child: {schedule: {kind: afterParent, parent: clock}}
 hook: {trigger: {kind: webhook}}
 asking: {action: {kind: callback}}
 watcher: {trigger: {kind: folder-watch, path: 's3://bucket/in'}}
@@ -37,6 +39,7 @@ def populated():
     api.world.outcomes["clock"] = Finished("failed", output="[1]", error="no", log="text")
     api.world.wait("2h")
     api("POST", "/v1/jobs/clock/backfill", {"from": "2027-01-01", "to": "2027-01-01"})
+    api.backend.access_tokens = AccessTokens(MemorySecrets())
     api.polled = Polled([Event("1", {})], {})
     api.world.secrets["output"] = "value"
     return api
@@ -69,6 +72,7 @@ def test_generated_requests_get_documented_answers(site, schema, route):
         "job": ["clock", "child", "hook", "watcher"],
         "run": [run.id for run in api.world.runs()],
         "name": ["output"],
+        "revision": ["1"],
         "backfill": [one["id"] for one in api.get("/v1/jobs/clock/backfills")["items"]],
     }
     modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
@@ -103,5 +107,5 @@ def test_no_get_writes_anything():
         if route.method == "GET" and route.path.startswith("/hooks/"):
             assert "Approve" in api.get(route.path.format(run=asking), token=token)
         elif route.method == "GET":
-            api.get(route.path.format(job="hook", run=run, name="output"))
+            api.get(route.path.format(job="hook", run=run, name="output", revision=1))
     assert (written, api.world.secrets) == ([], secrets)
