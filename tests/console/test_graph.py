@@ -3,7 +3,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from testbed.browser import PHONE, button, drag, field, middle, sign_in, tab
+from testbed.browser import PHONE, button, card, drag, field, middle, sign_in, tab
+from tests.console import one_tab
+
+signed_in, page, visit = one_tab.signed_in, one_tab.page, one_tab.visit
 
 SWITCH = {"kind": "switch", "cases": [{"when": "true", "branch": "big"}], "default": "small"}
 
@@ -26,6 +29,11 @@ def connect(page, source, target):
 
 def edge(page, source, target):
     return page.get_by_role("button", name=f"{source} to {target}:")
+
+
+def double_tap(page, spot):
+    gesture = {"x": spot[0], "y": spot[1], "tapCount": 2, "gestureSourceType": "touch"}
+    page.context.new_cdp_session(page).send("Input.synthesizeTapGesture", gesture)
 
 
 @pytest.fixture
@@ -111,7 +119,12 @@ def test_drawing_an_edge_adds_a_point_which_can_be_undone(page, visit, pipeline,
 
 @pytest.mark.parametrize(
     ("source", "target", "message"),
-    [("report", "fetch", "cycle"), ("alarm", "fetch", "cycle"), ("fetch", "choose", "already")],
+    [
+        ("report", "fetch", "cycle"),
+        ("alarm", "fetch", "cycle"),
+        ("fetch", "choose", "already"),
+        ("choose", "report", "run twice"),
+    ],
 )
 def test_a_cycle_or_a_repeat_is_refused(page, visit, pipeline, client, source, target, message):
     revision = client.job(target)["revision"]
@@ -149,3 +162,129 @@ def test_the_keyboard_moves_and_connects(page, visit, pipeline, client):
     assert client.job("constructor")["parents"] == ["report"]
     node(page, "fetch").press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("fetch")
+
+
+def test_the_keyboard_reaches_edges_and_undo(page, visit, pipeline, client):
+    visit("/graph")
+    node(page, "choose").press("Tab")
+    expect(edge(page, "choose", "report")).to_be_focused()
+    page.keyboard.press("Enter")
+    button(page, "Remove this edge").press("Enter")
+    expect(edge(page, "choose", "report")).to_have_count(0)
+    expect(node(page, "choose")).to_be_focused()
+    button(page, "Dismiss").press("Enter")
+    page.keyboard.press("u")
+    expect(edge(page, "choose", "report")).to_have_text("completed · big")
+
+
+def test_an_edge_whose_answer_was_lost_is_shown_as_saved(page, visit, pipeline):
+    visit("/graph")
+    one_tab.lose_the_next_answer(page, "PUT")
+    connect(page, "report", "constructor")
+    expect(edge(page, "report", "constructor")).to_be_visible()
+    expect(page.locator(".toast")).to_contain_text("constructor now runs after report")
+
+
+@pytest.mark.parametrize("by", ["mouse", "touch"])
+def test_a_node_where_the_inspector_opens_is_opened_and_not_run(browser, server, pipeline, by):
+    with tab(browser, **(PHONE if by == "touch" else {})) as page:
+        sign_in(page, server.client.url, server.client.token)("/graph")
+        node(page, "fetch").focus()
+        spot = middle(button(page, "Run now"))
+        page.keyboard.press("Escape")
+        drag(page, middle(node(page, "fetch")), spot)
+        if by == "touch":
+            page.touchscreen.tap(*spot)
+            expect(card(page, "Selected job")).to_contain_text("fetch")
+            assert page.evaluate("at => !!document.elementFromPoint(...at).closest('.node')", spot)
+            double_tap(page, spot)
+        else:
+            page.mouse.dblclick(*spot, delay=60)
+        expect(page.get_by_role("heading", level=1)).to_have_text("fetch")
+        assert server.runs("fetch") == []
+
+
+def test_a_double_click_on_a_handle_or_a_label_changes_nothing(page, visit, pipeline, client):
+    revisions = {name: client.job(name)["revision"] for name in ("constructor", "choose")}
+    visit("/graph")
+    handle = node(page, "report").locator(".handle")
+    handle.click()
+    spot = middle(page.get_by_role("option", name="constructor"))
+    page.keyboard.press("Escape")
+    edge(page, "fetch", "choose").click()
+    remove = middle(button(page, "Remove this edge"))
+    page.keyboard.press("Escape")
+    for control, (x, y) in [(handle, spot), (edge(page, "fetch", "choose"), remove)]:
+        left, top = middle(control)
+        corner = page.locator(".canvas").bounding_box()
+        start = corner["x"] + corner["width"] / 2, corner["y"] + 5
+        drag(page, start, (start[0] + x - left, start[1] + y - top))
+        page.mouse.dblclick(x, y, delay=150)
+        expect(page.get_by_role("dialog")).to_be_visible()
+        page.keyboard.press("Escape")
+    assert {name: client.job(name)["revision"] for name in revisions} == revisions
+
+
+def test_the_graph_follows_changes_made_elsewhere(page, visit, pipeline, save, client):
+    visit("/graph?job=fetch")
+    node(page, "report").wait_for()
+    save("report", schedule=after("fetch"))
+    save("newcomer", schedule=after("choose"))
+    expect(edge(page, "fetch", "report")).to_be_attached()
+    expect(edge(page, "choose", "newcomer")).to_be_attached()
+    expect(edge(page, "choose", "report")).to_have_count(0)
+    client.delete("report")
+    expect(node(page, "report")).to_have_count(0)
+
+
+def test_a_pipeline_run_colours_the_graph(page, visit, save, client):
+    save("list", action={"kind": "value", "value": "{{ $input }}"})
+    each = {"kind": "shell", "command": "exit {{ $item }}"}
+    save("each", schedule=after("list", forEach="$parent"), action=each)
+    save("cleanup", schedule=after("list", on="failed"))
+    for statuses in ([0, 1, 0], [0]):
+        client.wait(client.run("list", statuses)["id"])
+    visit("/graph")
+    button(page, "Colour by run").click()
+    page.get_by_role("option", name="On demand").click()
+    expect(page.get_by_role("option")).to_have_count(2)
+    page.get_by_role("option").last.click()
+    expect(node(page, "each")).to_contain_text("1 failed, 2 succeeded")
+    expect(node(page, "each")).to_have_class(re.compile("tone-bad"))
+    expect(node(page, "list")).to_contain_text("Succeeded")
+    expect(node(page, "cleanup")).to_contain_text("Not run")
+    button(page, "Clear").click()
+    expect(node(page, "list")).to_contain_text("Healthy")
+
+    visit(f"/graph?job=list&run={client.job('list')['recent'][-1]['id']}")
+    node(page, "each").click()
+    card(page, "Selected job").get_by_role("link", name="1 failed").click()
+    expect(page.locator(".callout.tone-bad")).to_be_visible()
+
+
+def test_in_a_graph_of_200_a_pipeline_is_found_read_and_edited_in_place(page, visit, save):
+    def name(customer, stage):
+        return f"warehouse-export-for-customer-{customer:02}-nightly-stage-{stage}"
+
+    for customer in range(100):
+        save(name(customer, 0))
+        save(name(customer, 1), schedule=after(name(customer, 0)))
+    first, second = node(page, name(73, 0)), node(page, name(73, 1))
+    visit("/graph")
+    first.wait_for()
+    page.keyboard.press("f")
+    page.keyboard.press("/")
+    page.keyboard.type("73-nightly-stage-0")
+    page.keyboard.press("Enter")
+    for one in (first, second):
+        expect(one).to_be_in_viewport(ratio=0.99)
+        assert one.locator("strong").evaluate("name => name.scrollWidth <= name.clientWidth")
+    expect(first).to_be_focused()
+    before = first.bounding_box()
+    assert before["height"] > 40
+
+    page.keyboard.press("c")
+    page.keyboard.type("02-nightly-stage-1")
+    page.keyboard.press("Enter")
+    expect(edge(page, name(73, 0), name(2, 1))).to_be_in_viewport()
+    assert first.bounding_box() == pytest.approx(before, abs=1)

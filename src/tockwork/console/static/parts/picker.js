@@ -66,13 +66,14 @@ function Picker({ title, find, onPick }) {
     setPlace(0);
   }
 
+  // The first half of a double click may have opened the picker under the pointer.
   const row = (option, index) => html`
     <li
       id="option-${index}"
       role="option"
       aria-selected=${index === place}
       onPointerMove=${() => setPlace(index)}
-      onClick=${() => choose(option)}
+      onClick=${({ detail }) => detail < 2 && choose(option)}
     >
       ${option.mark}<span class="clip">${option.label}</span>
       <span class="faint clip">${option.note}</span>

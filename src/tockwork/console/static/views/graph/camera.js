@@ -22,6 +22,13 @@ export class Camera {
     return { x: (clientX - left - this.x) / this.zoom, y: (clientY - top - this.y) / this.zoom };
   }
 
+  /** Where an element of the world is, in the same. */
+  boxOf(element) {
+    const { x, y, width, height } = element.getBoundingClientRect();
+    const corner = this.pointOf({ clientX: x, clientY: y });
+    return { ...corner, width: width / this.zoom, height: height / this.zoom };
+  }
+
   /** The part of the graph that is in sight. */
   sight() {
     const { x, y, zoom, frame } = this;
@@ -53,6 +60,16 @@ export class Camera {
     this.#show(bounds, Math.max(ZOOM.legible, this.#zoomToFit(bounds)), start);
   }
 
+  /** Whether any of a box is in sight. */
+  sees(box) {
+    return overlaps(box, this.sight());
+  }
+
+  /** Moves along with something that has moved. */
+  follow(from, to) {
+    this.pan((from.x - to.x) * this.zoom, (from.y - to.y) * this.zoom);
+  }
+
   /** Brings a box into the middle, unless it is in sight already. */
   reveal(box) {
     const seen = this.sight();
@@ -61,9 +78,7 @@ export class Camera {
       box.y >= seen.y &&
       box.x + box.width <= seen.x + seen.width &&
       box.y + box.height <= seen.y + seen.height;
-    if (isInside) return;
-    const [from, to] = [middleOf(box), middleOf(seen)];
-    this.pan((to.x - from.x) * this.zoom, (to.y - from.y) * this.zoom);
+    if (!isInside) this.follow(middleOf(seen), middleOf(box));
   }
 
   #zoomToFit({ width, height }) {
@@ -90,4 +105,10 @@ export class Camera {
   }
 }
 
-const middleOf = ({ x, y, width, height }) => ({ x: x + width / 2, y: y + height / 2 });
+export const overlaps = (one, other) =>
+  one.x + one.width >= other.x &&
+  one.x <= other.x + other.width &&
+  one.y + one.height >= other.y &&
+  one.y <= other.y + other.height;
+
+export const middleOf = ({ x, y, width, height }) => ({ x: x + width / 2, y: y + height / 2 });

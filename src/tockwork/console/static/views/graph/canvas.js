@@ -1,93 +1,118 @@
 // The graph as something to look around in, and to rearrange.
 
-import { getJobs } from "../../lib/api.js";
-import { SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { recall, remember } from "../../lib/memory.js";
 import { go, links } from "../../lib/router.js";
-import { html, useCallback, useLayoutEffect, useMemo, useRef, useState } from "../../lib/ui.js";
+import { useRole } from "../../lib/session.js";
+import {
+  classes,
+  html,
+  useCallback,
+  useLayoutEffect,
+  useMemo,
+  useRef,
+  useState,
+} from "../../lib/ui.js";
 import { Button } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
 import { pickJob } from "../../parts/picker.js";
-import { Camera } from "./camera.js";
+import { Camera, overlaps } from "./camera.js";
 import { connect, EdgeDialog, upstreamOf } from "./edges.js";
 import { listen } from "./gestures.js";
 import { Inspector } from "./inspector.js";
-import { arrange, boundsOf, curveThrough, NODE, outlet } from "./layout.js";
+import { arrange, boundsOf, curveThrough, outlet } from "./layout.js";
+import { useLiveStates } from "./live.js";
 import { ArrowHead, EdgeLabel, EdgeLine, Node } from "./shapes.js";
+import { openOn, useViewpoint } from "./viewpoint.js";
 
-const MOST_POLLED = 240;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEY_STEP = { node: 16, pan: 64 };
 
-const overlaps = (place, box) =>
-  place.x + NODE.width >= box.x &&
-  place.x <= box.x + box.width &&
-  place.y + NODE.height >= box.y &&
-  place.y <= box.y + box.height;
-
-/** Positions are remembered under `memory`. `onChanged` loads the graph again. */
-export function Canvas({ graph, focus, memory, onChanged }) {
+/**
+ * Positions are remembered under `memory`. `pipelineRun`, if given, colours the nodes.
+ * `onEdited` gets what undoes an edit, and `onOutdated` is called when someone else has made one.
+ */
+export function Canvas({ graph, sought, memory, pipelineRun, onEdited, onOutdated }) {
   const [frame, world, camera, latest] = [useRef(null), useRef(null), useRef(null), useRef(null)];
   const [moved, setMoved] = useState(() => new Map(recall(memory, [])));
-  const [selected, select] = useState(focus);
+  const [{ name: selected, isLow }, setSelection] = useState({});
   const [aim, setAim] = useState(null);
+  const mayEdit = useRole("admin");
 
   const names = useMemo(() => graph.nodes.map((job) => job.name), [graph]);
   const arranged = useMemo(() => arrange(names, graph.edges), [graph]);
+  const routesFrom = useMemo(
+    () => Map.groupBy(arranged.routes, ({ edge }) => edge.source),
+    [graph],
+  );
   const barred = useMemo(() => aim && upstreamOf(aim.source, graph.edges), [aim?.source]);
-  const placeOf = (name) => moved.get(name) ?? arranged.places.get(name);
+  const boxes = new Map(
+    [...arranged.places].map(([name, box]) => [
+      name,
+      moved.has(name) ? { ...box, ...moved.get(name) } : box,
+    ]),
+  );
+  const boxOf = (name) => boxes.get(name);
   const nodeAt = (point) =>
-    names.findLast((name) => overlaps(placeOf(name), { ...point, width: 0, height: 0 }));
-  const bounds = () => boundsOf(names.map(placeOf));
-  const jobOf = useLiveStates(graph, () => {
-    const sight = camera.current.sight();
-    return names.filter((name) => overlaps(latest.current.placeOf(name), sight));
-  });
+    names.findLast((name) => overlaps(boxOf(name), { ...point, width: 0, height: 0 }));
+  const inSight = () => names.filter((name) => camera.current.sees(boxOf(name)));
+  const jobOf = useLiveStates(graph, inSight, onOutdated);
 
-  function open(places) {
-    const leftmost = places.reduce((one, other) => (other.x < one.x ? other : one));
-    camera.current.open(boundsOf(places), leftmost);
+  /** The inspector opens in the other half from `level`, so never under the pointer. */
+  function select(name, level) {
+    const { top, height } = frame.current.getBoundingClientRect();
+    setSelection({ name, isLow: level > top + height / 2 });
   }
+  const nodeOf = (name) => frame.current.querySelector(`[data-name="${CSS.escape(name)}"]`);
+  const levelOf = (element) => element.getBoundingClientRect().y + element.clientHeight / 2;
   function keep(places) {
     setMoved(places);
     remember(memory, [...places]);
   }
+  /** Selecting the source keeps it in its place on screen. */
+  const editedAt = (source) => (undo) => {
+    if (nodeOf(source)) select(source, levelOf(nodeOf(source)));
+    onEdited(undo);
+  };
   const chooseTarget = (source) =>
-    pickJob(`Run which job after ${source}?`, (job) => connect(source, job.name, onChanged));
+    pickJob(`Run which job after ${source}?`, (job) => connect(source, job.name, editedAt(source)));
   const openEdge = useCallback(
-    (edge) => openDialog(html`<${EdgeDialog} edge=${edge} onSaved=${onChanged} />`),
+    (edge) => openDialog(html`<${EdgeDialog} edge=${edge} onSaved=${editedAt(edge.source)} />`),
     [],
   );
 
   latest.current = {
-    placeOf,
+    boxOf,
     move: (name, { x, y }) =>
       setMoved(new Map(moved).set(name, { x: Math.round(x), y: Math.round(y) })),
     aim: (source, point) => setAim({ source, point, target: nodeAt(point) }),
-    click: (kind, name) => (kind === "edge" ? chooseTarget(name) : select(name)),
+    click: (kind, name, event) =>
+      kind === "edge" ? chooseTarget(name) : select(name, event.clientY),
     drop(kind, name, point) {
       setAim(null);
       if (kind === "node") keep(moved);
       const target = kind === "edge" && nodeAt(point);
-      if (target && target !== name) connect(name, target, onChanged);
+      if (target && target !== name) connect(name, target, editedAt(name));
     },
   };
   useLayoutEffect(() => {
     camera.current = new Camera(frame.current, world.current);
-    open(names.map(placeOf));
     return listen(camera.current, () => latest.current);
   }, []);
+  useViewpoint(camera, graph, boxes, { sought, selected });
   useLayoutEffect(() => {
-    if (!names.includes(focus)) return;
-    select(focus);
-    camera.current.reveal({ ...placeOf(focus), ...NODE });
-  }, [focus, names.includes(focus)]);
+    if (boxes.has(sought.name)) select(sought.name, levelOf(nodeOf(sought.name)));
+    if (sought.isFound) nodeOf(sought.name)?.focus();
+  }, [sought]);
+  // The label that had the focus may be gone.
+  useLayoutEffect(() => {
+    if (document.activeElement === document.body) nodeOf(selected)?.focus();
+  }, [graph]);
 
   function onKeyDown(event) {
     const { name } = event.target.dataset;
     const [right, down] = ARROWS[event.key] ?? [];
     if (right !== undefined && name) {
-      const { x, y } = placeOf(name);
+      const { x, y } = boxOf(name);
       keep(new Map(moved).set(name, { x: x + right * KEY_STEP.node, y: y + down * KEY_STEP.node }));
     } else if (right !== undefined) camera.current.pan(-right * KEY_STEP.pan, -down * KEY_STEP.pan);
     else if (event.key === "Enter" && name) go(links.job(name));
@@ -96,10 +121,9 @@ export function Canvas({ graph, focus, memory, onChanged }) {
     event.preventDefault();
   }
   function onFocusIn({ target }) {
-    const { name } = target.dataset;
-    if (!name || !target.matches(":focus-visible")) return;
-    select(name);
-    camera.current.reveal({ ...placeOf(name), ...NODE });
+    if (target === frame.current || !target.matches(":focus-visible")) return;
+    camera.current.reveal(camera.current.boxOf(target));
+    select(target.dataset.name ?? target.dataset.source, levelOf(target));
   }
   function onDblClick({ target }) {
     const name = target.closest(".node")?.dataset.name;
@@ -107,30 +131,43 @@ export function Canvas({ graph, focus, memory, onChanged }) {
   }
   function tidy() {
     keep(new Map([...moved].filter(([name]) => !arranged.places.has(name))));
-    open([...arranged.places.values()]);
+    openOn(camera.current, [...arranged.places.values()]);
   }
 
   const partOf = (name) => {
     if (aim && name !== aim.source && barred.has(name)) return "barred";
     return name === aim?.target ? "target" : name === selected ? "selected" : null;
   };
-  const edges = (Shape) =>
-    arranged.routes.map((route) => {
+  const edges = (Shape, routes = []) =>
+    routes.map((route) => {
       const { source, target } = route.edge;
       return html`
         <${Shape}
+          key="${source} ${target} ${route.lane}"
           route=${route}
-          source=${placeOf(source)}
-          target=${placeOf(target)}
+          source=${boxOf(source)}
+          target=${boxOf(target)}
           isMoved=${moved.has(source) || moved.has(target)}
           isLit=${source === selected || target === selected}
           onOpen=${openEdge}
         />
       `;
     });
+  // Each node is followed by the edges that leave it, which is the order that Tab takes.
+  const nodeAndLabels = (name) => html`
+    <${Node}
+      key=${name}
+      job=${jobOf(name)}
+      share=${pipelineRun?.shareOf(name)}
+      box=${boxOf(name)}
+      part=${partOf(name)}
+      mayEdit=${mayEdit}
+    />
+    ${edges(EdgeLabel, routesFrom.get(name))}
+  `;
   return html`
     <div
-      class="canvas"
+      class=${classes("canvas", pipelineRun && "coloured")}
       ref=${frame}
       role="group"
       aria-label="Graph of jobs"
@@ -142,11 +179,10 @@ export function Canvas({ graph, focus, memory, onChanged }) {
       <div class="world" ref=${world}>
         <svg class="wires" aria-hidden="true">
           <${ArrowHead} />
-          <g>${edges(EdgeLine)}</g>
-          ${aim && html`<path class="edge lit drawn" d=${curveThrough([outlet(placeOf(aim.source)), aim.point])} />`}
+          <g>${edges(EdgeLine, arranged.routes)}</g>
+          ${aim && html`<path class="edge lit drawn" d=${curveThrough([outlet(boxOf(aim.source)), aim.point])} />`}
         </svg>
-        ${names.map((name) => html`<${Node} key=${name} job=${jobOf(name)} place=${placeOf(name)} part=${partOf(name)} />`)}
-        ${edges(EdgeLabel)}
+        ${names.map(nodeAndLabels).flat(2)}
       </div>
     </div>
     <div class="card graph-tools">
@@ -169,7 +205,7 @@ export function Canvas({ graph, focus, memory, onChanged }) {
         icon="fit"
         label="Fit to the window"
         shortcut="f"
-        onClick=${() => camera.current.fit(bounds())}
+        onClick=${() => camera.current.fit(boundsOf([...boxes.values()]))}
       />
       <${Button} kind="plain" disabled=${!names.some((name) => moved.has(name))} onClick=${tidy}
         >Tidy up<//
@@ -177,24 +213,16 @@ export function Canvas({ graph, focus, memory, onChanged }) {
     </div>
     ${
       names.includes(selected)
-        ? html`<${Inspector} job=${jobOf(selected)} onConnect=${() => chooseTarget(selected)} />`
-        : html`<p class="graph-hint faint">
+        ? html`<${Inspector}
+            job=${jobOf(selected)}
+            share=${pipelineRun?.shareOf(selected)}
+            isAbove=${isLow}
+            onConnect=${() => chooseTarget(selected)}
+          />`
+        : mayEdit &&
+          html`<p class="graph-hint faint">
             Drag from the dot on a job to another job, and that one runs after it.
           </p>`
     }
   `;
-}
-
-/** Polls the jobs that are in sight, and gives a function from a name to the latest of its job. */
-function useLiveStates(graph, namesInSight) {
-  async function load(previous) {
-    if (!previous) return new Map(graph.nodes.map((job) => [job.name, job]));
-    const fresh = await getJobs(namesInSight().slice(0, MOST_POLLED), 1);
-    const changed = fresh.filter(
-      (job) => JSON.stringify(job) !== JSON.stringify(previous.get(job.name)),
-    );
-    return new Map([...previous, ...changed.map((job) => [job.name, job])]);
-  }
-  const live = useLoad(load, [graph], SLOW_POLL / 2).data;
-  return (name) => live?.get(name) ?? graph.nodes.find((job) => job.name === name);
 }

@@ -1,10 +1,20 @@
 // Adding, changing and removing an edge, which is an `afterParent` point of the job it leads to.
 
-import { ApiError, get, jobPath, saveJob } from "../../lib/api.js";
-import { entriesOf, fateOfEdits, isWord, OUTCOMES } from "../../lib/definition.js";
+import { ApiError, get, jobPath } from "../../lib/api.js";
+import {
+  entriesOf,
+  fateOfEdits,
+  findJob,
+  isSame,
+  isUnanswered,
+  isWord,
+  OUTCOMES,
+  saveDefinition,
+} from "../../lib/definition.js";
 import { links } from "../../lib/router.js";
+import { useRole } from "../../lib/session.js";
 import { html, useState } from "../../lib/ui.js";
-import { Button, Field } from "../../parts/controls.js";
+import { Field, GuardedButton, RoleButton } from "../../parts/controls.js";
 import { closeDialog, Dialog, FormDialog } from "../../parts/dialog.js";
 import { toast, toastError } from "../../parts/toasts.js";
 
@@ -16,38 +26,53 @@ export function upstreamOf(name, edges) {
   return found;
 }
 
+// The server gives an expression without the braces that it may be written in.
+const bare = (expression) =>
+  String(expression ?? "")
+    .replace(/^\s*\{\{|\}\}\s*$/g, "")
+    .trim();
+const isSameExpression = (one, other) => bare(one) === bare(other);
+
 const isPointOf = (edge) => (entry) =>
   isWord(entry?.kind, "afterParent") &&
   String(entry.parent) === edge.source &&
   isWord(entry.on ?? "succeeded", edge.on) &&
   String(entry.branch ?? "") === (edge.branch ?? "") &&
-  Boolean(entry.forEach) === Boolean(edge.forEach);
+  isSameExpression(entry.forEach, edge.forEach);
 
-/** Saves the job with other entries in its schedule, and offers to undo that. */
+async function rewrite(job, definition) {
+  try {
+    await saveDefinition(job.name, definition, job.revision);
+  } catch (error) {
+    const now = isUnanswered(error) && (await findJob(job.name).catch(() => null));
+    if (now && isSame(now.definition, definition)) return;
+    const outcome = isUnanswered(error) ? "may not have been changed" : "was not changed";
+    const reasons = error.problems.map((problem) => problem.message).join("; ");
+    throw new ApiError(error.status, { message: `${job.name} ${outcome}: ${reasons}` });
+  }
+}
+
+/** Saves the job with other entries in its schedule, and gives `onSaved` what undoes that. */
 async function reschedule(name, revise, message, onSaved) {
   const job = await get(jobPath(name));
   const definition = { ...job.definition, schedule: revise(entriesOf(job.definition)) };
-  const saved = await saveJob(name, definition, job.revision).catch((error) => {
-    const reasons = error.problems.map((problem) => problem.message).join("; ");
-    throw new ApiError(error.status, { message: `${name} was not changed: ${reasons}` });
-  });
-  const undo = () => saveJob(name, job.definition, saved.revision).then(onSaved, toastError);
-  const fate = job.origin ? ` It comes from a file. ${fateOfEdits(job.origin)}` : "";
-  toast(message + fate, { action: { children: "Undo", onClick: undo } });
-  onSaved();
+  await rewrite(job, definition);
+  async function undo() {
+    const now = await get(jobPath(name));
+    if (!isSame(now.definition, definition) && !isSame(now.definition, job.definition)) {
+      throw new Error(`${name} has been changed since, so this cannot be undone.`);
+    }
+    await rewrite(now, job.definition);
+    toast(`${name} is as it was.`);
+  }
+  toast(message + (job.origin ? ` It comes from a file. ${fateOfEdits(job.origin)}` : ""));
+  onSaved(undo);
 }
 
 export function connect(source, target, onSaved) {
-  function add(entries) {
-    // A second, equal point would run the job twice.
-    if (entries.some(isPointOf({ source, on: "succeeded" }))) {
-      throw new Error(`${target} already runs after ${source} succeeds.`);
-    }
-    return [...entries, { kind: "afterParent", parent: source }];
-  }
-  return reschedule(target, add, `${target} now runs after ${source} succeeds.`, onSaved).catch(
-    toastError,
-  );
+  const add = (entries) => [...entries, { kind: "afterParent", parent: source }];
+  const message = `${target} now runs after ${source} succeeds.`;
+  return reschedule(target, add, message, onSaved).catch(toastError);
 }
 
 export function EdgeDialog({ edge, onSaved }) {
@@ -55,7 +80,9 @@ export function EdgeDialog({ edge, onSaved }) {
   const [on, setOn] = useState(edge.on);
   const [branch, setBranch] = useState(edge.branch ?? "");
   const title = `${source} → ${target}`;
-  if (edge.kind !== "afterParent") return html`<${OtherEdge} edge=${edge} title=${title} />`;
+  const mayEdit = useRole("admin");
+  if (edge.kind !== "afterParent" || !mayEdit)
+    return html`<${OtherEdge} edge=${edge} title=${title} />`;
 
   const replace = (replacement) => (entries) => {
     const index = entries.findIndex(isPointOf(edge));
@@ -82,25 +109,24 @@ export function EdgeDialog({ edge, onSaved }) {
         <${Field} label="On branch" placeholder="Any" value=${branch} onInput=${setBranch} />
       </div>
       ${edge.forEach && html`<p class="soft">It runs once for each of <code>${edge.forEach}</code>.</p>`}
-      <${Button} icon="trash" onClick=${removeEdge}>Remove this edge<//>
+      <${GuardedButton} icon="trash" onClick=${removeEdge}>Remove this edge<//>
     <//>
   `;
 }
 
-function OtherEdge({ edge: { kind, source, target, on }, title }) {
-  const ended = on === "completed" ? "finished" : "succeeded";
-  const [owner, meaning] =
-    kind === "handler"
-      ? [
-          source,
-          `${target} runs when ${source} has failed for good. That is ${source}'s onFailure.`,
-        ]
-      : [target, `${target} runs once ${source} and its other parents have all ${ended}.`];
+function OtherEdge({ edge: { kind, source, target, on, branch }, title }) {
+  const ended = on === "completed" ? "finished" : on;
+  const owner = kind === "handler" ? source : target;
+  const meaning = {
+    handler: `${target} runs when ${source} has failed for good. That is ${source}'s onFailure.`,
+    afterAll: `${target} runs once ${source} and its other parents have all ${ended}.`,
+    afterParent: `${target} runs when ${source} has ${ended}${branch ? ` on branch ${branch}` : ""}.`,
+  }[kind];
   return html`
     <${Dialog} title=${title}>
       <div class="stack">
         <p class="soft">${meaning}</p>
-        <${Button} icon="edit" href=${links.edit(owner)}>Edit ${owner}<//>
+        <${RoleButton} icon="edit" href=${links.edit(owner)}>Edit ${owner}<//>
       </div>
     <//>
   `;

@@ -12,12 +12,13 @@ export function listen(camera, on) {
   let drag = null;
 
   function press(event) {
+    if (!pointers.size) drag = null;
     if (event.button !== 0 || event.target.closest(".edge-label")) return;
     pointers.set(event.pointerId, event);
     if (pointers.size > 1) return;
     const name = event.target.closest(".node")?.dataset.name;
     const kind = event.target.closest(".handle") ? "edge" : name ? "node" : "pan";
-    const grip = name && difference(camera.pointOf(event), on().placeOf(name));
+    const grip = name && difference(camera.pointOf(event), on().boxOf(name));
     drag = { kind, name, grip, start: event, isMoving: false };
   }
 
@@ -42,7 +43,11 @@ export function listen(camera, on) {
     if (!pointers.delete(event.pointerId) || pointers.size) return;
     if (event.type === "pointercancel") on().drop(null);
     else if (drag.isMoving) on().drop(drag.kind, drag.name, camera.pointOf(event));
-    else on().click(drag.kind, drag.name);
+  }
+
+  // Not on release: a tap's click comes later, and would land on whatever the release had opened.
+  function click(event) {
+    if (drag && !drag.isMoving && event.detail) on().click(drag.kind, drag.name, event);
   }
 
   function wheel(event) {
@@ -56,6 +61,7 @@ export function listen(camera, on) {
   const listening = new AbortController();
   const options = { signal: listening.signal, passive: false };
   frame.addEventListener("pointerdown", press, options);
+  frame.addEventListener("click", click, options);
   frame.addEventListener("wheel", wheel, options);
   addEventListener("pointermove", move, options);
   addEventListener("pointerup", release, options);

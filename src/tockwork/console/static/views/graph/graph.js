@@ -1,37 +1,61 @@
 // Which jobs start which.
 
 import { get } from "../../lib/api.js";
+import { isUnanswered } from "../../lib/definition.js";
 import { useLoad } from "../../lib/loading.js";
 import { links, setQuery } from "../../lib/router.js";
 import { installation } from "../../lib/session.js";
-import { html, useState, useTitle } from "../../lib/ui.js";
+import { html, useLayoutEffect, useState, useTitle } from "../../lib/ui.js";
 import { counted } from "../../lib/words.js";
-import { Button, Checkbox } from "../../parts/controls.js";
+import { Button, Checkbox, RoleButton } from "../../parts/controls.js";
 import { Icon } from "../../parts/icon.js";
+import { ActionButton } from "../../parts/job-actions.js";
 import { pickJob } from "../../parts/picker.js";
 import { Empty, Heading, Page, Pending } from "../../parts/surfaces.js";
+import { toastError } from "../../parts/toasts.js";
 import { Canvas } from "./canvas.js";
+import { usePipelineRun } from "./live.js";
+import { pickPipelineRun, PipelineRunBar } from "./pipeline-run.js";
 
 /** With no more jobs than this, those without an edge are shown too, ready to be connected. */
 const FEW_JOBS = 40;
 
-export default function GraphView({ query: { job = "", all } }) {
+export default function GraphView({ query: { job = "", all, run } }) {
   useTitle("Graph");
   const status = installation.use();
-  const [sought, setSought] = useState(null);
+  const [sought, setSought] = useState({ name: job });
+  const [undos, setUndos] = useState([]);
+  const pipelineRun = usePipelineRun(run);
 
-  // The whole graph reads every job, so it is loaded on opening and after an edit, never polled.
+  // The whole graph reads every job, so it is loaded on opening and when an edge has changed.
   async function load() {
     const isAll =
       !job && (all ? all === "yes" : !(await get("jobs", { limit: FEW_JOBS, recent: 0 })).next);
     return { ...(await get("graph", { job, all: isAll })), isAll, job };
   }
   const loaded = useLoad(load, [job, all]);
-  const graph = loaded.data;
+  const graph = loaded.error?.status === 404 ? null : loaded.data;
 
+  useLayoutEffect(() => setSought((old) => (old.name === job ? old : { name: job })), [job]);
   function find({ name }) {
-    setSought(name);
-    if (!graph?.nodes.some((node) => node.name === name)) setQuery({ job: name });
+    setSought({ name, isFound: true });
+    if (!graph?.nodes.some((node) => node.name === name)) setQuery({ job: name, run: null });
+  }
+  function onEdited(undo) {
+    setUndos((earlier) => [...earlier, undo]);
+    loaded.reload();
+  }
+  async function undo() {
+    const last = undos.at(-1);
+    try {
+      await last();
+    } catch (error) {
+      if (isUnanswered(error)) throw error;
+      // It never will work, and must not stand in the way of those before it.
+      toastError(error);
+    }
+    setUndos((all) => all.filter((one) => one !== last));
+    await loaded.reload();
   }
   const setAll = (isOn) => setQuery({ all: isOn ? "yes" : "no" });
   const size =
@@ -55,6 +79,8 @@ export default function GraphView({ query: { job = "", all } }) {
                 >Jobs without edges<//
               >`
         }
+        ${undos.length > 0 && html`<${ActionButton} icon="history" shortcut="u" work=${undo}>Undo<//>`}
+        <${Button} icon="bars" onClick=${() => pickPipelineRun(job)}>Colour by run<//>
         <${Button} icon="search" shortcut="/" onClick=${() => pickJob("Find in the graph", find)}
           >Find<//
         >
@@ -65,6 +91,7 @@ export default function GraphView({ query: { job = "", all } }) {
           onClick=${loaded.reload}
         />
       <//>
+      ${run && html`<${PipelineRunBar} of=${pipelineRun} />`}
       <div class="card graph">
         ${
           !graph || !status
@@ -74,9 +101,11 @@ export default function GraphView({ query: { job = "", all } }) {
                   <${Canvas}
                     key="${graph.job} ${graph.isAll}"
                     graph=${graph}
-                    focus=${sought ?? job}
+                    sought=${sought}
+                    pipelineRun=${pipelineRun.stale ? null : pipelineRun.data}
                     memory="places.${status.stack ?? ""}.${graph.job}"
-                    onChanged=${loaded.reload}
+                    onEdited=${onEdited}
+                    onOutdated=${loaded.reload}
                   />
                 `
               : html`<${Nothing} isAll=${graph.isAll} onShowAll=${() => setAll(true)} />`
@@ -92,7 +121,7 @@ const Nothing = ({ isAll, onShowAll }) => html`
     title=${isAll ? "No jobs yet" : "No job starts another"}
     action=${
       isAll
-        ? html`<${Button} kind="primary" icon="plus" href=${links.create()}>Create a job<//>`
+        ? html`<${RoleButton} kind="primary" icon="plus" href=${links.create()}>Create a job<//>`
         : html`<${Button} onClick=${onShowAll}>Show jobs without edges<//>`
     }
   >

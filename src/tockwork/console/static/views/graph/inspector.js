@@ -1,41 +1,49 @@
 // The selected job, in a corner of the graph.
 
 import { links } from "../../lib/router.js";
-import { html } from "../../lib/ui.js";
+import { classes, html } from "../../lib/ui.js";
 import { stateOfRun, statesOfJob } from "../../lib/words.js";
-import { Button } from "../../parts/controls.js";
+import { RoleButton } from "../../parts/controls.js";
 import { RunNowButton } from "../../parts/job-actions.js";
 import { State } from "../../parts/state.js";
 import { Facts } from "../../parts/surfaces.js";
 import { Relative } from "../../parts/times.js";
+import { shareInWords } from "./pipeline-run.js";
 
-export function Inspector({ job, onConnect }) {
+const runLink = (run, state, text) => html`
+  <a class="with-mark" href=${links.run(run.id)}><${State} state=${state} form="mark" />${text}</a>
+`;
+
+/** `share` is what the job did in the pipeline run that is shown, if one is. */
+export function Inspector({ job, share, isAbove, onConnect }) {
   const { name, lastRun, nextRuns } = job;
-  const last =
-    lastRun &&
-    html`
-      <a class="with-mark" href=${links.run(lastRun.id)}>
-        <${State} state=${stateOfRun(lastRun)} form="mark" />
-        <${Relative} at=${lastRun.startedAt ?? lastRun.scheduledFor} />
-      </a>
-    `;
+  const lastAt = lastRun && html`<${Relative} at=${lastRun.startedAt ?? lastRun.scheduledFor} />`;
+  const facts = share
+    ? [
+        [
+          "In this run",
+          share.run ? runLink(share.run, share.state, shareInWords(share)) : shareInWords(share),
+        ],
+      ]
+    : [
+        ["Last run", lastRun ? runLink(lastRun, stateOfRun(lastRun), lastAt) : "None yet"],
+        ["Next run", nextRuns[0] && html`<${Relative} at=${nextRuns[0]} />`],
+      ];
   return html`
-    <section class="card card-body inspector" aria-label="Selected job">
+    <section
+      class=${classes("card card-body inspector", isAbove && "above")}
+      aria-label="Selected job"
+    >
       <div class="heading-title">
-        <h2 class="clip"><a href=${links.job(name)}>${name}</a></h2>
-        <${State} state=${statesOfJob(job)[0]} form="badge" />
+        <h2><a href=${links.job(name)}>${name}</a></h2>
+        ${!share && html`<${State} state=${statesOfJob(job)[0]} form="badge" />`}
       </div>
-      <p class="soft">${job.schedule}</p>
-      <${Facts}
-        facts=${[
-          ["Last run", last || "None yet"],
-          ["Next run", nextRuns[0] && html`<${Relative} at=${nextRuns[0]} />`],
-        ]}
-      />
+      <p class="soft">${share?.error ?? job.schedule}</p>
+      <${Facts} facts=${facts} />
       <div class="actions">
-        <${RunNowButton} job=${job} />
-        <${Button} shortcut="c" onClick=${onConnect}>Connect to…<//>
-        <${Button} icon="edit" label="Edit ${name}" shortcut="e" href=${links.edit(name)} />
+        ${!share && html`<${RunNowButton} key=${name} job=${job} />`}
+        <${RoleButton} shortcut="c" onClick=${onConnect}>Connect to…<//>
+        <${RoleButton} icon="edit" label="Edit ${name}" shortcut="e" href=${links.edit(name)} />
       </div>
     </section>
   `;

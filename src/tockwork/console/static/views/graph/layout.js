@@ -2,13 +2,22 @@
 
 import { Graph, layout } from "../../vendor/dagre/dagre.esm.js";
 
-export const NODE = { width: 188, height: 52 };
-
+const NODE = { width: 188, height: 52, aroundName: 58 };
 const GAP = 44;
 const LABEL = { height: 20, letter: 6.4, padding: 16, longest: 24 };
 const WIDTH_TO_HEIGHT = 1.7;
 // Past this, dagre's search for the fewest crossings takes seconds.
 const MOST_EDGES_UNTANGLED = 300;
+
+const ruler = document.createElement("canvas").getContext("2d");
+const { fontSize } = getComputedStyle(document.documentElement);
+ruler.font = `600 ${0.8125 * parseFloat(fontSize)}px ${getComputedStyle(document.body).fontFamily}`;
+
+/** A node is as wide as its name needs, since names may differ anywhere. */
+function sizeOf(name) {
+  const needed = Math.ceil(ruler.measureText(name).width * 1.04) + NODE.aroundName;
+  return { width: Math.max(NODE.width, needed), height: NODE.height };
+}
 
 export function labelOf({ kind, on, branch, forEach }) {
   if (kind !== "afterParent") return kind === "handler" ? "onFailure" : `all ${on}`;
@@ -18,14 +27,17 @@ export function labelOf({ kind, on, branch, forEach }) {
 
 /**
  * Lays out each pipeline from left to right, and packs them in rows with the lone jobs last.
- * Gives the top left corner of each node by name, and each edge with the points it passes.
+ * Gives the box of each node by name, and each edge with the points it passes.
  */
 export function arrange(names, edges) {
   const groups = pipelines(names, edges);
   const blocks = groups.filter((group) => group.edges.length).map(arrangeOne);
   blocks.sort((one, other) => other.height - one.height || other.width - one.width);
   const lone = groups.filter((group) => !group.edges.length).map(({ names }) => names[0]);
-  blocks.push(...lone.map((name) => ({ ...NODE, places: [[name, { x: 0, y: 0 }]], routes: [] })));
+  for (const name of lone) {
+    const size = sizeOf(name);
+    blocks.push({ ...size, places: [[name, { x: 0, y: 0, ...size }]], routes: [] });
+  }
 
   const area = blocks.reduce((sum, block) => sum + (block.width + GAP) * (block.height + GAP), 0);
   const widest = Math.max(
@@ -39,7 +51,11 @@ export function arrange(names, edges) {
   for (const block of blocks) {
     const isLinked = block.routes.length > 0;
     if (left + block.width > widest || (wasLinked && !isLinked)) [left, top] = [0, bottom + GAP];
-    const shift = ({ x, y }) => ({ x: Math.round(x + left), y: Math.round(y + top) });
+    const shift = ({ x, y, ...size }) => ({
+      ...size,
+      x: Math.round(x + left),
+      y: Math.round(y + top),
+    });
     for (const [name, place] of block.places) places.set(name, shift(place));
     for (const route of block.routes)
       routes.push({ ...route, through: route.through.map(shift), labelAt: shift(route.labelAt) });
@@ -50,6 +66,12 @@ export function arrange(names, edges) {
     ];
   }
   return { places, routes };
+}
+
+/** The names of all the jobs that edges join to this one. */
+export function pipelineOf(name, { nodes, edges }) {
+  const names = nodes.map((job) => job.name);
+  return pipelines(names, edges).find((group) => group.names.includes(name)).names;
 }
 
 function pipelines(names, edges) {
@@ -77,14 +99,19 @@ function arrangeOne({ names, edges }) {
   });
   const graph = new Graph({ multigraph: true });
   graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 10, ranksep: 84, ranker: "tight-tree" });
-  for (const id of ids.values()) graph.setNode(id, { ...NODE });
+  for (const [name, id] of ids) graph.setNode(id, sizeOf(name));
   edges.forEach((edge, index) => {
     const width = labelOf(edge).length * LABEL.letter + LABEL.padding;
     graph.setEdge(link(edge, index), { width, height: LABEL.height, labelpos: "c" });
   });
   layout(graph, { disableOptimalOrderHeuristic: edges.length > MOST_EDGES_UNTANGLED });
 
-  const corner = ({ x, y }) => ({ x: x - NODE.width / 2, y: y - NODE.height / 2 });
+  const boxOf = ({ x, y, width, height }) => ({
+    x: x - width / 2,
+    y: y - height / 2,
+    width,
+    height,
+  });
   const twins = Map.groupBy(edges, ({ source, target }) => `${source} ${target}`);
   const routes = edges.map((edge, index) => {
     const { points, x, y, width } = graph.edge(link(edge, index));
@@ -103,12 +130,12 @@ function arrangeOne({ names, edges }) {
     width,
     height,
     routes,
-    places: [...ids].map(([name, id]) => [name, corner(graph.node(id))]),
+    places: [...ids].map(([name, id]) => [name, boxOf(graph.node(id))]),
   };
 }
 
-export const outlet = ({ x, y }) => ({ x: x + NODE.width, y: y + NODE.height / 2 });
-export const inlet = ({ x, y }) => ({ x, y: y + NODE.height / 2 });
+export const outlet = ({ x, y, width, height }) => ({ x: x + width, y: y + height / 2 });
+export const inlet = ({ x, y, height }) => ({ x, y: y + height / 2 });
 
 /** A curve that is level at each of the points. One that must go backwards swings out first. */
 export function curveThrough([first, ...others]) {
@@ -133,13 +160,12 @@ export function shapeOf(route, source, target, isMoved) {
   return { path: curveThrough(route.lane ? [from, labelAt, to] : [from, to]), labelAt };
 }
 
-export function boundsOf(places) {
-  const [xs, ys] = [places.map(({ x }) => x), places.map(({ y }) => y)];
-  const [x, y] = [Math.min(...xs), Math.min(...ys)];
+export function boundsOf(boxes) {
+  const [x, y] = [Math.min(...boxes.map((box) => box.x)), Math.min(...boxes.map((box) => box.y))];
   return {
     x,
     y,
-    width: Math.max(...xs) + NODE.width - x,
-    height: Math.max(...ys) + NODE.height - y,
+    width: Math.max(...boxes.map((box) => box.x + box.width)) - x,
+    height: Math.max(...boxes.map((box) => box.y + box.height)) - y,
   };
 }

@@ -3,28 +3,37 @@
 import { classes, html, memo } from "../../lib/ui.js";
 import { look, statesOfJob } from "../../lib/words.js";
 import { Icon } from "../../parts/icon.js";
-import { labelOf, NODE, shapeOf } from "./layout.js";
+import { labelOf, shapeOf } from "./layout.js";
+import { shareInWords } from "./pipeline-run.js";
 
 const at = ({ x, y }) => `translate(${x}px, ${y}px)`;
 
-/** `part` is "selected", "target" or "barred", or nothing. */
-export const Node = memo(({ job, place, part }) => {
+function presentOf(job) {
   const states = statesOfJob(job);
-  const { label, icon, tone } = look(states.includes("running") ? "running" : states[0]);
+  const state = states.includes("running") ? "running" : states[0];
+  const cause = job.trigger ?? (job.nextRuns.length > 0 && "scheduled");
+  return [state, [look(state).label, cause].filter(Boolean).join(" · ")];
+}
+
+/**
+ * `part` is "selected", "target" or "barred", or nothing. With `share`, it shows what the job did
+ * in a pipeline run, and not its present state.
+ */
+export const Node = memo(({ job, share, box, part, mayEdit }) => {
+  const [state, words] = share ? [share.state, shareInWords(share)] : presentOf(job);
+  const { icon, tone } = look(state);
   return html`
     <div
-      class=${classes("node", `tone-${tone}`, part)}
+      class=${classes("node", `tone-${tone}`, state === "notRun" && "not-run", part)}
       role="button"
       tabindex="0"
       data-name=${job.name}
-      style=${{ transform: at(place), width: `${NODE.width}px`, height: `${NODE.height}px` }}
+      style=${{ transform: at(box), width: `${box.width}px`, height: `${box.height}px` }}
     >
       <${Icon} name=${icon} />
-      <strong class="clip" title=${job.name}>${job.name}</strong>
-      <span class="clip"
-        >${label}${job.trigger ? ` · ${job.trigger}` : job.nextRuns.length > 0 && " · scheduled"}</span
-      >
-      <span class="handle" title="Drag to the job that should run after this one" />
+      <strong class="clip">${job.name}</strong>
+      <span class="clip" title=${words}>${words}</span>
+      ${mayEdit && html`<span class="handle" title="Drag to the job that should run after this one" />`}
     </div>
   `;
 });
@@ -45,8 +54,8 @@ export const EdgeLabel = memo(
   ({ route, source, target, isMoved, isLit, onOpen }) => html`
     <button
       class=${classes("edge-label", toneOf(route.edge), isLit && "lit")}
+      data-source=${route.edge.source}
       aria-label="${route.edge.source} to ${route.edge.target}: ${labelOf(route.edge)}"
-      tabindex=${isLit ? 0 : -1}
       style=${{ transform: `${at(shapeOf(route, source, target, isMoved).labelAt)} translate(-50%, -50%)` }}
       onClick=${() => onOpen(route.edge)}
     >
