@@ -3,7 +3,23 @@
 import { classes, html, useState } from "../../lib/ui.js";
 import { capitalised } from "../../lib/words.js";
 import { Field } from "../../parts/controls.js";
-import { FIELDS, isAtStart, labelOf, termOf, termsOf, valuesOf, withTerm } from "./cron.js";
+import {
+  asMeant,
+  DAY,
+  FIELDS,
+  isAtStart,
+  labelOf,
+  termOf,
+  termsOf,
+  timeOf,
+  valuesOf,
+  WEEKDAY,
+  weekdayTerm,
+  weekOf,
+  WEEKS,
+  withTerm,
+  withTime,
+} from "./cron.js";
 
 const PRESETS = [
   ["Every 5 minutes", "*/5 * * * *"],
@@ -11,6 +27,7 @@ const PRESETS = [
   ["Daily", "0 9 * * *"],
   ["Weekdays", "0 9 * * Mon-Fri"],
   ["Monthly", "0 9 1 * *"],
+  ["Last Friday", "0 9 * * FriL"],
 ];
 
 const Toggle = ({ isOn, children, ...rest }) =>
@@ -21,8 +38,13 @@ export function CronBuilder({ expression, error, onChange }) {
   const terms = termsOf(expression);
   const field = FIELDS[place];
   const term = terms[place] ?? "*";
-  const setTerm = (text) => onChange(withTerm(expression, place, text));
 
+  function setTerm(text) {
+    const changed = withTerm(expression, place, text);
+    const meant = [DAY, WEEKDAY].includes(place) ? asMeant(changed, place) : changed;
+    if (text !== "*" && termsOf(meant)[place] === "*") setPlace(place === DAY ? WEEKDAY : DAY);
+    onChange(meant);
+  }
   function followCaret({ target }) {
     const passed = target.value.slice(0, target.selectionStart).match(/\S+\s+/g) ?? [];
     setPlace(Math.min(passed.length, FIELDS.length - 1));
@@ -47,16 +69,19 @@ export function CronBuilder({ expression, error, onChange }) {
 
   return html`
     <div class="cron">
-      <${Field}
-        label="Cron expression"
-        class="mono large"
-        hint="Minute, hour, day, month and weekday."
-        error=${error}
-        value=${expression}
-        onInput=${onChange}
-        onKeyUp=${followCaret}
-        onClick=${followCaret}
-      />
+      <div class="cron-text">
+        <${Field}
+          label="Cron expression"
+          class="mono large"
+          hint="Minute, hour, day, month and weekday."
+          error=${error}
+          value=${expression}
+          onInput=${onChange}
+          onKeyUp=${followCaret}
+          onClick=${followCaret}
+        />
+        <${TimeOfDay} expression=${expression} onChange=${onChange} />
+      </div>
       <div class="toggles" role="group" aria-label="Common schedules">${PRESETS.map(preset)}</div>
       <div class="cron-builder" hidden=${isAtStart(expression)}>
         <div class="cron-tabs" role="tablist" aria-label="Cron fields" onKeyDown=${moveWithArrows}>
@@ -68,7 +93,11 @@ export function CronBuilder({ expression, error, onChange }) {
             ${field.steps.map((step) => shortcut(`Every ${step}`, `*/${step}`))}
             ${field.name === "weekday" && [shortcut("Monday to Friday", "Mon-Fri"), shortcut("Weekend", "Sat,Sun")]}
           </div>
-          <${Values} field=${field} term=${term} onChange=${setTerm} />
+          <${place === WEEKDAY ? Weekdays : Values}
+            field=${field}
+            term=${term}
+            onChange=${setTerm}
+          />
           ${
             place >= 2 &&
             field.name !== "month" &&
@@ -81,12 +110,55 @@ export function CronBuilder({ expression, error, onChange }) {
   `;
 }
 
-function Values({ field, term, onChange }) {
-  const chosen = term === "*" ? new Set() : valuesOf(field, term);
+/** A time field is empty until it is whole, and must keep the half that has been typed. */
+function TimeOfDay({ expression, onChange }) {
+  const [emptiedAt, setEmptiedAt] = useState(null);
+  function onInput(time) {
+    setEmptiedAt(time ? null : expression);
+    if (time) onChange(withTime(expression, time));
+  }
+  const time = emptiedAt === expression ? "" : timeOf(expression);
+  return html`<${Field}
+    label="Time of day"
+    type="time"
+    class="large"
+    value=${time}
+    onInput=${onInput}
+  />`;
+}
+
+const chosenIn = (field, term) => (term === "*" ? new Set() : valuesOf(field, term));
+
+function Weekdays({ field, term, onChange }) {
+  const { week, weekdays } = weekOf(term);
+  const chosen = chosenIn(field, weekdays);
+  const inWeek = (mark) => weekdayTerm(chosen?.size ? chosen : new Set([field.values[0]]), mark);
+  const option = ([mark, text]) => html`
+    <${Toggle}
+      isOn=${Boolean(chosen) && mark === week}
+      onClick=${() => mark !== week && onChange(inWeek(mark))}
+      >${text}<//
+    >
+  `;
+  return html`
+    <${Values}
+      field=${field}
+      term=${chosen ? weekdays : term}
+      write=${(values) => weekdayTerm(values, week)}
+      onChange=${onChange}
+    />
+    <div class="toggles" role="group" aria-label="Which in the month">
+      ${WEEKS.map(option)}<span class="faint">in the month</span>
+    </div>
+  `;
+}
+
+function Values({ field, term, write = (values) => termOf(field, values), onChange }) {
+  const chosen = chosenIn(field, term);
   function toggle(value) {
     const values = new Set(chosen);
     if (!values.delete(value)) values.add(value);
-    onChange(termOf(field, values));
+    onChange(write(values));
   }
   const stop = field.values.find((value) => chosen?.has(value)) ?? field.values[0];
   const button = (value) => html`

@@ -8,7 +8,10 @@ const MONTHS =
     " ",
   );
 const WEEKDAYS = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday".split(" ");
-export const LAST_DAY = 32;
+const LAST_DAY = 32;
+
+/** Places in an expression. */
+export const [DAY, WEEKDAY] = [2, 4];
 
 /** `values` are in the order of their buttons, and `steps` are offered as "every n". */
 export const FIELDS = [
@@ -88,4 +91,58 @@ export function termOf(field, values) {
     else runs.push([labelOf(field, value)]);
   });
   return runs.map((run) => (run.length > 2 ? `${run[0]}-${run.at(-1)}` : run.join())).join() || "*";
+}
+
+/** The one time of day that an expression names, as a time field holds it, or else "". */
+export function timeOf(expression) {
+  const [minute, hour] = termsOf(expression);
+  const isOne = /^\d\d?$/.test(minute) && /^\d\d?$/.test(hour) && minute < 60 && hour < 24;
+  return isOne ? `${hour.padStart(2, "0")}:${minute.padStart(2, "0")}` : "";
+}
+
+export function withTime(expression, time) {
+  const [hour, minute] = time.split(":").map(Number);
+  return withTerm(withTerm(expression, 0, minute), 1, hour);
+}
+
+/** Which of the month's Fridays, say: what follows the weekday's name, and that in words. */
+export const WEEKS = [
+  ["", "Every"],
+  ["#1", "First"],
+  ["#2", "Second"],
+  ["#3", "Third"],
+  ["#4", "Fourth"],
+  ["L", "Last"],
+];
+
+/** `Mon#2,Fri#2` is the `weekdays` `Mon,Fri` in the `week` `#2`. */
+export function weekOf(term) {
+  const parts = term
+    .toUpperCase()
+    .split(",")
+    .map((part) => part.replace(/^L(\w+)$/, "$1L"));
+  const [week] = WEEKS.findLast(([mark]) => parts.every((part) => part.endsWith(mark)));
+  return { week, weekdays: week ? parts.map((part) => part.slice(0, -week.length)).join() : term };
+}
+
+export function weekdayTerm(values, week) {
+  const field = FIELDS[WEEKDAY];
+  if (!week || !values.size) return termOf(field, values);
+  const chosen = field.values.filter((value) => values.has(value));
+  return chosen.map((value) => labelOf(field, value) + week).join();
+}
+
+/**
+ * Cron runs on the day or else on the weekday. But whoever presses Last and Fri means the last
+ * Friday, and whoever picks the second Friday means no other day. `place` was pressed last.
+ */
+export function asMeant(expression, place) {
+  const terms = termsOf(expression);
+  const { week, weekdays } = weekOf(terms[WEEKDAY]);
+  const values = weekdays === "*" ? null : valuesOf(FIELDS[WEEKDAY], weekdays);
+  const on = (day, weekday) => terms.with(DAY, day).with(WEEKDAY, weekday).join(" ");
+  if (values && week && place === WEEKDAY) return on("*", terms[WEEKDAY]);
+  if (!values || terms[DAY] !== "L") return expression;
+  const isWorkWeek = termOf(FIELDS[WEEKDAY], values) === "Mon-Fri";
+  return isWorkWeek ? on("LW", "*") : on("*", weekdayTerm(values, "L"));
 }

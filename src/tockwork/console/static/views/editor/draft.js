@@ -1,81 +1,82 @@
-// A job while it is being edited: its name, its schedule's plan, and the YAML text of the rest.
+// A job while it is being edited: its name, its schedule's plan, and its body, which is all else.
 
-import { ApiError, post, readYaml, saveJob } from "../../lib/api.js";
+import { post } from "../../lib/api.js";
+import { findJob, isSame, isUnanswered, saveDefinition } from "../../lib/definition.js";
 import { useLoad, useSettled, useTask } from "../../lib/loading.js";
-import { useMemo, useState } from "../../lib/ui.js";
+import { useLayoutEffect, useRef, useState } from "../../lib/ui.js";
+import { settled } from "./body.js";
 import { keysOf, planOf } from "./plan.js";
+import { placed } from "./problems.js";
 
 // Checked here, since a name such as ".." would change the address that it is sent to.
 const NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
 export const NAME_RULE =
   "A name has letters, digits, “-”, “_” and “.”, and starts with a letter or a digit.";
 
-export const yamlOfRest = async ({ schedule, timezone, ...rest }) =>
-  (await post("convert", rest)).yaml;
+const PREVIEWED = ["timezone", "jitter", "startAt", "endAt", "except", "enabled", "notify"];
 
-/** `job` is null for a new one. `definition` and `yaml` are where the editing starts. */
-export function useDraft({ job, definition, yaml }, onSaved) {
-  const first = useMemo(
-    () => ({ name: job?.name ?? "", plan: planOf(definition), text: yaml }),
-    [],
-  );
-  const [draft, setDraft] = useState(first);
+/**
+ * `start` has the `job`, which is null for a new one, the job that it is `like`, and the
+ * `definition` and `body` to begin with. The editor `isDone` after a save unless it was
+ * edited meanwhile.
+ */
+export function useDraft(start, onSaved) {
+  // What the draft is a change to.
+  const [base, setBase] = useState(() => ({
+    ...start,
+    name: start.job?.name ?? "",
+    plan: planOf(start.definition),
+  }));
+  const [draft, setDraft] = useState({ name: base.name, plan: base.plan, body: base.body });
   const [refused, setRefused] = useState(null);
-  const { plan, text } = draft;
-  const name = draft.name.trim();
-  const differs = (part) => JSON.stringify(draft[part]) !== JSON.stringify(first[part]);
+  const edits = useRef(0);
+  // A save that ends after the user has left must not take them anywhere.
+  useLayoutEffect(() => () => edits.current++, []);
 
-  // A schedule that was not touched is saved exactly as it was written.
-  const { schedule, timezone } = differs("plan") ? keysOf(plan) : definition;
-  const settledText = useSettled(text, 400);
-  const parsed = useLoad(() => readYaml(settledText), [settledText]);
-  const rest = parsed.data?.definition ?? (parsed.error ? {} : definition);
-  const { jitter, startAt, endAt, except } = rest;
-  const timing = {
-    schedule: schedule ?? null,
-    timezone,
-    jitter,
-    startAt,
-    endAt,
-    except,
-    job: name,
-  };
+  const resting = useSettled(draft, 200);
+  const settling = useLoad(async () => {
+    const inStep = await settled(resting);
+    setDraft((now) => (now === resting ? inStep : now));
+    return null;
+  }, [resting]);
+  const unreadable = draft.body.ahead && settling.error;
+
+  const definition = definitionOf(draft, base);
+  const previewed = Object.fromEntries(PREVIEWED.map((key) => [key, definition[key]]));
+  const timing = { ...previewed, schedule: definition.schedule ?? null, job: draft.name.trim() };
   const asked = useSettled(JSON.stringify(timing), 120);
-  const preview = useLoad(() => post("preview", JSON.parse(asked)), [asked]);
-
-  const saving = useTask(async () => {
-    let written;
+  const preview = useLoad(async () => {
     try {
-      if (!NAME.test(name)) throw new ApiError(400, { message: NAME_RULE });
-      written = await readYaml(text);
-      const whole = inOrder(definition, { schedule, timezone, ...written.definition });
-      onSaved(await saveJob(name, whole, job?.revision ?? 0));
+      return await post("preview", JSON.parse(asked));
     } catch (error) {
-      const isTaken = error.status === 409 && !job;
-      const problems = isTaken
-        ? [{ part: "name", message: error.message }]
-        : placed(error, written);
-      setRefused({ draft, problems, isStale: Boolean(job) && [404, 409].includes(error.status) });
+      throw Object.assign(error, { found: placed(error, draft, definition) });
+    }
+  }, [asked]);
+
+  const saving = useTask(async (revision = base.job?.revision ?? 0) => {
+    const editsBefore = edits.current;
+    let sent = draft;
+    try {
+      sent = await settled({ ...draft, body: { ...draft.body, isTyping: false } });
+      if (edits.current === editsBefore) setDraft(sent);
+      const name = sent.name.trim();
+      if (!NAME.test(name)) {
+        return setRefused({ draft: sent, problems: [{ part: "name", message: NAME_RULE }] });
+      }
+      const whole = definitionOf(sent, base);
+      const job = await saveDefinition(name, whole, revision, { like: base.like?.name });
+      setBase({ ...sent, job, definition: whole });
+      setRefused(null);
+      onSaved(job, { isDone: edits.current === editsBefore, comments: sent.body.comments });
+    } catch (error) {
+      setRefused({ draft: sent, ...(await refusalOf(error, sent, base)) });
     }
   });
 
-  /** A whole job may be pasted, or a file of one job: its schedule and name move up into the form. */
-  async function liftSchedule() {
-    const pasted = (await readYaml(text).catch(() => null))?.definition ?? {};
-    const [filedName, written] = onlyJobIn(pasted) ?? ["", pasted];
-    if (!(filedName || "schedule" in written || "timezone" in written)) return;
-    const lifted = {
-      plan: planOf({ schedule, timezone, ...written }),
-      text: await yamlOfRest(written),
-    };
-    setDraft((old) =>
-      old.text === text ? { ...old, ...lifted, name: old.name || filedName } : old,
-    );
-  }
-
-  const found = [parsed, preview].flatMap(({ error }) =>
-    error?.status === 400 ? placed(error, parsed.data) : [],
-  );
+  const found = [
+    ...(unreadable?.status === 400 ? placed(unreadable, draft, definition) : []),
+    ...(preview.error?.status === 400 ? preview.error.found : []),
+  ];
   /** An error from a save stays marked until that part of the form is changed. */
   function problemsIn(part) {
     const isAsRefused = part ? refused?.draft[part] === draft[part] : refused?.draft === draft;
@@ -86,39 +87,40 @@ export function useDraft({ job, definition, yaml }, onSaved) {
 
   return {
     ...draft,
-    change: (part) => (value) => setDraft((old) => ({ ...old, [part]: value })),
-    isChanged: Object.keys(draft).some(differs),
-    hasTrigger: "trigger" in rest,
+    job: base.job,
+    change: (part) => (value) => {
+      edits.current++;
+      setDraft((old) => ({ ...old, [part]: value }));
+    },
+    isChanged:
+      draft.name !== base.name ||
+      !isSame(draft.plan, base.plan) ||
+      draft.body.text !== base.body.text ||
+      draft.body.ahead === "keys",
+    unreadable,
     preview,
     saving,
     refused,
     problemsIn,
-    liftSchedule,
+    definition,
   };
 }
 
-const isMapping = (value) => value instanceof Object && !Array.isArray(value);
-
-/** The name and definition in a file of one job. A file with more would lose the rest. */
-function onlyJobIn({ jobs, ...rest }) {
-  const entries = Object.entries(isMapping(jobs) ? jobs : {});
-  const isAlone = entries.length === 1 && !Object.keys(rest).length;
-  return isAlone && isMapping(entries[0][1]) ? entries[0] : null;
-}
-
-/** The keys keep the places that their author gave them. */
-function inOrder(model, definition) {
-  const keys = new Set([...Object.keys(model), ...Object.keys(definition)]);
+/** A schedule that was not touched is saved exactly as written, and keys keep their places. */
+function definitionOf({ plan, body }, base) {
+  const { schedule, timezone } = isSame(plan, base.plan) ? base.definition : keysOf(plan);
+  const definition = { schedule, timezone, ...body.keys };
+  const keys = new Set([...Object.keys(base.definition), ...Object.keys(definition)]);
   return Object.fromEntries([...keys].map((key) => [key, definition[key]]));
 }
 
-/** The problems in an error, each with the part of the draft that it is about, if any. */
-function placed(error, converted) {
-  const parentOf = (field) => field.replace(/(^|[.[])[^.[]*$/, "");
-  const lineOf = (field) => field && (converted?.lines[field] ?? lineOf(parentOf(field)));
-  return (error.problems ?? [error]).map(({ message, field, line }) => {
-    if (message === NAME_RULE) return { message, part: "name" };
-    if (/^(schedule|timezone)\b/.test(field)) return { message, field, part: "plan" };
-    return { message, field, line: line ?? lineOf(field), part: field || line ? "text" : null };
-  });
+/** With a `conflict`, its `theirs` is the job as it now is, or null if it was deleted. */
+async function refusalOf(error, sent, base) {
+  if (isUnanswered(error)) return { problems: [], unanswered: error };
+  if (error.status !== 409) return { problems: placed(error, sent, definitionOf(sent, base)) };
+  if (!base.job) return { problems: [{ part: "name", message: error.message }] };
+  return findJob(base.job.name).then(
+    (theirs) => ({ problems: [], conflict: { theirs } }),
+    () => ({ problems: [{ part: null, message: error.message }] }),
+  );
 }

@@ -3,8 +3,10 @@
 import { get } from "../../lib/api.js";
 import { isWord, OUTCOMES } from "../../lib/definition.js";
 import { useLoad, useSettled } from "../../lib/loading.js";
-import { html, useId, useState } from "../../lib/ui.js";
+import { html, useId } from "../../lib/ui.js";
 import { Field, FieldNote } from "../../parts/controls.js";
+import { Typed } from "./fields.js";
+import { LIST, WORD } from "./notations.js";
 
 const TIME = { key: "time", label: "Time", placeholder: "09:00" };
 const JOINT_OUTCOMES = [
@@ -92,34 +94,20 @@ export function PointFields({ point, errors, onChange }) {
   const others = Object.keys(errors).filter((key) => !fields.some((one) => one.key === key));
   return [
     ...fields.map(field),
-
     ...others.map((key) => html`<${FieldNote} error=${errors[key]} />`),
   ];
 }
 
-function PointField({ value, isList, isJob, onChange, ...rest }) {
-  const read = (text) => {
-    if (!text.trim()) return undefined;
-    return isList
-      ? text
-          .split(",")
-          .map((word) => word.trim())
-          .filter(Boolean)
-      : text.trim();
-  };
-  // What was typed stays as typed, such as a comma at the end, for as long as it means the value.
-  const [typed, setTyped] = useState("");
-  const written = rest.options
-    ? (rest.options.find(([word]) => isWord(value, word)) ?? rest.options[0])[0]
-    : [value ?? []].flat().join(", ");
-  const isTyped = !rest.options && String(read(typed)) === String(value);
-  function onInput(text) {
-    setTyped(text);
-    onChange(read(text));
+function PointField({ value, isList, isJob, options, onChange, ...rest }) {
+  if (options) {
+    const [chosen] = options.find(([word]) => isWord(value, word)) ?? options[0];
+    return html`<${Field} options=${options} value=${chosen} onInput=${onChange} ...${rest} />`;
   }
-  return html`<${isJob ? JobField : Field}
-    value=${isTyped ? typed : written}
-    onInput=${onInput}
+  return html`<${Typed}
+    as=${isJob ? JobField : Field}
+    notation=${isList ? LIST : WORD}
+    value=${value ?? undefined}
+    onChange=${onChange}
     ...${rest}
   />`;
 }

@@ -18,12 +18,11 @@ const TYPES = [
 
 const NUMBER = /^\s*\d+(\.\d+)?\s*$/;
 
-/** The messages about one entry of `schedule`, by key. A lone entry has no index. */
+/** The messages about one entry of `schedule`, by key. */
 function errorsOf(problems, place) {
   const errors = {};
-  for (const { field, message } of problems) {
-    const match = /^schedule(?:\[(\d+)\])?\.?(\w*)/.exec(field);
-    if (match && Number(match[1] ?? 0) === place) errors[match[2]] ??= sentence(message);
+  for (const problem of problems) {
+    if (problem.place === place) errors[problem.key] ??= sentence(problem.message);
   }
   return errors;
 }
@@ -72,7 +71,7 @@ export function ScheduleForm({ plan, problems, hasTrigger, onChange }) {
         ${
           hasTrigger
             ? "No clock starts this job. Its trigger does, which is set in the YAML below."
-            : "No clock starts this job. It runs when you start it, or when another job does."
+            : "No clock starts this job. It runs when you start it, or when another job does. Choose Simple to repeat it, or Cron for set times and days."
         }
       </p>
     `,
@@ -93,6 +92,9 @@ export function ScheduleForm({ plan, problems, hasTrigger, onChange }) {
         problems=${problems}
         onChange=${change("further")}
       />
+      ${problems
+        .filter(({ field, place }) => place === undefined && field !== "timezone")
+        .map(({ message }) => html`<${FieldNote} error=${sentence(message)} />`)}
       <${Zone}
         zone=${plan.zone}
         problem=${problems.find(({ field }) => field === "timezone")}

@@ -3,10 +3,12 @@
 import { classes, html, useRef } from "../../lib/ui.js";
 import { sentence } from "../../lib/words.js";
 import { FieldNote } from "../../parts/controls.js";
+import { withText } from "./body.js";
 
 const FEWEST_ROWS = 8;
 
-export function YamlBox({ text, problems: given, onInput, onBlur }) {
+export function YamlBox({ body, problems: given, onChange }) {
+  const { text } = body;
   const area = useRef(null);
   const lines = text.split("\n");
   // An unclosed bracket or quote is reported after the last line.
@@ -17,6 +19,8 @@ export function YamlBox({ text, problems: given, onInput, onBlur }) {
   problems.sort((one, other) => one.line - other.line);
   const wrong = new Set(problems.map(({ line }) => line));
 
+  const onInput = ({ target, inputType }) =>
+    onChange(withText(body, target.value, inputType !== "insertFromPaste"));
   function selectLine(line) {
     const start = lines.slice(0, line - 1).join("\n").length + (line > 1 ? 1 : 0);
     area.current.focus();
@@ -45,9 +49,10 @@ export function YamlBox({ text, problems: given, onInput, onBlur }) {
         wrap="off"
         rows=${Math.max(lines.length + 1, FEWEST_ROWS)}
         value=${text}
-        onInput=${(event) => onInput(event.target.value)}
+        readonly=${body.ahead === "keys"}
+        onInput=${onInput}
         onKeyDown=${keepIndentation}
-        onBlur=${onBlur}
+        onBlur=${() => body.isTyping && onChange({ ...body, isTyping: false })}
       />
     </div>
     <div id="yaml-problems" class="yaml-problems">
