@@ -8,7 +8,9 @@ import pytest
 from testbed.browser import sign_in, tab
 
 FORGET_PLACES = """
-    for (const key of Object.keys(localStorage)) if (key.includes("places")) delete localStorage[key]
+    for (const key of Object.keys(localStorage)) {
+        if (key.includes("places")) localStorage.removeItem(key);
+    }
 """
 
 

@@ -31,11 +31,6 @@ def edge(page, source, target):
     return page.get_by_role("button", name=f"{source} to {target}:")
 
 
-def double_tap(page, spot):
-    gesture = {"x": spot[0], "y": spot[1], "tapCount": 2, "gestureSourceType": "touch"}
-    page.context.new_cdp_session(page).send("Input.synthesizeTapGesture", gesture)
-
-
 @pytest.fixture
 def pipeline(save):
     save("alarm")
@@ -197,7 +192,7 @@ def test_a_node_where_the_inspector_opens_is_opened_and_not_run(browser, server,
             page.touchscreen.tap(*spot)
             expect(card(page, "Selected job")).to_contain_text("fetch")
             assert page.evaluate("at => !!document.elementFromPoint(...at).closest('.node')", spot)
-            double_tap(page, spot)
+            page.touchscreen.tap(*spot)
         else:
             page.mouse.dblclick(*spot, delay=60)
         expect(page.get_by_role("heading", level=1)).to_have_text("fetch")
@@ -288,3 +283,16 @@ def test_in_a_graph_of_200_a_pipeline_is_found_read_and_edited_in_place(page, vi
     page.keyboard.press("Enter")
     expect(edge(page, name(73, 0), name(2, 1))).to_be_in_viewport()
     assert first.bounding_box() == pytest.approx(before, abs=1)
+
+
+def test_a_reader_can_look_at_edges_and_is_offered_no_change(browser, client, pipeline):
+    with tab(browser) as page:
+        sign_in(page, client.url, client.create_token("viewer", "read")["token"])("/graph")
+        node(page, "choose").click()
+        expect(card(page, "Selected job")).to_contain_text("After fetch")
+        expect(page.locator(".handle, .inspector .button")).to_have_count(0)
+        edge(page, "choose", "report").click()
+        expect(page.get_by_role("dialog")).to_contain_text("has finished on branch big")
+        expect(page.get_by_role("dialog").locator(".button")).to_have_accessible_name("Close")
+        page.evaluate("location.hash = '/jobs/report/edit'")
+        expect(page.locator(".empty")).to_contain_text("Your token cannot change jobs")

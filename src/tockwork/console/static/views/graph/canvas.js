@@ -85,8 +85,12 @@ export function Canvas({ graph, sought, memory, pipelineRun, onEdited, onOutdate
     move: (name, { x, y }) =>
       setMoved(new Map(moved).set(name, { x: Math.round(x), y: Math.round(y) })),
     aim: (source, point) => setAim({ source, point, target: nodeAt(point) }),
-    click: (kind, name, event) =>
-      kind === "edge" ? chooseTarget(name) : select(name, event.clientY),
+    click(kind, name, { pointerType, clientY }) {
+      if (kind === "edge") chooseTarget(name);
+      // Not every browser makes a double click of two taps.
+      else if (name && name === selected && pointerType === "touch") go(links.job(name));
+      else select(name, clientY);
+    },
     drop(kind, name, point) {
       setAim(null);
       if (kind === "node") keep(moved);

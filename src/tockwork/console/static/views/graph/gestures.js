@@ -47,7 +47,7 @@ export function listen(camera, on) {
 
   // Not on release: a tap's click comes later, and would land on whatever the release had opened.
   function click(event) {
-    if (drag && !drag.isMoving && event.detail) on().click(drag.kind, drag.name, event);
+    if (drag && !drag.isMoving && event.detail) on().click(drag.kind, drag.name, drag.start);
   }
 
   function wheel(event) {
