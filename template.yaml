@@ -117,6 +117,8 @@ Resources:
         - { AttributeName: listingOrder, AttributeType: S }
         - { AttributeName: troubleGroup, AttributeType: S }
         - { AttributeName: troubleOrder, AttributeType: S }
+        - { AttributeName: keyedGroup, AttributeType: S }
+        - { AttributeName: keyedOrder, AttributeType: S }
       KeySchema:
         - { AttributeName: pk, KeyType: HASH }
         - { AttributeName: sk, KeyType: RANGE }
@@ -137,6 +139,11 @@ Resources:
           KeySchema:
             - { AttributeName: troubleGroup, KeyType: HASH }
             - { AttributeName: troubleOrder, KeyType: RANGE }
+          Projection: { ProjectionType: KEYS_ONLY }
+        - IndexName: keyed
+          KeySchema:
+            - { AttributeName: keyedGroup, KeyType: HASH }
+            - { AttributeName: keyedOrder, KeyType: RANGE }
           Projection: { ProjectionType: KEYS_ONLY }
       StreamSpecification: { StreamViewType: NEW_AND_OLD_IMAGES }
       TimeToLiveSpecification: { AttributeName: ttl, Enabled: true }
