@@ -350,6 +350,10 @@ Resources:
             - Effect: Allow
               Action: sqs:SendMessage*
               Resource: !GetAtt Queue.Arn
+            # For backups.
+            - Effect: Allow
+              Action: [dynamodb:Scan, dynamodb:DescribeTable, dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]
+              Resource: [!GetAtt Table.Arn, !GetAtt Table.StreamArn]
             - Effect: Allow
               Action: sqs:GetQueueAttributes
               Resource: !GetAtt DeadLetters.Arn
