@@ -498,6 +498,7 @@ Resources:
   RunPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
+      # Also reminders and run-time schedules. Another description would replace the policy.
       Description: Start runs, and nothing else
       PolicyDocument:
         Version: '2012-10-17'
