@@ -16,7 +16,7 @@ Parameters:
     Description: Partitions of each index, good for about 400 runs a second each. Never lower it.
   WorkerMemory:
     Type: Number
-    Default: 512
+    Default: 1024
     MinValue: 128
     MaxValue: 10240
     Description: In MB, shared by the actions of one batch.
@@ -31,11 +31,12 @@ Parameters:
     Default: 100
     AllowedValues: [2, 6, 20, 46, 100, 250, 500, 1000]
     Description: The most workers at a time. Keep it at least 4 below the account's Lambda quota.
-  WorkerPollers:
+  BurstWorkers:
     Type: Number
-    Default: 0
-    AllowedValues: [0, 10, 20, 50, 100]
-    Description: Provisioned pollers, billed while idle, for ten workers each. Replaces WorkerConcurrency.
+    Default: 250
+    MinValue: 0
+    MaxValue: 5000
+    Description: Further workers that are invoked directly for a burst.
   TickMemory:
     Type: Number
     Default: 512
@@ -66,6 +67,10 @@ Parameters:
     Default: 'false'
     AllowedValues: ['true', 'false']
     Description: Whether to make a CloudWatch dashboard.
+  PermissionsBoundary:
+    Type: String
+    Default: ''
+    Description: The ARN of a policy that bounds every role of the stack.
 
 Mappings:
   # A parameter's value is text, which ministack does not turn into the number that it needs here.
@@ -81,7 +86,7 @@ Mappings:
 
 Conditions:
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, '']]
-  HasPollers: !Not [!Equals [!Ref WorkerPollers, 0]]
+  HasBoundary: !Not [!Equals [!Ref PermissionsBoundary, '']]
   IsWarm: !Not [!Equals [!Ref WarmWrites, 0]]
   HasDashboard: !Equals [!Ref Dashboard, 'true']
 
@@ -90,6 +95,7 @@ Globals:
     Runtime: python3.13
     Architectures: [!Ref Architecture]
     Layers: [!Ref Library]
+    PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
     Environment:
       Variables:
         TOCKWORK_STACK: !Ref AWS::StackName
@@ -97,6 +103,8 @@ Globals:
         TOCKWORK_SHARDS: !Ref Shards
         TOCKWORK_BUCKET: !Ref Bucket
         TOCKWORK_QUEUE: !Ref Queue
+        TOCKWORK_BATCH: !Ref WorkerBatch
+        TOCKWORK_BURST_WORKERS: !Ref BurstWorkers
 
 Resources:
   # Storage
@@ -159,6 +167,10 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          # What is left of the mailboxes through which named workers get their runs.
+          - { Id: mail, Prefix: mail/, Status: Enabled, ExpirationInDays: 90 }
 
   Queue:
     Type: AWS::SQS::Queue
@@ -208,6 +220,7 @@ Resources:
           Properties:
             Name: !Sub ${AWS::StackName}-tick
             ScheduleExpression: rate(1 minute)
+            PermissionsBoundary: !If [HasBoundary, !Ref PermissionsBoundary, !Ref AWS::NoValue]
             RetryPolicy: { MaximumRetryAttempts: 2, MaximumEventAgeInSeconds: 60 }
       Policies:
         - Statement:
@@ -219,7 +232,9 @@ Resources:
               Resource: !GetAtt Queue.Arn
             - Effect: Allow
               Action: lambda:InvokeFunction
-              Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-tick
+              Resource:
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-tick
+                - !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-worker
             - Effect: Deny
               Action: logs:CreateLogGroup
               Resource: !GetAtt TickLogs.Arn
@@ -235,6 +250,7 @@ Resources:
       MemorySize: !Ref WorkerMemory
       Timeout: 900
       LoggingConfig: { LogGroup: !Ref WorkerLogs, LogFormat: JSON, SystemLogLevel: WARN }
+      EventInvokeConfig: { MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60 }
       Environment:
         Variables:
           HOME: /tmp # Lambda sets none, and many programs keep a cache there.
@@ -246,8 +262,11 @@ Resources:
               Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
               Resource: [!GetAtt Table.Arn, !Sub '${Table.Arn}/index/*']
             - Effect: Allow
-              Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
+              Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:SendMessage*]
               Resource: !GetAtt Queue.Arn
+            - Effect: Allow
+              Action: lambda:InvokeFunction
+              Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-worker
             - Effect: Allow
               Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListBucket]
               Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
@@ -269,14 +288,7 @@ Resources:
       EventSourceArn: !GetAtt Queue.Arn
       BatchSize: !Ref WorkerBatch
       FunctionResponseTypes: [ReportBatchItemFailures]
-      ScalingConfig: !If
-        - HasPollers
-        - !Ref AWS::NoValue
-        - { MaximumConcurrency: !FindInMap [Workers, !Ref WorkerConcurrency, Most] }
-      ProvisionedPollerConfig: !If
-        - HasPollers
-        - { MinimumPollers: !Ref WorkerPollers, MaximumPollers: !Ref WorkerPollers }
-        - !Ref AWS::NoValue
+      ScalingConfig: { MaximumConcurrency: !FindInMap [Workers, !Ref WorkerConcurrency, Most] }
 
   Reactor:
     Type: AWS::Serverless::Function
@@ -532,7 +544,7 @@ Resources:
             Resource:
               - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Gateway}/$default/*
 
-  # Alarms. Each reads one of AWS's own metrics, which keeps an idle stack cheap.
+  # Alarms. All but one read AWS's own metrics, which keeps an idle stack cheap.
 
   Alarms:
     Type: AWS::SNS::Topic
@@ -558,6 +570,23 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: breaching
+      AlarmActions: [!Ref Alarms]
+      OKActions: [!Ref Alarms]
+
+  MissedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub ${AWS::StackName}-missed
+      AlarmDescription: Slots are being missed, or no worker takes up what is due.
+      Namespace: Tockwork
+      MetricName: Missed
+      Dimensions: [{ Name: service, Value: !Ref AWS::StackName }]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
+      TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
       OKActions: [!Ref Alarms]
 
@@ -621,7 +650,7 @@ Resources:
       DashboardBody: !Sub |
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 2, "properties": {"alarms": [
-            "${TickAlarm.Arn}", "${QueueAgeAlarm.Arn}", "${StreamLagAlarm.Arn}", "${DeadLettersAlarm.Arn}"]}},
+            "${TickAlarm.Arn}", "${MissedAlarm.Arn}", "${QueueAgeAlarm.Arn}", "${StreamLagAlarm.Arn}", "${DeadLettersAlarm.Arn}"]}},
           {"type": "metric", "width": 12, "properties": {"title": "Runs", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["Tockwork", "Runs", "service", "${AWS::StackName}"],
             ["Tockwork", "Failures", "service", "${AWS::StackName}"]]}},
@@ -658,6 +687,8 @@ Outputs:
     Value: !Ref RunPolicy
   AdminPolicyArn:
     Value: !Ref AdminPolicy
+  WorkerRoleArn:
+    Value: !GetAtt WorkerRole.Arn
   TableLink:
     Value: !Sub https://${AWS::Region}.console.aws.amazon.com/dynamodbv2/home?region=${AWS::Region}#item-explorer?table=${Table}
   LogsLink:

@@ -1,16 +1,26 @@
-"""Starts ministack, on its own Python, so that it unpacks each layer only once.
+"""Starts ministack, on its own Python, with two changes.
 
-By itself it unpacks the library's 100 MB for every instance of every function, which makes a cold
-start take seconds and the clearing up afterwards minutes.
+It unpacks each layer only once. By itself it unpacks the library's 100 MB for every instance of
+every function, which makes a cold start take seconds and the clearing up afterwards minutes.
+
+It runs an ECS task, which without Docker it would only record, as a local process. The "image" is
+a bare Python, in a folder named after the task's id, whose file `pid` has the process's id.
 """
 
+import contextvars
 import hashlib
+import json
+import os
+import subprocess
+import sys
 import tempfile
 import threading
 import zipfile
 from pathlib import Path
 
 from ministack.app import main
+from ministack.core import lambda_runtime
+from ministack.services import ecs
 
 extract_all = zipfile.ZipFile.extractall
 unpacking = threading.Lock()
@@ -29,6 +39,59 @@ def extract_or_link(archive, path=None, *arguments, **options):
         Path(path, part.name).symlink_to(part)
 
 
+processes = {}
+stop_reasons = {}
+
+
+def run_task(request):
+    answer = ecs._run_task(request)
+    for described in json.loads(answer[2]).get("tasks", []):
+        start(ecs._tasks[described["taskArn"]], request["overrides"]["containerOverrides"][0])
+    return answer
+
+
+def start(task, overrides):
+    arn = task["taskArn"]
+    definition = ecs._task_defs[task["taskDefinitionArn"].rpartition("/")[2]]
+    (container,) = definition["containerDefinitions"]
+    (folder := Path("tasks", arn.rpartition("/")[2]).absolute()).mkdir(parents=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    function = arn.replace(":ecs:", ":lambda:").partition(":task/")[0] + ":function:task"
+    environment = {
+        "PATH": os.pathsep.join([str(folder / "bin"), str(Path("image-bin").absolute()), "/bin"]),
+        "TMPDIR": tempfile.gettempdir(),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"],
+        **lambda_runtime.execution_credentials(
+            {"FunctionArn": function, "Role": definition["taskRoleArn"]}
+        ),
+        **{
+            one["name"]: one["value"] for one in container["environment"] + overrides["environment"]
+        },
+    }
+    command = container["entryPoint"] + container["command"]
+    process = processes[arn] = subprocess.Popen(command, env=environment, cwd=folder)
+    (folder / "pid").write_text(str(process.pid))
+
+    def await_end():
+        status = process.wait()
+        reason = stop_reasons.get(arn, "Essential container in task exited")
+        code = "UserInitiated" if arn in stop_reasons else "EssentialContainerExited"
+        ecs._mark_task_stopped(arn, task, reason, code, status if status >= 0 else 128 - status)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[await_end], daemon=True).start()
+
+
+def stop_task(request):
+    process = processes.get(arn := request["task"])
+    if process is None or process.poll() is not None:
+        return ecs._stop_task(request)
+    stop_reasons[arn] = request.get("reason", "")
+    process.terminate()
+    return ecs.json_response({"task": ecs._sanitize(ecs._tasks[arn])})
+
+
 if __name__ == "__main__":
+    ecs._ACTION_MAP.update(RunTask=run_task, StopTask=stop_task)
     zipfile.ZipFile.extractall = extract_or_link
     main()

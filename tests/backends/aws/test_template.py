@@ -54,7 +54,7 @@ def test_each_role_holds_only_what_its_function_uses():
     def holders(prefix):
         return {name for name, role in roles.items() if any(a.startswith(prefix) for a in role)}
 
-    assert holders("sqs:Send") == {"Tick", "Reactor", "Api"}
+    assert holders("sqs:Send") == {"Tick", "Worker", "Reactor", "Api"}
     assert holders("ssm:Get") == {"Worker", "Api"}
     assert holders("ssm:Put") == {"Api"}
     anywhere = {action for role in roles.values() for action, on in role.items() if on == "*"}
@@ -188,7 +188,7 @@ def test_a_new_stacks_workers_leave_room_in_the_accounts_quota(quota, workers):
     chosen = choose_parameters(stack, template, None, {}, {})
     assert (chosen["WorkerConcurrency"], chosen["Architecture"]) == (workers, "arm64")
     assert bool(quota_warnings(stack, chosen)) == (quota <= 10)
-    for more in ({"WorkerConcurrency": "1000"}, {"WorkerPollers": "100"}):
+    for more in ({"WorkerConcurrency": "1000"}, {"BurstWorkers": "1000"}):
         assert "hold up the tick" in quota_warnings(stack, chosen | more)[0]
     with pytest.raises(TockworkError, match="WorkerConcurrency is one of 2, 6, "):
         choose_parameters(stack, template, None, {"WorkerConcurrency": "many"}, {})

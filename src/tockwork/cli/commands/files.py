@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,15 +17,22 @@ from tockwork.cli.terminal import (
     say,
     strong,
     warn,
+    working,
 )
-from tockwork.errors import InvalidJobs
+from tockwork.errors import InvalidJobs, Problem, TockworkError
+
+if TYPE_CHECKING:
+    from tockwork.jobs.project import Project
 
 
 @click.command()
 @paths_argument(required=True)
 @file_options
 def validate(paths: tuple[Path, ...], state: Path, stack: str | None, as_json: bool) -> None:
-    """Check job files, or folders of them, and report every error at once."""
+    """Check job files, or folders of them, and report every error at once.
+
+    With --stack it also installs the requirements, to see whether they fit. It does not call AWS.
+    """
     from tockwork.cli import calls
 
     stack = chosen_stack(stack)
@@ -34,6 +42,8 @@ def validate(paths: tuple[Path, ...], state: Path, stack: str | None, as_json: b
         if faults:
             raise InvalidJobs(faults)
         project.warnings.extend(doubts)
+        if stack:
+            project.warnings.extend(_check_fit(project, stack, state))
     except InvalidJobs as error:
         if as_json:
             errors = [problem._asdict() for problem in error.problems]
@@ -48,6 +58,21 @@ def validate(paths: tuple[Path, ...], state: Path, stack: str | None, as_json: b
     say(Toned("Valid", "good"), f": {found}", f", for the stack {stack}." if stack else ".")
     if project.stacks and not stack:
         say(faint(f"To check a stack's vars and settings too, add --stack {project.stacks[0]}."))
+
+
+def _check_fit(project: "Project", stack: str, state: Path) -> list[Problem]:
+    """Builds what a deploy would, for the default architecture. Gives the warnings."""
+    from tockwork.backends.aws.deploy import archives, plan
+
+    with working("Measuring the code") as progress:
+        try:
+            planned = plan.plan_for(stack, project, state)
+            doubts = archives.check_sizes(planned, "arm64", progress)
+        except InvalidJobs:
+            raise
+        except TockworkError as error:
+            raise InvalidJobs([Problem(str(error))]) from error
+    return list(map(Problem, [*planned.warnings, *doubts]))
 
 
 @click.command()

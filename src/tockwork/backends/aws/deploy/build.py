@@ -27,12 +27,13 @@ STACK_ROOT = _SHIPPED if _SHIPPED.is_dir() else PACKAGE.parents[1]
 _PROJECT = STACK_ROOT / "pyproject.toml"
 _REQUIREMENTS = STACK_ROOT / "infra" / "requirements.txt"
 _LAPTOP_ONLY = ("cli", "console", "backends/local", "backends/memory", "backends/aws/deploy")
+_FOLDER_TO_DOS = 0x10
 
 Report = Callable[[str], None]
 
 
 def build_library(target: Path, architecture: str, report: Report) -> None:
-    """Fills `target` with the layer that all four functions share."""
+    """Fills `target` with the layer that all the functions share."""
     packages = target / "python"
     install(packages, architecture, "--no-deps", "--no-build", f"--requirements={_REQUIREMENTS}")
     copy_files({f"tockwork/{name}": file for name, file in _sources().items()}, packages)
@@ -108,10 +109,15 @@ def copy_files(files: dict[str, Path], target: Path) -> None:
 def zip_folder(folder: Path, archive: Path) -> None:
     """The same files give the same bytes, and Lambda may read them whatever the user's umask."""
     with zipfile.ZipFile(archive, "w") as zipped:
-        for name, file in files_under(folder).items():
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = (0o100755 if os.access(file, os.X_OK) else 0o100644) << 16
-            zipped.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=3)
+        for path in sorted(folder.rglob("*")):
+            entry = zipfile.ZipInfo(name := path.relative_to(folder).as_posix())
+            if path.is_file():
+                entry.external_attr = (0o100755 if os.access(path, os.X_OK) else 0o100644) << 16
+                zipped.writestr(entry, path.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=3)
+            elif path.is_dir() and not any(path.iterdir()):
+                entry = zipfile.ZipInfo(f"{name}/")
+                entry.external_attr = 0o40755 << 16 | _FOLDER_TO_DOS
+                zipped.writestr(entry, b"")
 
 
 def files_under(folder: Path, skipping: Iterable[str] = ()) -> dict[str, Path]:

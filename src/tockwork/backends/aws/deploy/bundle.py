@@ -1,4 +1,4 @@
-"""The worker's own package: its entry point, the jobs' code and their requirements."""
+"""What a worker is given: the jobs' code and their requirements."""
 
 import json
 import os
@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from tockwork.backends.aws.account import Stack, explained
 from tockwork.backends.aws.deploy import build
-from tockwork.backends.aws.deploy.build import STACK_ROOT
 from tockwork.errors import TockworkError, TooLarge
 from tockwork.limits import MB
 from tockwork.parsing.decoding import decode
@@ -39,6 +38,8 @@ class Code(NamedTuple):
     folders: list[Path]
     files: dict[str, Path]
     left_out: list[str]
+    subfolders: Sequence[str] = ()
+    """Some hold no file, and a job may still count on them."""
 
     def folder_names(self) -> str:
         """For the stack's `JobFolders` output, which `folder_on_stack` reads."""
@@ -47,13 +48,19 @@ class Code(NamedTuple):
 
 
 def find_code(
-    job_files: Sequence[Path], state: Path | None = None, imported: Sequence[Path] = ()
+    job_files: Sequence[Path],
+    state: Path | None = None,
+    imported: Sequence[Path] = (),
+    *,
+    must_fit: bool = True,
 ) -> Code:
-    """`imported` are packages and modules that Python job files need, wherever they are."""
+    """`imported` are packages and modules that Python job files need, wherever they are. With
+    `must_fit`, it gives up as soon as there is more than a function can hold."""
     folders = sorted({file.parent.resolve() for file in job_files})
     root = Path(os.path.commonpath([*folders, *(one.parent for one in imported)] or [Path.cwd()]))
     places = {*folders, *imported}
-    code = Code(root, folders, {}, [])
+    subfolders = [folder.relative_to(root).as_posix() for folder in folders]
+    code = Code(root, folders, {}, [], subfolders)
     size = 0
     for top in sorted(place for place in places if places.isdisjoint(place.parents)):
         if top in (Path.home().resolve(), Path(top.anchor)):
@@ -61,32 +68,38 @@ def find_code(
                 f"A job file lies directly in {top}, all of which would be uploaded as its code. "
                 "Move it to a folder of its own."
             )
-        for file in _walk(top, code, state and state.resolve(), []) if top.is_dir() else [top]:
-            code.files[file.relative_to(root).as_posix()] = file
-            size += file.stat().st_size
-            _check_size(size, len(code.files))
+        for path in _walk(top, code, state and state.resolve(), []) if top.is_dir() else [top]:
+            if path.is_dir():
+                subfolders.append(path.relative_to(root).as_posix())
+                continue
+            code.files[path.relative_to(root).as_posix()] = path
+            size += path.stat().st_size
+            if must_fit and not fits(size, len(code.files)):
+                raise too_large("are too large")
     return code
 
 
-def build_worker(code: Code, target: Path, architecture: str, report: build.Report) -> None:
-    build.copy_files({"worker.py": STACK_ROOT / "functions" / "worker.py"}, target)
-    build.copy_files(code.files, target / "jobs")
+def copy_code(code: Code, target: Path) -> None:
+    build.copy_files(code.files, target)
+    for name in code.subfolders:
+        (target / name).mkdir(parents=True, exist_ok=True)
     if code.folders and code.root not in code.folders:
         # It marks the project's root, where modules are looked for too.
-        (target / "jobs").mkdir(exist_ok=True)
-        (target / "jobs" / "setup.cfg").touch()
-    for folder in code.folders:
-        # A zip holds no empty folder, and a job's folder is where its commands start.
-        (inside := target / "jobs" / folder.relative_to(code.root)).mkdir(
-            parents=True, exist_ok=True
-        )
-        (inside / ".keep").touch()
-    if lists := [one for folder in code.folders if (one := folder / "requirements.txt").is_file()]:
-        report(f"Installing {', '.join(os.path.relpath(one) for one in lists)}")
-        _install(lists, target, architecture)
-    build.compile_bytecode(target, report)
-    files = build.files_under(target)
-    _check_size(sum(file.stat().st_size for file in files.values()), len(files))
+        (target / "setup.cfg").touch()
+
+
+def fits(size: int, files: int) -> bool:
+    """Whether it can be a function's package."""
+    return size <= BUNDLE_BYTES and files <= BUNDLE_FILES
+
+
+def too_large(finding: str) -> TooLarge:
+    return TooLarge(
+        f"The jobs' code and requirements {finding}, and the shared worker holds "
+        f"{BUNDLE_BYTES // MB} MB in {BUNDLE_FILES:,} files. Add a worker named default to "
+        f"settings.workers, which holds more, or name what is not needed in a {IGNORE_FILE} file "
+        "beside the job file."
+    )
 
 
 def folder_on_stack(stack: str, folder: Path) -> str:
@@ -126,6 +139,7 @@ def _walk(
         if not verdicts and _is_private(path, code.root):
             code.left_out.append(path.relative_to(code.root).as_posix())
         elif path.is_dir():
+            yield path
             yield from _walk(path, code, state, rules)
         elif path.is_file():
             yield path
@@ -154,16 +168,7 @@ def _is_foreign(path: Path, state: Path | None) -> bool:
     return path == state or (path.is_dir() and any(mark.exists() for mark in marks))
 
 
-def _check_size(size: int, files: int) -> None:
-    if size > BUNDLE_BYTES or files > BUNDLE_FILES:
-        raise TooLarge(
-            f"The jobs' code and requirements are over {BUNDLE_BYTES // MB} MB or {BUNDLE_FILES:,} "
-            f"files, more than a Lambda function can hold. Name what is not needed in a "
-            f"{IGNORE_FILE} file beside the job file, or move heavy work to a function of its own."
-        )
-
-
-def _install(lists: list[Path], target: Path, architecture: str) -> None:
+def install(lists: Sequence[Path], target: Path, architecture: str) -> None:
     """The jobs' versions come before the library's, so they must be ones that Tockwork can use."""
     needed = [one for one in requires("tockwork") or () if not _NOT_IN_THE_WORKER.match(one)]
     constraints, excludes = target / "constraints.txt", target / "excludes.txt"

@@ -1,11 +1,12 @@
 """CloudFormation's change sets: making one, and following a stack until its update ends."""
 
-import json
 import time
 from collections.abc import Callable
 from itertools import takewhile
 from typing import Any, NamedTuple
 from uuid import uuid4
+
+from botocore.exceptions import ClientError
 
 from tockwork.backends.aws.account import Stack
 from tockwork.backends.aws.deploy.build import Report
@@ -33,16 +34,17 @@ class ChangeSet(NamedTuple):
 
 
 def propose(
-    stack: Stack, template: dict[str, Any], parameters: dict[str, str], *, new: bool
+    stack: Stack, template: dict[str, str], parameters: dict[str, str], *, new: bool
 ) -> ChangeSet:
+    """`template` is the request's TemplateBody or TemplateURL."""
     cloudformation = stack.cloudformation
     made = cloudformation.create_change_set(
         StackName=stack.name,
         ChangeSetName=f"tockwork-{uuid4().hex}",
         ChangeSetType="CREATE" if new else "UPDATE",
-        TemplateBody=json.dumps(template, separators=(",", ":"), sort_keys=True),
         Parameters=[{"ParameterKey": k, "ParameterValue": v} for k, v in parameters.items()],
         Capabilities=["CAPABILITY_IAM", "CAPABILITY_AUTO_EXPAND"],
+        **template,
     )
     named = {"StackName": stack.name, "ChangeSetName": made["Id"]}
     while (found := cloudformation.describe_change_set(**named))["Status"] in (
@@ -52,7 +54,11 @@ def propose(
         time.sleep(_POLL_SECONDS)
     failed, reason = found["Status"] == "FAILED", found.get("StatusReason", "")
     if failed and not any(words in reason for words in _NOTHING_TO_CHANGE):
-        raise TockworkError(f"CloudFormation refused the stack, and nothing changed: {reason}")
+        refusal = f"CloudFormation refused the stack, and nothing changed: {reason}"
+        raise TockworkError("\n".join([refusal, *_failed_checks(stack, named)]))
+    while "NextToken" in found:
+        more = cloudformation.describe_change_set(**named, NextToken=found["NextToken"])
+        found = more | {"Changes": found["Changes"] + more["Changes"]}
     changes = [
         Change(
             "replace"
@@ -64,6 +70,20 @@ def propose(
         for one in (change["ResourceChange"] for change in found.get("Changes", []))
     ]
     return ChangeSet(named, made["StackId"], changes, needed=not failed)
+
+
+def _failed_checks(stack: Stack, named: dict[str, str]) -> list[str]:
+    """The change set itself says only that a check has failed, and not for which resource."""
+    try:
+        found = stack.cloudformation.describe_events(**named, Filters={"FailedEvents": True})
+    except ClientError as error:
+        return [f"Which resource is at fault could not be read: {error}"]
+    return [
+        f"{event['LogicalResourceId']}: {reason}"
+        for event in found.get("OperationEvents", [])
+        if event.get("LogicalResourceId")
+        and (reason := event.get("ValidationStatusReason") or event.get("ResourceStatusReason"))
+    ]
 
 
 def follow(stack: Stack, stack_id: str, start: Callable[[], object], report: Report) -> None:

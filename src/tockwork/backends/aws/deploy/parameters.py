@@ -1,16 +1,27 @@
 """Chooses the values of the template's parameters."""
 
 import platform
+import time
 from typing import Any
 
 from tockwork.backends.aws.account import Stack, parameters_of
 from tockwork.backends.aws.transport import is_aws
 from tockwork.errors import TockworkError
+from tockwork.jobs.workers import Workers, is_on_fargate
 
+POLLERS = "WorkerPollers"
+"""A parameter of earlier versions."""
+_USUAL_CONCURRENCY = 100
 _OTHER_FUNCTIONS = 4
 """How much of the account's Lambda quota the workers leave to the tick, reactor and API."""
 _NEW_ACCOUNTS_QUOTA = 10
-_WORKERS_PER_POLLER = 10
+_SPARE_IN_A_BURST = 20
+_FORMER_MEMORY = "512"
+"""The default of the versions before BurstWorkers."""
+_NEVER_LOWERED = {
+    "Shards": "jobs in the other shards would stop",
+    "WarmWrites": "DynamoDB cannot lower it",
+}
 _HOST_ARCHITECTURES = {"aarch64": "arm64", "arm64": "arm64"}
 
 
@@ -23,35 +34,76 @@ def choose_parameters(
 ) -> dict[str, str]:
     """Those given, else those deployed, else defaults that suit the account."""
     defaults = {key: str(one["Default"]) for key, one in template["Parameters"].items()}
-    if unknown := given.keys() - defaults.keys():
+    if unknown := given.keys() - defaults.keys() - {POLLERS}:
         raise TockworkError(f"There is no parameter {min(unknown)}, only {', '.join(defaults)}.")
+    deployed = parameters_of(live) if live else {}
     if live:
-        deployed = parameters_of(live)
         before = {key: deployed.get(key, default) for key, default in defaults.items()}
+        if "BurstWorkers" not in deployed and before["WorkerMemory"] == _FORMER_MEMORY:
+            before["WorkerMemory"] = defaults["WorkerMemory"]
     else:
         before = defaults | _suited_to_account(stack, template["Parameters"]["WorkerConcurrency"])
-    chosen = before | given
+    chosen = before | {key: value for key, value in given.items() if key != POLLERS}
     if memory := settings.get("worker", {}).get("memory"):
         chosen["WorkerMemory"] = str(memory)
     for key, parameter in template["Parameters"].items():
         allowed = list(map(str, parameter.get("AllowedValues", ())))
         if allowed and chosen[key] not in allowed:
             raise TockworkError(f"{key} is one of {', '.join(allowed)}.")
-    if live and chosen["Shards"].isdecimal() and int(chosen["Shards"]) < int(before["Shards"]):
-        raise TockworkError(
-            f"Shards cannot go below {before['Shards']}: jobs in the other shards would stop."
-        )
+        if parameter["Type"] == "Number" and not chosen[key].isdecimal():
+            raise TockworkError(f"{key} is a whole number.")
+    for key, reason in _NEVER_LOWERED.items():
+        if live and int(chosen[key]) < int(before[key]):
+            raise TockworkError(f"{key} cannot go below {before[key]}: {reason}.")
+    if "BurstWorkers" not in deployed | given:
+        room = _free_concurrency(stack) - int(chosen["WorkerConcurrency"]) - _SPARE_IN_A_BURST
+        if "vpc" in settings.get("worker", {}):
+            room = 0  # A VPC need not have a way to Lambda and SQS.
+        chosen["BurstWorkers"] = str(max(0, min(int(defaults["BurstWorkers"]), room)))
     return chosen
 
 
+def turn_pollers_off(stack: Stack) -> None:
+    """Taking the property out of the template leaves them running, and billed."""
+    client = stack.client("lambda")
+    listed = client.list_event_source_mappings(FunctionName=f"{stack.name}-worker")
+    for mapping in listed["EventSourceMappings"]:
+        if mapping.get("ProvisionedPollerConfig"):
+            client.update_event_source_mapping(UUID=mapping["UUID"], ProvisionedPollerConfig={})
+            while client.get_event_source_mapping(UUID=mapping["UUID"])["State"] == "Updating":
+                time.sleep(2)
+
+
+def with_concurrency(stack: Stack, chosen: dict[str, str], workers: Workers) -> Workers:
+    """Launches bypass WorkerConcurrency. So that they cannot starve the tick, the workers on
+    Lambda that set no `concurrency` share what the account's quota leaves."""
+    functions = sum(not is_on_fargate(worker) for worker in workers.values())
+    share = 0
+    if functions:
+        room = _free_concurrency(stack) - _OTHER_FUNCTIONS
+        share = max(1, (room - min(_shared_workers(chosen), room // 2)) // functions)
+    return {
+        name: {
+            "concurrency": _USUAL_CONCURRENCY
+            if is_on_fargate(worker)
+            else min(share, _USUAL_CONCURRENCY),
+            **worker,
+        }
+        for name, worker in workers.items()
+    }
+
+
+def _shared_workers(chosen: dict[str, str]) -> int:
+    return int(chosen["WorkerConcurrency"]) + int(chosen["BurstWorkers"])
+
+
 def quota_warnings(stack: Stack, chosen: dict[str, str]) -> list[str]:
-    quota = _free_concurrency(stack)
-    workers = _WORKERS_PER_POLLER * int(chosen["WorkerPollers"]) or int(chosen["WorkerConcurrency"])
+    quota, workers = _free_concurrency(stack), _shared_workers(chosen)
     if workers > quota - _OTHER_FUNCTIONS:
         return [
             f"{workers} workers can take up the {quota} Lambda instances that this account has "
             "free, which would hold up the tick and the API. Lower the parameter "
-            "WorkerConcurrency or WorkerPollers, or ask AWS for a higher quota."
+            "WorkerConcurrency or BurstWorkers, or ask AWS for a higher quota."
         ]
     if quota <= _NEW_ACCOUNTS_QUOTA:
         return [

@@ -1,26 +1,33 @@
 """`tockwork deploy` and `tockwork remove`."""
 
+import json
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import BotoCoreError, ClientError
 
-from tockwork.backends.aws.account import Stack, explained, outputs_of
+from tockwork.backends.aws.account import Stack, explained, outputs_of, parameters_of
 from tockwork.backends.aws.blobs import delete_prefix
-from tockwork.backends.aws.deploy import build, bundle, changes, grants, plugins
+from tockwork.backends.aws.deploy import build, changes, named_workers, plugins, tasks
+from tockwork.backends.aws.deploy import parameters as choices
 from tockwork.backends.aws.deploy import template as templates
-from tockwork.backends.aws.deploy.build import STACK_ROOT, Report
+from tockwork.backends.aws.deploy.archives import Archives, build_archives
+from tockwork.backends.aws.deploy.build import Report
 from tockwork.backends.aws.deploy.changes import Change
-from tockwork.backends.aws.deploy.parameters import choose_parameters, quota_warnings
+from tockwork.backends.aws.deploy.plan import Plan, plan_for
 from tockwork.backends.aws.deploy.uploads import Uploads
+from tockwork.backends.aws.named.platforms import resource_name
 from tockwork.backends.aws.secrets import SsmSecrets, secrets_path
 from tockwork.errors import Conflict, NotFound, TockworkError
 from tockwork.jobs.project import Project
 
 _NEVER_MADE = ("REVIEW_IN_PROGRESS", "ROLLBACK_COMPLETE")
+_TEMPLATE_BYTES = 51_200
+"""CloudFormation takes a larger one only from S3."""
 
 
 class Deployed(NamedTuple):
@@ -40,58 +47,74 @@ def deploy(
     report: Report,
 ) -> Deployed:
     """Makes or updates the stack, with the jobs' code. It does not save the jobs."""
-    code = bundle.find_code(project.files, state, project.imported)
-    template, warnings = _template_for(project, code)
-    with explained(), TemporaryDirectory() as scratch:
-        stack = Stack(name)
+    plan, settings = plan_for(name, project, state), project.settings or {}
+    template, warnings = template_for(plan, settings), list(plan.warnings)
+    with explained(), TemporaryDirectory() as folder:
+        stack, scratch = Stack(name), Path(folder)
         uploads = Uploads(stack)
         report(f"Stack {name} in account {uploads.account}, {stack.region}")
         found = _at_rest(stack)
         live = found if found and found["StackStatus"] not in _NEVER_MADE else None
-        if not project.files and "JobFolders" in outputs_of(live or {}):
+        outputs = outputs_of(live or {})
+        if not project.files and "JobFolders" in outputs:
             raise TockworkError(
                 f"{name} holds jobs' code and permissions, which this would remove. Name the job "
                 f"files: tockwork deploy PATH --stack {name}"
             )
-        chosen = choose_parameters(stack, template, live, parameters or {}, project.settings or {})
+        chosen = choices.choose_parameters(stack, template, live, parameters or {}, settings)
         architecture = chosen["Architecture"]
-        warnings += quota_warnings(stack, chosen)
+        warnings += choices.quota_warnings(stack, chosen)
+        has_pollers = parameters_of(live or {}).get(choices.POLLERS, "0") != "0"
+        if has_pollers or choices.POLLERS in (parameters or {}):
+            warnings.append(f"{choices.POLLERS} is off for good. BurstWorkers takes its place.")
+        on_fargate = [one for one, worker in plan.named.items() if worker.on_fargate]
+        if cluster := outputs.get("ClusterName"):
+            tasks.check_none_is_dropped(stack, cluster, on_fargate)
 
-        report(f"Bundling {len(code.files):,} files from {code.root}")
-        added = plugins.add_plugins(Path(scratch, "library", "python"), architecture, report)
+        report(f"Bundling {len(plan.code.files):,} files from {plan.code.root}")
+        added = plugins.add_plugins(scratch / "library" / "python", architecture, report)
         library = f"library-{build.library_digest(architecture)[:20]}{added}.zip"
-        entry_points, worker = _build_functions(code, Path(scratch), architecture, report)
-        templates.set_code(
-            template,
-            library=uploads.uri(library),
-            entry_points=uploads.uri(entry_points.name),
-            worker=uploads.uri(worker.name),
-        )
+        workers = choices.with_concurrency(stack, chosen, settings.get("workers", {}))
+        archives = build_archives(plan, workers, scratch, architecture, report)
+        add_code(template, plan, archives, library, uploads.uri)
+        source, files = _source_of(template, scratch, uploads)
         if dry_run:
-            planned = _rehearse(stack, template, chosen, exists=bool(live))
+            planned = _everything(template)
+            if live:
+                # Asking CloudFormation about a new stack would leave an empty one behind.
+                for file in files:
+                    uploads.put(file.name, file)
+                proposal = changes.propose(stack, source, chosen, new=False)
+                stack.cloudformation.delete_change_set(**proposal.named)
+                planned = proposal.changes
             _show(planned, report)
-            return Deployed(planned, outputs_of(live or {}), warnings, exists=bool(live))
+            return Deployed(planned, outputs, warnings, exists=bool(live))
 
         uploaded = uploads.names()
-        archives = [entry_points, worker]
+        files += [*archives.files, scratch / library]
         if library not in uploaded:
             report(f"Building Tockwork for Python {build.PYTHON_VERSION} on {architecture}")
-            build.build_library(Path(scratch, "library"), architecture, report)
-            build.zip_folder(Path(scratch, "library"), Path(scratch, library))
-            archives.append(Path(scratch, library))
-        for archive in [one for one in archives if one.name not in uploaded]:
-            report(f"Uploading {archive.name} ({archive.stat().st_size / 1e6:.1f} MB)")
-            uploads.put(archive.name, archive)
+            build.build_library(scratch / "library", architecture, report)
+            build.zip_folder(scratch / "library", scratch / library)
+        for file in [one for one in files if one.name not in uploaded]:
+            report(f"Uploading {file.name} ({file.stat().st_size / 1e6:.1f} MB)")
+            uploads.put(file.name, file)
 
         if found and found["StackStatus"] == "ROLLBACK_COMPLETE":
             report("Clearing away the first attempt, which failed")
             _delete(stack, found, report)
-        made = _apply(stack, template, chosen, report, new=not live)
-        for stale in uploaded - {library, entry_points.name, worker.name}:
+        if on_fargate and not cluster:
+            tasks.make_service_role(stack, report)
+        if has_pollers:
+            choices.turn_pollers_off(stack)
+        made = _apply(stack, source, chosen, report, new=not live)
+        for stale in uploaded - {file.name for file in files}:
             uploads.delete(stale)
         if any(one.action == "add" and one.resource.startswith("AlarmsTo") for one in made):
             warnings.append("AWS has mailed each new address in alarmsTo a link, to be confirmed.")
-        warnings += _tick_once(stack)
+        runners = [resource_name(name, one) for one in plan.named if one not in on_fargate]
+        for function in (f"{name}-tick", *runners):
+            warnings += _try_out(stack, function)
         return Deployed(made, stack.outputs(), warnings, exists=True)
 
 
@@ -105,6 +128,8 @@ def remove(name: str, *, delete_data: bool = False, report: Report) -> list[str]
         outputs = outputs_of(found)
         table, bucket = outputs.get("TableName"), outputs.get("BucketName")
         report(f"Removing the stack {name} from {stack.region}")
+        if cluster := outputs.get("ClusterName"):
+            tasks.stop_all(stack, cluster, report)
         for policy in [arn for output, arn in outputs.items() if output.endswith("PolicyArn")]:
             _detach(stack, policy)
         _delete(stack, found, report)
@@ -129,7 +154,14 @@ def _delete_data(stack: Stack, table: str, bucket: str) -> None:
     secrets = SsmSecrets(lambda: ssm, stack.name, now=lambda: 0)
     for secret in secrets.names():
         secrets.delete(secret)
-    with suppress(dynamodb.exceptions.ResourceNotFoundException):
+    gone = dynamodb.exceptions.ResourceNotFoundException, dynamodb.exceptions.TableNotFoundException
+    with suppress(*gone):
+        # Or DynamoDB would make a backup of the table, and keep it for 35 days.
+        recovery = {"PointInTimeRecoveryEnabled": False}
+        with suppress(dynamodb.exceptions.ContinuousBackupsUnavailableException):
+            dynamodb.update_continuous_backups(
+                TableName=table, PointInTimeRecoverySpecification=recovery
+            )
         dynamodb.delete_table(TableName=table)
     with suppress(s3.exceptions.NoSuchBucket):
         s3.list_objects_v2(Bucket=bucket, MaxKeys=1)
@@ -137,26 +169,43 @@ def _delete_data(stack: Stack, table: str, bucket: str) -> None:
         s3.delete_bucket(Bucket=bucket)
 
 
-def _template_for(project: Project, code: bundle.Code) -> tuple[dict[str, Any], list[str]]:
-    template, warnings = templates.load_template(), []
-    settings = project.settings or {}
-    worker = settings.get("worker", {})
-    policies = list(worker.get("policies", []))
-    needed = grants.grants_for(project.specs.values(), settings)
-    if len(needed) > grants.MOST_GRANTS:
-        warnings.append(
-            f"The jobs name over {grants.MOST_GRANTS} functions, roles, buckets and topics, too "
-            "many to grant one by one. Allow them by pattern in settings.worker.policies."
-        )
-    elif needed:
-        policies.append(grants.as_policy(needed))
-    templates.add_to_worker(template, policies, worker.get("vpc"))
+def template_for(plan: Plan, settings: dict[str, Any]) -> dict[str, Any]:
+    """All but what depends on the built code, which `add_code` adds."""
+    template, shared = templates.load_template(), plan.shared.settings
+    templates.add_to_worker(template, shared.get("policies", []), shared.get("vpc"))
+    templates.add_grants(template, plan.shared.grants)
     templates.add_alarm_recipients(template, settings.get("alarmsTo", []))
-    if code.folders:
-        template["Outputs"]["JobFolders"] = {"Value": code.folder_names()}
-    if code.left_out:
-        warnings.append(f"Left out of the bundle: {', '.join(code.left_out)}.")
-    return template, warnings
+    if plan.code.folders:
+        template["Outputs"]["JobFolders"] = {"Value": plan.code.folder_names()}
+    return template
+
+
+def add_code(
+    template: dict[str, Any],
+    plan: Plan,
+    archives: Archives,
+    library: str,
+    uri: Callable[[str], str],
+) -> None:
+    templates.set_code(
+        template,
+        library=uri(library),
+        entry_points=uri(archives.entry_points.file.name),
+        worker=uri(archives.shared.file.name),
+    )
+    named_workers.add_workers(template, plan.named, archives, library, uri)
+
+
+def _source_of(
+    template: dict[str, Any], scratch: Path, uploads: Uploads
+) -> tuple[dict[str, str], list[Path]]:
+    """How a request names the template, and the file to upload for that, if any."""
+    body = json.dumps(template, separators=(",", ":"), sort_keys=True)
+    if len(body) <= _TEMPLATE_BYTES:
+        return {"TemplateBody": body}, []
+    file = scratch / f"template-{sha256(body.encode()).hexdigest()[:20]}.json"
+    file.write_text(body)
+    return {"TemplateURL": uploads.url(file.name)}, [file]
 
 
 def _at_rest(stack: Stack) -> dict[str, Any] | None:
@@ -167,35 +216,13 @@ def _at_rest(stack: Stack) -> dict[str, Any] | None:
     return found
 
 
-def _build_functions(
-    code: bundle.Code, scratch: Path, architecture: str, report: Report
-) -> tuple[Path, Path]:
-    """The archives of the entry points and of the worker, named after their content."""
-    entry_points = build.files_under(STACK_ROOT / "functions", ["__pycache__"])
-    build.copy_files(entry_points, scratch / "functions")
-    bundle.build_worker(code, scratch / "worker", architecture, report)
-
-    def archive(name: str) -> Path:
-        build.zip_folder(scratch / name, zipped := scratch / f"{name}.zip")
-        return zipped.rename(scratch / f"{name}-{sha256(zipped.read_bytes()).hexdigest()[:20]}.zip")
-
-    return archive("functions"), archive("worker")
-
-
-def _rehearse(
-    stack: Stack, template: dict[str, Any], parameters: dict[str, str], *, exists: bool
-) -> list[Change]:
-    if not exists:
-        # Asking CloudFormation would leave an empty stack behind.
-        resources = template["Resources"].items()
-        return [Change("add", key, one["Type"]) for key, one in resources if "Condition" not in one]
-    proposal = changes.propose(stack, template, parameters, new=False)
-    stack.cloudformation.delete_change_set(**proposal.named)
-    return proposal.changes
+def _everything(template: dict[str, Any]) -> list[Change]:
+    resources = template["Resources"].items()
+    return [Change("add", key, one["Type"]) for key, one in resources if "Condition" not in one]
 
 
 def _apply(
-    stack: Stack, template: dict[str, Any], parameters: dict[str, str], report: Report, *, new: bool
+    stack: Stack, template: dict[str, str], parameters: dict[str, str], report: Report, *, new: bool
 ) -> list[Change]:
     proposal = changes.propose(stack, template, parameters, new=new)
     _show(proposal.changes, report)
@@ -213,14 +240,14 @@ def _apply(
     return proposal.changes
 
 
-def _tick_once(stack: Stack) -> list[str]:
-    """Shows that the code starts, and spares a new stack a minute of looking unhealthy."""
+def _try_out(stack: Stack, function: str) -> list[str]:
+    """Shows that the code starts. A tick also spares a new stack from looking unhealthy."""
     try:
-        answer = stack.client("lambda").invoke(FunctionName=f"{stack.name}-tick", Payload="{}")
-    except ClientError as error:
-        return [f"The new code could not be tried: {error}"]
+        answer = stack.client("lambda").invoke(FunctionName=function, Payload="{}")
+    except (BotoCoreError, ClientError) as error:
+        return [f"The function {function} could not be tried: {error}"]
     if "FunctionError" in answer:
-        return [f"A trial tick failed: {answer['Payload'].read().decode()[:1000]}"]
+        return [f"A trial of {function} failed: {answer['Payload'].read().decode()[:1000]}"]
     return []
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -28,8 +29,12 @@ _Loader.add_multi_constructor("!", _long_form)
 
 
 def load_template() -> dict[str, Any]:
-    template: dict[str, Any] = yaml.load((STACK_ROOT / "template.yaml").read_bytes(), _Loader)
-    return template
+    return load(STACK_ROOT / "template.yaml")
+
+
+def load(file: Path) -> dict[str, Any]:
+    loaded: dict[str, Any] = yaml.load(file.read_bytes(), _Loader)
+    return loaded
 
 
 def set_code(template: dict[str, Any], *, library: str, entry_points: str, worker: str) -> None:
@@ -41,9 +46,12 @@ def set_code(template: dict[str, Any], *, library: str, entry_points: str, worke
 
 
 def add_to_worker(
-    template: dict[str, Any], policies: list[Any], vpc: Mapping[str, list[str]] | None
+    template: dict[str, Any],
+    policies: list[Any],
+    vpc: Mapping[str, list[str]] | None,
+    function: str = "Worker",
 ) -> None:
-    worker = template["Resources"]["Worker"]["Properties"]
+    worker = template["Resources"][function]["Properties"]
     for policy in policies:
         # SAM would take a lone statement for the name of a policy template.
         lone = isinstance(policy, dict) and "Effect" in policy
@@ -53,6 +61,21 @@ def add_to_worker(
             "SubnetIds": vpc["subnets"],
             "SecurityGroupIds": vpc["securityGroups"],
         }
+
+
+def add_grants(template: dict[str, Any], documents: list[Any], function: str = "Worker") -> None:
+    """A role has room for one of them inline."""
+    template["Resources"][function]["Properties"]["Policies"] += documents[:1]
+    for number, document in enumerate(documents[1:], 1):
+        attach(template, function, f"{function}Grants{number}", document)
+
+
+def attach(template: dict[str, Any], function: str, name: str, document: dict[str, Any]) -> None:
+    template["Resources"][name] = {
+        "Type": "AWS::IAM::ManagedPolicy",
+        "Properties": {"PolicyDocument": {"Version": "2012-10-17", **document}},
+    }
+    template["Resources"][function]["Properties"]["Policies"].append({"Ref": name})
 
 
 def add_alarm_recipients(template: dict[str, Any], recipients: list[str]) -> None:

@@ -22,6 +22,9 @@ class Uploads:
     def uri(self, name: str) -> str:
         return f"s3://{self._name}/{self._prefix}{name}"
 
+    def url(self, name: str) -> str:
+        return f"{self._s3.meta.endpoint_url}/{self._name}/{self._prefix}{name}"
+
     def names(self) -> set[str]:
         """What is there. Makes the bucket if need be."""
         if not self._exists():
@@ -33,8 +36,8 @@ class Uploads:
         return {one["Key"].removeprefix(self._prefix) for one in listed.get("Contents", [])}
 
     def put(self, name: str, archive: Path) -> None:
-        with archive.open("rb") as content:
-            self._s3.put_object(**self._bucket, Key=self._prefix + name, Body=content)
+        owner = {"ExpectedBucketOwner": self.account}
+        self._s3.upload_file(str(archive), self._name, self._prefix + name, ExtraArgs=owner)
 
     def delete(self, name: str) -> None:
         self._s3.delete_object(**self._bucket, Key=self._prefix + name)

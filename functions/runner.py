@@ -1,0 +1,3 @@
+from tockwork.backends.aws.named import wiring
+
+handler = wiring.lambda_handler()
