@@ -100,9 +100,9 @@ async def run(fields: Fields, step: Step) -> Any:
             arguments[index] = render_text(word, step.scope)
             data.append(arguments[index])
     _refuse_nul(*arguments, *written.values(), *data)
-    shell_guard.protect(arguments, position, variables, [*data, given])
     # A link may be moved to another release while the command runs.
     folder = Path(os.path.realpath(_folder(fields, step)))
+    await shell_guard.protect(arguments, position, variables, folder, data, given)
     # A named step prints for later steps, and that may be a token which is stored nowhere else.
     echo = "name" not in fields
     ended = await run_process(

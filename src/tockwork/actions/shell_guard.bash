@@ -5,11 +5,39 @@
 #
 # TOCKWORK_GUARD_ALL: the data has brackets of its own, so any evaluation could run it.
 # TOCKWORK_GUARD_STRICT: it has the whole form name[$(command)], so what cannot be seen is refused.
+# TOCKWORK_GUARD_SKIP: this one script is known to evaluate nothing but its own numbers.
 
-[[ -n ${_tockwork_numbers-} ]] && return
+[[ -n ${_tockwork_loaded-} ]] && return
+_tockwork_loaded=1
 if [[ -n ${TOCKWORK_BASH_ENV-} && -r $TOCKWORK_BASH_ENV && ! -o posix ]]; then
     . "$TOCKWORK_BASH_ENV"
 fi
+[[ -z ${TOCKWORK_GUARD_SKIP-} ]] || return 0
+
+# Whether the text $1 has what can run a substitution that has no brackets of its own.
+_tockwork_completes() {
+    case $1 in
+        *[A-Za-z_0-9]\[*\$* | *@P\}* | *'>&'*\$* | *\ -*[aA]*=*) return 0 ;;
+    esac
+    return 1
+}
+
+# The trap slows every command, so a script goes without if no line of it could matter.
+_tockwork_needed() (
+    [[ -z ${TOCKWORK_GUARD_ALL-}${TOCKWORK_BASH_ENV-}$(declare -Fx) ]] || return 0
+    _tw_script=${BASH_EXECUTION_STRING-}
+    _tw_script=${_tw_script#'[ -z "${BASH_VERSION-}" ] || . '}
+    [[ -n $_tw_script ]] || { [[ -f $0 && ! $0 -ef $BASH ]] && _tw_script=$(<"$0"); } || return 0
+    _tw_includes='(^|[[:space:];&|(])(source|\.|eval)[[:space:]]'
+    [[ $_tw_script =~ $_tw_includes ]] && return 0
+    set -f
+    IFS=$'\n'
+    for _tw_line in ${_tw_script//\\$'\n'/}; do
+        _tockwork_completes "$_tw_line" && return 0
+    done
+    return 1
+)
+_tockwork_needed 2>/dev/null || return 0
 
 # Assigning to these evaluates the value. `declare -i` and `declare -n` add more.
 _tockwork_numbers='RANDOM SRANDOM SECONDS OPTIND HISTCMD'
@@ -94,15 +122,29 @@ _tockwork_unsafe() (
         }; }
 )
 
+# Whether the command names only variables that hold numbers. That spares a loop the subshell.
+_tockwork_plain() {
+    local _tw_name _tw_value
+    case $_tw_command in
+        *'$('[!\(]* | *'`'* | *'$'[0-9@*]* | *'${'[0-9@*!]* | *BASH_* | *RANDOM* | \
+            *read* | *mapfile* | *for\ * | *printf* | trap*) return 1 ;;
+    esac
+    for _tw_name in ${_tw_command//[!A-Za-z_0-9]/ }; do
+        [[ $_tw_name != [0-9]* ]] || continue
+        [[ $_tw_name != _ ]] || return 1
+        _tw_name+='[*]'
+        _tw_value=${!_tw_name-}
+        [[ $_tw_value != *[!0-9\ -]* ]] || return 1
+    done
+}
+
 _tockwork_check() {
     # The trap fires again in the subshells below.
     [[ -z ${_tw_busy-} ]] || return 0
     # Otherwise only the script's own brackets and a few rare forms matter, and loops stay fast.
     if [[ -z ${TOCKWORK_GUARD_ALL-} ]]; then
-        case $BASH_COMMAND in
-            *[A-Za-z_0-9]\[*\$* | *@P\}* | *'>&'*\$* | *\ -*[aA]*=*) TOCKWORK_GUARD_ALL=1 ;;
-            *) return 0 ;;
-        esac
+        _tockwork_completes "$BASH_COMMAND" || return 0
+        TOCKWORK_GUARD_ALL=1
     fi
     local _tw_busy=1
     local _tw_command=$BASH_COMMAND _tw_last=${!#} _tw_name _tw_look= IFS=' '
@@ -116,7 +158,7 @@ _tockwork_check() {
         [[ $_tw_command != *"$_tw_name"* ]] || _tw_look=1
     done
     [[ -n $_tw_look ]] || return 0
-    ! _tockwork_unsafe || return 1
+    _tockwork_plain || ! _tockwork_unsafe || return 1
     case $_tw_command in
         declare\ -*[in]* | typeset\ -*[in]* | local\ -*[in]*)
             _tockwork_numbers=$(

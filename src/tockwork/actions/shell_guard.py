@@ -1,15 +1,18 @@
 """Keeps a shell from running data that holds a command substitution.
 
 Bash runs the command in `z[$(command)]` when that text is used as a number or as a variable's
-name, however it got there. Only data with a substitution in it can do this. For such a run, bash
-loads `shell_guard.bash`, which looks at the values that each command is about to use.
+name, however it got there. That takes data with the characters of a substitution in it, or a
+script that decodes its data. For such a run, bash loads `shell_guard.bash`, which looks at the
+values that each command is about to use.
 """
 
+import asyncio
 import os
 import re
 import shlex
 from pathlib import Path, PurePath
 
+from tockwork.actions import shell_decoding, shell_sources
 from tockwork.actions.step import ActionFailed
 
 _GUARD = str(Path(__file__).with_suffix(".bash"))
@@ -20,37 +23,74 @@ _SUBSTITUTION = re.compile(r"`|[$<>]\(|\$\{|\$\Z")
 _HARMLESS_BRACKETS = re.compile(r"""\[(?:[^][$`("'\\]|\\?"[^][$`("\\]*+\\?"|'[^][$`(']*+')*+\]""")
 _SUBSCRIPT = re.compile(r"\w\[")
 _LEADING_BRACKET = re.compile(r"""(?:\A|["\s])\[""")
+_STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 # Bash calls no trap before it expands a block's redirections, or the patterns of a case.
 _UNSEEN = re.compile(
     r"(?:\b(?:done|fi|esac)|[;\s]\}|\))[ \t]*\d*(?:<<(?!<)(?s:.*)|&?[<>].*)"
     r"|(?:;;&?|;&|\bcase\s.*?\sin\s)\s*(?:[^\s;]+(?: ?\| ?[^\s;]+)*\)|\S*\$\(\(.*)"
 )
 _EVALUATES = re.compile(r"\$\(\(|\$\[|\$\{!|\$\{\w+(?:\[[^]@*]|:[^-=?+])")
+_COMPLETES = re.compile(r"""["']\w+\[\$|\(\(.*\w\[\$|@P\}|>& ?"?\$| -[aA]\w* \w+=["$]""")
+"""In a script: what runs a substitution that has no brackets of its own."""
 
 
-def protect(
-    arguments: list[str], script_at: int | None, variables: dict[str, str], data: list[str]
+async def protect(
+    arguments: list[str],
+    script_at: int | None,
+    variables: dict[str, str],
+    folder: Path,
+    values: list[str],
+    given: str,
 ) -> None:
-    """Adds the guard to a command's arguments and variables, if its data calls for it."""
-    if not any(map(_SUBSTITUTION.search, data)):
+    """Adds the guard to a command's arguments and variables, if its data calls for it. The data is
+    the `values` of its expressions, and the input that it is `given` as JSON."""
+    if not values and given == "null":
+        return
+    data, environment = [*values, given], {**os.environ, **variables}
+    written = " ".join(word for word in arguments[script_at:] if word not in values)
+    sources = shell_sources.gather(written, folder, environment.get("PATH", ""))
+    is_altered = sources.may_evaluate and bool(shell_decoding.DECODER.search(sources.text))
+    if is_altered:
+        data += await asyncio.to_thread(shell_decoding.decodings, data)
+    else:
+        is_altered = sources.may_evaluate and _has_the_characters(values, given)
+    has_substitution = any(map(_SUBSTITUTION.search, data))
+    if not (has_substitution or is_altered):
         return
     # Once brackets such as those of `name[bot]` are gone, any that is left may hold a substitution.
-    suspect = [_HARMLESS_BRACKETS.sub(" ", text) for text in data]
-    if any(map(_LEADING_BRACKET.search, suspect)):
+    suspect = [_HARMLESS_BRACKETS.sub(" ", text) for text in data if has_substitution]
+    if is_altered or any(map(_LEADING_BRACKET.search, suspect)):
         variables["TOCKWORK_GUARD_ALL"] = "1"
+    # Under the name sh, bash reads no file when it starts, and so cannot be given the guard.
+    unguarded = sources.starts_bash_as_sh and sources.may_evaluate
     if any(map(_SUBSCRIPT.search, suspect)):
-        if _out_of_sight(arguments, script_at):
+        if unguarded or _out_of_sight(arguments, script_at):
             raise ActionFailed(
                 "a value has the form name[$(command)], which this script could run as a command"
             )
         variables["TOCKWORK_GUARD_ALL"] = variables["TOCKWORK_GUARD_STRICT"] = "1"
+    elif unguarded and has_substitution and _COMPLETES.search(sources.text):
+        raise ActionFailed("a value holds $(command), which this script could run as a command")
     if own := variables.get("BASH_ENV", os.environ.get("BASH_ENV")):
         variables["TOCKWORK_BASH_ENV"] = own
     variables["BASH_ENV"] = _GUARD
-    if script_at is not None:
-        # Under the name sh, as on Lambda, bash does not read BASH_ENV.
+    if script_at is None:
+        return
+    if shell_sources.only_counts(arguments[script_at], environment):
+        # The guard slows each command. Scripts that this one starts still load it.
+        variables["TOCKWORK_GUARD_SKIP"] = "1"
+        arguments[script_at] = f"unset TOCKWORK_GUARD_SKIP; {arguments[script_at]}"
+    else:
         loading = f'[ -z "${{BASH_VERSION-}}" ] || . {shlex.quote(_GUARD)}; '
         arguments[script_at] = loading + arguments[script_at]
+
+
+def _has_the_characters(values: list[str], given: str) -> bool:
+    """Whether cutting or rearranging the data, as `tr -d` does, could leave `name[$(command)]`."""
+    if not any("$" in text or "`" in text for text in (*values, given)):
+        return False
+    texts = (*values, *_STRING.findall(given))
+    return any("[" in _HARMLESS_BRACKETS.sub(" ", text) for text in texts if "[" in text)
 
 
 def _out_of_sight(arguments: list[str], script_at: int | None) -> bool:

@@ -1,0 +1,64 @@
+"""What a script may turn its data into."""
+
+import base64
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from urllib.parse import unquote
+
+from tockwork import limits
+
+DECODER = re.compile(
+    r"\b(?:base(?:32|64|nc)|xxd|openssl|gpg2?|age -d|iconv|gunzip|zcat|fromjson|implode)\b"
+    r"|decode|unquote|unescape|unhex|fromhex|atob|@base64d|@urid"
+    r"|@E\}|%b|\becho -n?e|\bprintf +\"?\$"
+)
+"""In a script: something that makes any character out of others."""
+
+_LAYERS = 3
+_ESCAPE = re.compile(r"\\+(?:x([0-9a-fA-F]{2})|u00([0-7][0-9a-fA-F])|0?([01]?[0-7]{2}))")
+_LINE_BREAK = re.compile(r"\r?\n|(?:\\r)?\\n")
+_WRAP = re.compile(r"\n(?:(?<=\n[\w+/]{60}\n)|(?<=\n[\w+/]{64}\n)|(?<=\n[\w+/]{76}\n))")
+_OPENS_SUBSCRIPT = re.compile(rb"[\s -~]*?\w\[")
+_ALPHABETS: list[tuple[re.Pattern[str], Callable[[str], bytes]]] = [
+    (re.compile(r"[A-Za-z0-9+/_-]{8,}"), lambda run: base64.urlsafe_b64decode(f"{run}==")),
+    (re.compile(r"[A-Z2-7]{10,}"), lambda run: base64.b32decode(run + "=" * (-len(run) % 8))),
+    (re.compile(r"(?:[0-9a-fA-F]{2}){6,}+"), bytes.fromhex),
+]
+
+
+def decodings(data: list[str]) -> list[str]:
+    """The texts that the data stands for in the usual encodings, also one within another."""
+    found: list[str] = []
+    layer = "\0".join(data)
+    for _ in range(_LAYERS):
+        texts = list(dict.fromkeys(_decoded(layer)))
+        found += texts
+        layer = "\0".join(texts)[: 2 * limits.DATA_BYTES]
+    return found
+
+
+def _decoded(text: str) -> Iterator[str]:
+    unescaped = _ESCAPE.sub(_character, unquote(text))
+    if unescaped != text:
+        yield from unescaped.split("\0")
+    room = limits.DATA_BYTES
+    lines = _LINE_BREAK.sub("\n", text)
+    unwrapped = _WRAP.sub("", "\n" + re.sub('[\0"]', "\n", lines))
+    for alphabet, decode in _ALPHABETS:
+        for run in set(alphabet.findall(unwrapped)):
+            with suppress(ValueError, zlib.error):
+                content = decode(run)
+                if content.startswith(b"\x1f\x8b") and room > 0:
+                    content = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(content, room)
+                    room -= len(content)
+                # Ids and attachments decode too. Bash drops NUL, and gives up at other binary data.
+                content = content.replace(b"\0", b"")
+                yield content.decode(
+                    errors="replace" if _OPENS_SUBSCRIPT.match(content) else "strict"
+                )
+
+
+def _character(escape: re.Match[str]) -> str:
+    return chr(int(escape[3], 8) if escape[3] else int(escape[1] or escape[2], 16))

@@ -1,0 +1,119 @@
+"""What can be told, before a command starts, from its script and the script files that it names."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+
+from tockwork import limits
+
+_MOST_FILES, _MOST_BYTES = 50, 256 * limits.KB
+_WORD = re.compile(r"[\w./${}~+-]+")
+_PROGRAM = re.compile(
+    r"""(?:^|[;&|(`]|\b(?:then|do|else|exec) )[ \t]*(?:"?\$\([^)\n]*\))?"?"""
+    r"([\w./${}~+-]++)(?!=)",
+    re.MULTILINE,
+)
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+_LOOKS_LIKE_SCRIPT = re.compile(r".*\.(ba)?sh|\./[\w/-]+")
+_POSIX_MODE = re.compile(r"--posix|-o posix|POSIXLY_CORRECT")
+
+_EVALUATING = re.compile(
+    r"\(\(|\$\[|\w\[|\]\+?=|\$\{!|\$\{[\w@*]+(?::[^-=?+]|@P)|>& ?[\"$`]"
+    r"|\b(?:printf|test)\b.* -v|\[ -v|\[\[(?s:.*) -(?:v|eq|ne|lt|le|gt|ge)\s"
+    r"|\b(?:let|eval|declare|typeset|RANDOM=|SRANDOM=|SECONDS=|OPTIND=|HISTCMD=)"
+    r"|\b(?:local|export|readonly)\b(?: \w+(?:=(?:\"[^\"]*\"|[^\s\";])*)?)* [-\"$`]"
+    r"|\b(?:read|unset|mapfile|readarray|wait|getopts)\b[^<;\n]*[$`]"
+)
+_INCLUDING = re.compile(r"(?:^|[\s;&|(])(?:source|\.)\s")
+_PLAIN_ARITHMETIC = re.compile(r"\$?\(\(((?:[^][()$`'\"]|(?<!\w)\$[a-z]|\([^][()$`'\"]*\))*)\)\)")
+_COUNTING = re.compile(
+    r"\b[a-z]\w*=-?\d+(?=[\s;]|\Z)|\$\w+|\$\{\w+\}"
+    r"|\bfor \w+ in (?:\{\d+\.\.\d+\}|\$\(seq [\d ]+\))(?=\s*[;\n])"
+)
+
+
+@dataclass(slots=True)
+class Sources:
+    text: str
+    """All of them, without comments."""
+    starts_bash_as_sh: bool
+    is_whole: bool
+    """False if it names a script that could not be read."""
+
+    @property
+    def may_evaluate(self) -> bool:
+        return not self.is_whole or bool(_EVALUATING.search(self.text))
+
+
+def gather(command: str, folder: Path, path: str) -> Sources:
+    """`path` is where the command looks for programs."""
+    texts = [command]
+    seen: set[str] = set()
+    shells, is_whole = set[str](), True
+    for text in texts:
+        programs = set(_PROGRAM.findall(text))
+        for word in set(_WORD.findall(text)) - seen:
+            seen.add(word)
+            if PurePath(word).name == "sh":
+                shells.add(word)
+                continue
+            installed = (
+                shutil.which(word, path=path) if word in programs and "/" not in word else None
+            )
+            script = _script(installed or os.path.join(folder, word))  # noqa: PTH118
+            if script is None or len(texts) > _MOST_FILES:
+                # It may be in another folder, or not written yet.
+                is_started = word in programs and "/" in word
+                if script or is_started or _LOOKS_LIKE_SCRIPT.fullmatch(word):
+                    is_whole = False
+            elif script:
+                first = script.partition("\n")[0] if script.startswith("#!") else "sh"
+                shells.update(one for one in _WORD.findall(first) if PurePath(one).name == "sh")
+                texts.append(_COMMENT.sub("", script))
+    text = "\n".join(texts)
+    if not is_whole:
+        shells |= {"sh", "/bin/sh"}
+    as_sh = any(_is_bash(shell, path) for shell in shells) or bool(_POSIX_MODE.search(text))
+    return Sources(text, as_sh, is_whole)
+
+
+def only_counts(script: str, environment: Mapping[str, str]) -> bool:
+    """Whether all that the script evaluates is variables that it has itself set to numbers."""
+    names = set(re.findall(r"[A-Za-z_]\w*", " ".join(_PLAIN_ARITHMETIC.findall(script))))
+    rest = _PLAIN_ARITHMETIC.sub("0", script)
+    if _EVALUATING.search(rest) or _INCLUDING.search(rest):
+        return False
+    mentioned = set(re.findall(r"\w+", _COUNTING.sub(" ", rest)))
+    # Bash's own variables, some of which hold text, are `_` and those in capitals.
+    return all(
+        name[0].islower() and name not in mentioned and name not in environment for name in names
+    )
+
+
+def _script(file: str) -> str | None:
+    """Empty for what is not a shell script, and None for what is missing or too long."""
+    try:
+        if not Path(file).is_file():  # Opening a pipe would wait.
+            return "" if Path(file).exists() else None
+        with Path(file).open("rb") as opened:
+            content = opened.read(256)
+            if content.startswith(b"#!"):
+                is_script = bool(re.match(rb"#!.*\b(ba)?sh\b", content))
+            else:
+                is_script = file.endswith("sh") or not PurePath(file).suffix
+            if not is_script or b"\0" in content:
+                return ""
+            content += opened.read(_MOST_BYTES)
+    except (OSError, ValueError):
+        return None
+    return None if len(content) > _MOST_BYTES else content.decode(errors="replace")
+
+
+def _is_bash(shell: str, path: str) -> bool:
+    found = shutil.which(shell, path=path)
+    # On macOS, /bin/sh starts bash without being a link to it.
+    return bool(found and (sys.platform == "darwin" or Path(found).resolve().name == "bash"))
