@@ -102,6 +102,14 @@ def test_an_imports_exit_function_is_called_though_runs_keep_coming(bench, monke
     assert bench.read("sent") == "x" * pids.count(pids[0])
 
 
+def test_an_idle_process_has_the_jobs_grace_to_deliver(bench, monkeypatch):
+    monkeypatch.setattr(pool, "EXIT_PATIENCE", 0)
+    bench.write(f"{BUFFERING}\n    import time; atexit.register(time.sleep, 0.2)")
+    bench.run(python("main"), grace=GRACE)
+    bench.do(bench.executor.reload_code)
+    assert bench.read("sent") == "x"
+
+
 def test_a_log_handler_that_buffers_is_flushed_with_each_run(bench):
     bench.write("""
         import logging, logging.handlers

@@ -135,7 +135,8 @@ class ChildProcess:
         self._unsent = bytearray()
         self._exiting = False
         self._output_open = True
-        self._grace = 0
+        self.grace = 0
+        """That of its latest call, in milliseconds."""
         self._channel, their_channel = socket.socketpair()
         with their_channel:
             # A pipe rather than a socket, which programs could not open as /dev/stdout.
@@ -172,8 +173,8 @@ class ChildProcess:
         return True
 
     def call(self, call: wire.Call) -> bool:
-        if call.grace != self._grace:
-            self._grace = call.grace
+        if call.grace != self.grace:
+            self.grace = call.grace
             self._fork_server.order(Order.GRACE, self._number, call.grace / 1000)
         return self.send(call)
 

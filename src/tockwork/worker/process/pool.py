@@ -29,7 +29,8 @@ LAST_CHILDREN = 16
 KEPT_PER_MODULE = 4
 """Children that are each kept for one frequent job, which other jobs' bursts then cannot delay."""
 EXIT_PATIENCE = 10.0
-"""Seconds that an idle child has to join its threads and run its `atexit` functions."""
+"""Seconds that an idle child has to join its threads and run its `atexit` functions, unless its
+job's grace is longer."""
 HOLD_SECONDS = 5.0
 """How long after a run the exit functions of its module may wait. They may have its work to
 deliver, but to call them after each run would take a new process for each."""
@@ -267,7 +268,8 @@ class Pool:
         self._remove(child)
         if not child.gone.done():
             child.process.let_exit()
-            timer = asyncio.get_running_loop().call_later(EXIT_PATIENCE, child.process.kill)
+            patience = max(EXIT_PATIENCE, child.process.grace / 1000)
+            timer = asyncio.get_running_loop().call_later(patience, child.process.kill)
             self._exiting.add(child.gone)
             child.gone.add_done_callback(self._exiting.discard)
             child.gone.add_done_callback(lambda _: timer.cancel())

@@ -43,7 +43,7 @@ _HOUSEKEEPERS = ("weakref", "certifi.core", "multiprocessing.util")
 
 _called: set[str] = set()
 _slow_before: list[object] | None = None
-"""None during the first import. After an import it is empty, until a setter is about to be called."""
+"""None during the first import. After that it is empty until a setter is about to be called."""
 
 
 def watch_setters() -> None:
