@@ -7,10 +7,14 @@ from itertools import chain
 from typing import Any, TypeVar, cast
 
 from tockwork.engine.changes import Cancel, Change, message_for
-from tockwork.engine.ids import is_run_id
+from tockwork.engine.ids import is_run_id, run_id
 from tockwork.engine.ports import Blobs, Queue, Store
 from tockwork.engine.records import (
+    HOLD_KEY,
+    SPREAD,
+    Cursor,
     FanOut,
+    Hold,
     Item,
     Job,
     Join,
@@ -60,6 +64,17 @@ class Engine:
     """Named workers run apart from the driver, which only launches their runs."""
     handed_over_log: Callable[[Run], str | None] = lambda run: None
 
+    _last_tail: tuple[int, int] = 0, 0
+
+    def new_run_id(self, job: Job, at: int) -> str:
+        """A random id. Those made one after another for one instant sort in that order."""
+        token, (last_at, last) = self.token(), self._last_tail
+        number = int(token, 16) // 2
+        if at == last_at:
+            number = last + 1 + number % 2**24
+        self._last_tail = at, number
+        return run_id(job.name, at, f"{number:0{len(token)}x}{SPREAD * job.has_keys}")
+
     def tries(self) -> Iterator[int]:
         """Read, decide, commit; after a lost race, go round again."""
         return chain((0,), self._further_tries())
@@ -100,11 +115,14 @@ class Engine:
         raise NotFound(f"there is no job named {name!r}")
 
     def job_of(
-        self, item: Run | SlotRange | Reconciliation | Join | MatchedJoin | FanOut
+        self, item: Run | Cursor | SlotRange | Reconciliation | Join | MatchedJoin | FanOut
     ) -> Job | None:
         """None if the job has been deleted, even if a new one has its name."""
         job = self.read(Job, job_key(item.job))
         return job if job and job.incarnation == item.incarnation else None
+
+    def hold(self) -> Hold | None:
+        return self.read(Hold, HOLD_KEY)
 
     def run(self, run_id: str) -> Run:
         if is_run_id(run_id) and (run := self.read(Run, run_key(run_id))):

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.errors import InvalidJobs, Problem
-from tockwork.jobs import model
+from tockwork.expressions.syntax import parse
+from tockwork.jobs import flow, model
 from tockwork.jobs.kinds import Step, compile_steps, compile_trigger
 from tockwork.jobs.recipients import is_email
 from tockwork.jobs.schedule import Schedule, compile_schedule
-from tockwork.jobs.spec import Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
+from tockwork.jobs.spec import Debounce, Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
 from tockwork.jobs.validation import Findings
 from tockwork.jobs.workers import is_on_fargate, worker_for
 from tockwork.parsing.spelling import quoted, shown, suggestion_or_choices
@@ -30,6 +31,7 @@ _USUAL = Spec(steps=())
 _AWS_STOPPED = AWS_TIMEOUT + _USUAL.grace
 _COMPILED_BYTES = limits.DEFINITION_BYTES + 16 * limits.KB
 """Compiling spells out defaults and gives points their ids."""
+_KNOWN_AT_A_TRIGGER = {"input", "parent", "parents", "item", "failure", "failures", "run"}
 _TOO_LARGE = f"the definition is larger than {limits.DEFINITION_BYTES // limits.KB} KB"
 
 
@@ -62,6 +64,7 @@ def compile_job(
             found.error(("schedule",), "a job with a trigger is always a root, with no schedule")
     if job:
         _check_together(job, schedule, found)
+        _check_flow(job, schedule, settings, found)
         check_sender(job, settings, found)
         _check_worker(job, settings, found)
         if backend == "aws":
@@ -111,7 +114,9 @@ def _depth(value: Any) -> int:
 
 
 def _overlap(job: model.Job) -> Overlap:
-    return job.overlap or ("allow" if job.concurrency is None else "queue")
+    if job.remember and job.min_delay and not job.overlap:
+        return "skip"  # minDelay skips a trigger that meets a run in flight anyway.
+    return job.overlap or ("queue" if job.concurrency or job.remember else "allow")
 
 
 def _check_together(job: model.Job, schedule: Schedule, found: Findings) -> None:
@@ -123,6 +128,26 @@ def _check_together(job: model.Job, schedule: Schedule, found: Findings) -> None
             found.error(("minDelay",), "cannot go with 'forEach': it would skip all items but one")
     if job.overlap == "allow" and job.concurrency is not None:
         found.warn(("concurrency",), "has no effect with 'overlap: allow', which sets no limit")
+
+
+def _check_flow(
+    job: model.Job, schedule: Schedule, settings: Mapping[str, Any], found: Findings
+) -> None:
+    declared = settings.get("limits", {})
+    for name in job.limits:
+        if name not in declared:
+            advice = suggestion_or_choices(name, declared) if declared else ""
+            found.error(("limits",), f"settings.limits has no {quoted(name)}{advice}")
+    if job.debounce and any(edge.for_each for edge in schedule.edges):
+        found.error(("debounce",), "cannot go with 'forEach': it would skip all items but one")
+    if job.remember and (job.overlap == "allow" or (job.concurrency or 1) > 1):
+        found.error(("remember",), "needs one run at a time, so that each sees the one before it")
+    if job.per is not None:
+        names = parse(job.per).names
+        if not names:
+            found.error(("per",), "gives every run the same key; write one such as $input.customer")
+        elif unknown := sorted(names - _KNOWN_AT_A_TRIGGER):
+            found.error(("per",), f"${unknown[0]} is not known before the run starts")
 
 
 def check_sender(job: model.Job, settings: Mapping[str, Any], found: Findings) -> None:
@@ -179,6 +204,10 @@ def _spec(
         min_delay=job.min_delay or None,
         overlap=_overlap(job),
         concurrency=job.concurrency or 1,
+        per=job.per,
+        limits=tuple(sorted(set(job.limits))),
+        debounce=_debounce(job.debounce) if job.debounce else None,
+        remember=job.remember,
         catch_up=job.catch_up,
         catch_up_window=_USUAL.catch_up_window
         if job.catch_up_window is None
@@ -195,6 +224,10 @@ def _spec(
         folder=folder,
         worker=job.worker,
     )
+
+
+def _debounce(debounce: flow.Debounce) -> Debounce:
+    return Debounce(debounce.pause, debounce.at_most or 10 * debounce.pause)
 
 
 def _retry(retry: model.Retry) -> Retry | None:

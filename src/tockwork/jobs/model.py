@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from tockwork import limits
+from tockwork.jobs.flow import Debounce, LimitName, debounce_form
 from tockwork.jobs.recipients import check_recipient
 from tockwork.jobs.spec import NO_TIMEOUT, CatchUp, Occasion, Overlap
-from tockwork.jobs.validation import Model, Whole, Word, one_or_many
+from tockwork.jobs.validation import ExpressionWithoutSecrets, Model, Whole, Word, one_or_many
+from tockwork.limits import CONCURRENCY, LIMITS_OF_A_JOB, NOTICE_RECIPIENTS, RETRIES, TAGS
 from tockwork.parsing.fields import AnyCase, Check, Parse
 from tockwork.parsing.spelling import quoted
 from tockwork.schedule.durations import Duration, parse_duration
@@ -39,21 +40,21 @@ Instant = Annotated[Word, Field(examples=["2027-03-01T09:00"])]
 
 
 class Retry(Model):
-    count: Annotated[Whole, Field(ge=0, le=limits.RETRIES)] | None = Field(
+    count: Annotated[Whole, Field(ge=0, le=RETRIES)] | None = Field(
         None, description="Attempts after the first. By default, one for each delay."
     )
-    delays: Annotated[
-        list[Duration], Field(min_length=1, max_length=limits.RETRIES), one_or_many(str)
-    ] = Field(
-        default_factory=lambda: [MINUTE, 5 * MINUTE, 15 * MINUTE],
-        description="The wait before each; the last repeats. By default 1m, 5m, 15m.",
+    delays: Annotated[list[Duration], Field(min_length=1, max_length=RETRIES), one_or_many(str)] = (
+        Field(
+            default_factory=lambda: [MINUTE, 5 * MINUTE, 15 * MINUTE],
+            description="The wait before each; the last repeats. By default 1m, 5m, 15m.",
+        )
     )
 
 
 class Notify(Model):
     to: Annotated[
         list[Annotated[Word, Check(check_recipient)]],
-        Field(min_length=1, max_length=limits.NOTICE_RECIPIENTS),
+        Field(min_length=1, max_length=NOTICE_RECIPIENTS),
         one_or_many(str),
     ] = Field(description="E-mail addresses, Slack hooks, SNS topics or URLs.")
     on: (
@@ -116,8 +117,23 @@ class Job(Timing):
     overlap: Annotated[Overlap, AnyCase()] | None = Field(
         None, description="What a trigger does when `concurrency` runs are in flight."
     )
-    concurrency: Annotated[Whole, Field(ge=1, le=limits.CONCURRENCY)] | None = Field(
+    concurrency: Annotated[Whole, Field(ge=1, le=CONCURRENCY)] | None = Field(
         None, description="How many runs may be in flight. Alone, it implies `overlap: queue`."
+    )
+    per: ExpressionWithoutSecrets | None = Field(
+        None,
+        description="Gives each run a key. overlap, concurrency, minDelay, debounce and remember "
+        "then apply to each key separately.",
+        examples=["$input.customer"],
+    )
+    limits: Annotated[list[LimitName], Field(max_length=LIMITS_OF_A_JOB), one_or_many(str)] = Field(
+        default_factory=list, description="The shared limits of `settings.limits` that it obeys."
+    )
+    debounce: Annotated[Debounce, Parse(debounce_form, Debounce | str)] | None = Field(
+        None, description="One run, with the last input, once triggers have paused."
+    )
+    remember: bool = Field(
+        False, description="Gives each run the output of the last success, as $previous."
     )
     catch_up: Annotated[CatchUp, AnyCase()] = Field("latest", description="Which missed slots run.")
     catch_up_window: Duration | None = Field(
@@ -147,7 +163,7 @@ class Job(Timing):
     description: Word = ""
     tags: Annotated[
         list[Annotated[Word, Field(min_length=1, max_length=100)]],
-        Field(max_length=limits.TAGS),
+        Field(max_length=TAGS),
         one_or_many(str),
     ] = Field(default_factory=list)
 
