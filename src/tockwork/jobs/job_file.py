@@ -224,7 +224,7 @@ def _quotes_first(message: str, value: str) -> bool:
 
 
 def _overridden(settings: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
-    """A stack may change one key of `worker` or `mail`, but mail of another kind starts afresh."""
+    """A stack may change one key of a worker or of `mail`, but mail of another kind starts afresh."""
     merged = settings | override
     for key, value in override.items():
         if isinstance(value, dict) and isinstance(base := settings.get(key), dict):
@@ -232,5 +232,14 @@ def _overridden(settings: dict[str, Any], override: dict[str, Any]) -> dict[str,
             new_kind = str(value.get("kind", "smtp" if "host" in value else kind))
             if kind.strip().lower() != new_kind.strip().lower():
                 base = {"from": base["from"]} if "from" in base else {}
-            merged[key] = base | value
+            merged[key] = _overridden_workers(base, value) if key == "workers" else base | value
     return merged
+
+
+def _overridden_workers(workers: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    return workers | {
+        name: base | keys
+        if isinstance(base := workers.get(name), dict) and isinstance(keys, dict)
+        else keys
+        for name, keys in override.items()
+    }
