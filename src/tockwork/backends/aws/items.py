@@ -1,17 +1,22 @@
 """Records as DynamoDB items that a person can read in the AWS console."""
 
 import threading
+import zlib
 from collections.abc import Callable
 from typing import Any, cast
 
 import msgspec
 
+from tockwork.engine.ids import is_run_key
 from tockwork.engine.queries.damage import UnreadableItem
-from tockwork.engine.records import FORMAT, Item, Key
+from tockwork.engine.records import FORMAT, SPREAD, Item, Key
 from tockwork.engine.stored_names import FAILING
 from tockwork.schedule.instants import from_iso, to_iso
 
 Attributes = dict[str, Any]
+
+_SPREAD_OVER = 16
+"""The partitions for one job's keyed runs. Changing it would need a migration."""
 
 _KEPT_AS_JSON = frozenset({"spec", "timetable", "values"})
 """These hold users' own values, whose key order, floats and depth a DynamoDB map would not keep."""
@@ -24,11 +29,23 @@ _REMEMBERED_ITEMS = 10_000
 
 
 def key_attributes(key: Key) -> Attributes:
-    return {"pk": {"S": key[0]}, "sk": {"S": key[1]}}
+    name, order = key
+    if _is_spread(key):
+        name = spread_over(name)[zlib.crc32(order.encode()) % _SPREAD_OVER]
+    return {"pk": {"S": name}, "sk": {"S": order}}
 
 
 def key_of(attributes: Attributes) -> Key:
-    return attributes["pk"]["S"], attributes["sk"]["S"]
+    key = attributes["pk"]["S"], attributes["sk"]["S"]
+    return (key[0].rpartition("#")[0], key[1]) if _is_spread(key) else key
+
+
+def spread_over(partition: str) -> list[str]:
+    return [f"{partition}#{number}" for number in range(_SPREAD_OVER)]
+
+
+def _is_spread(key: Key) -> bool:
+    return key[1].endswith(SPREAD) and is_run_key(key)
 
 
 def to_attributes(item: Item) -> Attributes:

@@ -1,4 +1,4 @@
-"""The engine's store on one DynamoDB table with three sparse, keys-only, sharded indexes."""
+"""The engine's store on one DynamoDB table with four sparse, keys-only, sharded indexes."""
 
 import heapq
 import random
@@ -19,6 +19,7 @@ from tockwork.backends.aws.items import (
     from_attributes,
     key_attributes,
     key_of,
+    spread_over,
     to_attributes,
 )
 from tockwork.engine.changes import Change
@@ -77,11 +78,22 @@ class DynamoStore:
         return [self._item(found[key]) if key in found else None for key in keys]
 
     def partition(
-        self, name: str, *, above: str = "", below: str = "~", reverse: bool = False, limit: int
+        self,
+        name: str,
+        *,
+        above: str = "",
+        below: str = "~",
+        reverse: bool = False,
+        limit: int,
+        spread: bool = False,
     ) -> list[Item]:
-        rows = self._between(
-            ("pk", "sk"), name, above, below, reverse, page=limit, ConsistentRead=True
+        names = [name, *spread_over(name)] if spread else [name]
+        page = min(limit, 2 * limit // len(names) + 2)
+        parts = (
+            self._between(("pk", "sk"), one, above, below, reverse, page, ConsistentRead=True)
+            for one in names
         )
+        rows = heapq.merge(*parts, key=lambda row: row["sk"]["S"], reverse=reverse)
         return [self._item(row) for row in islice(rows, limit)]
 
     def index(
@@ -154,7 +166,7 @@ class DynamoStore:
         self._newer.restore(item, attributes)
         attributes["version"] = {"N": str(version)}
         shard = zlib.crc32(" ".join(item.key).encode()) % self._shards
-        places = {"listing": item.listing, FAILING: item.failing}
+        places = {"listing": item.listing, FAILING: item.failing, "keyed": item.keyed}
         if item.due_at is not None:
             places["due"] = Place(item.lane, _due_order(Due(item.key, item.due_at)))
         for index, place in places.items():
