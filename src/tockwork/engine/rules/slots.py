@@ -6,7 +6,7 @@ from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from tockwork.engine.changes import Change, Hint
-from tockwork.engine.ids import digest, run_id, slot_run_id
+from tockwork.engine.ids import run_id, slot_run_id, slot_tail
 from tockwork.engine.records import (
     Cursor,
     Item,
@@ -19,7 +19,7 @@ from tockwork.engine.records import (
     slot_range_key,
 )
 from tockwork.engine.rules import clock, transitions
-from tockwork.schedule.instants import MINUTE
+from tockwork.schedule.instants import MINUTE, NEVER
 from tockwork.schedule.timetable import Slot, Timetable, count_slots, last_slot, slots_after
 
 MISSED_AFTER = 2 * MINUTE
@@ -44,17 +44,20 @@ class Plan(NamedTuple):
 
 
 def key_of(cursor: Cursor, slot: Slot) -> Key:
-    return run_key(slot_run_id(cursor.job, cursor.incarnation, slot))
+    return run_key(slot_run_id(cursor.job, cursor.incarnation, slot, cursor.schedule))
 
 
 def run_of(of: Job | Cursor | SlotRange, slot_run: str, slot_at: int, jitter: int) -> Run:
     run = transitions.new_run(of, slot_run, "schedule", slot_at)
     run.ready_at += jitter
+    if not isinstance(of, Job) and of.schedule:
+        run.schedule = of.schedule.key
+        run.data = {} if of.schedule.input is None else {"input": of.schedule.input}
     return run
 
 
 def queued(cursor: Cursor, slot: Slot, now: int) -> Run:
-    slot_run = slot_run_id(cursor.job, cursor.incarnation, slot)
+    slot_run = slot_run_id(cursor.job, cursor.incarnation, slot, cursor.schedule)
     run = run_of(cursor, slot_run, slot.at, cursor.timetable.jitter)
     run.due_at = now
     return run
@@ -64,6 +67,11 @@ def move(cursor: Cursor, passed_at: int) -> None:
     cursor.passed_at = passed_at
     following = next(slots_after(cursor.timetable, passed_at), None)
     cursor.due_at = following.at + cursor.timetable.jitter if following else None
+
+
+def last_stop(job: Job) -> range:
+    """The instants at which the job was last paused or disabled."""
+    return range((job.stopped_at or 0) + 1, (job.restarted_at or 0) + 1 if job.active else NEVER)
 
 
 def rewind(cursor: Cursor, passed_at: int) -> None:
@@ -131,10 +139,11 @@ def plan(
     earlier: Item | None,
     now: int,
     horizon: int,
+    held_until: int = 0,
 ) -> Plan:
     """Accounts for the missed slots and moves the cursor, in one change."""
     present = now - cursor.timetable.jitter
-    cutoff = present - MISSED_AFTER - 1
+    cutoff = max(present - MISSED_AFTER - 1, held_until - cursor.timetable.jitter - 1)
     unrecorded = [slot for slot in checked if slot not in recorded]
     missed = [slot for slot in unrecorded if slot.at <= cutoff]
     pending = unrecorded[len(missed) :]
@@ -175,12 +184,13 @@ def _catch_up(
         slot_range = SlotRange(
             job=cursor.job,
             incarnation=cursor.incarnation,
-            id=digest(cursor.incarnation, first.at, newest.at),
+            id=slot_tail(cursor.schedule, cursor.incarnation, first.at, newest.at),
             trigger="schedule",
             timetable=timetable,
             next_at=start,
             last_at=newest.at,
             left_out=_already_run(missed, recorded, start),
+            schedule=cursor.schedule,
             due_at=now,
         )
         change.puts.append(slot_range)
@@ -205,8 +215,8 @@ def _catch_up(
             change.puts.append(transitions.skipped(earlier, "missed", cursor.retention, now))
             return
     if lost.count:
-        record_id = run_id(cursor.job, first.at, digest(cursor.incarnation, "missed", newest.at))
-        record = run_of(cursor, record_id, first.at, timetable.jitter)
+        tail = slot_tail(cursor.schedule, cursor.incarnation, "missed", newest.at)
+        record = run_of(cursor, run_id(cursor.job, first.at, tail), first.at, timetable.jitter)
         record.missed = lost
         change.puts.append(transitions.skipped(record, "missed", cursor.retention, now))
 
