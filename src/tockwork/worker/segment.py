@@ -25,7 +25,7 @@ from tockwork.schedule.durations import format_duration
 from tockwork.worker import evaluation
 from tockwork.worker.context import JOINED, encode_output
 from tockwork.worker.job_secrets import JobSecrets
-from tockwork.worker.log import Log
+from tockwork.worker.log import Log, shown_if_slow
 from tockwork.worker.masking import SHORTEST_CREDENTIAL, Masker, aside_if_long, own_credentials
 from tockwork.worker.process import wire
 from tockwork.worker.process.commands import Commands
@@ -108,7 +108,11 @@ class Segment:
             fields = steps[progress.index]
             if scope is None and actions.kind(fields["kind"]).uses_scope(fields):
                 scope = self._scope()
-            output = await self._act(fields, scope)
+            if progress.index:
+                with shown_if_slow(self._services.save_log, self.attempt.run_id, progress.index):
+                    output = await self._act(fields, scope)
+            else:
+                output = await self._act(fields, scope)
             if until := fields.get("until"):
                 encode_output(output)
                 now = self._services.now()
@@ -224,7 +228,7 @@ class Segment:
             if progress.wait is not None:
                 progress.wait.started = masker.value(progress.wait.started)
         text = msgspec.json.encode(progress).decode()
-        return Suspended(pause, text, repeatable=progress.wait is not None)
+        return Suspended(pause, text, repeatable=progress.wait is not None, step=self._step_name())
 
     # Outcomes
 
