@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aws_lambda_powertools import Logger
 
@@ -19,10 +19,13 @@ from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, shou
 from tockwork.backends.aws.secrets import SsmSecrets
 from tockwork.backends.aws.store import DynamoStore
 from tockwork.engine.core import Engine
-from tockwork.engine.ports import Queue
+from tockwork.engine.ports import Queue, Secrets
 from tockwork.errors import Unavailable
 from tockwork.net import aws_clients
 from tockwork.schedule.instants import SECOND
+
+if TYPE_CHECKING:
+    from tockwork.worker.executor import Executor
 
 Handler = Callable[[Any, Any], Any]
 
@@ -34,16 +37,26 @@ def tick_handler() -> Handler:
 
 
 def worker_handler() -> Handler:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
+    from tockwork.backends.aws.named.wiring import launcher
     from tockwork.backends.aws.worker import Worker
     from tockwork.engine.payloads import save_live_log
-    from tockwork.worker.executor import Executor
 
     engine, secrets = _engine(None), _secrets()
     engine.url = partial(_setting, "URL")
     root = Path(os.environ["LAMBDA_TASK_ROOT"])
+    executor = executor_in(root, secrets, partial(save_live_log, engine.blobs))
+    worker = Worker(engine, executor, secrets, _setting("STACK"), root / "jobs")
+    worker.launcher = launcher(engine, root)
+    return worker.handle
+
+
+def executor_in(root: Path, secrets: Secrets, save_log: Callable[[str, str], None]) -> "Executor":
+    """Also gives this process its event loop, and the requirements that are below `root`."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    from tockwork.worker.executor import Executor
+
     sys.path.insert(0, str(root / "packages"))
     # A shell action's `python3` then finds what a Python action does.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
@@ -52,10 +65,7 @@ def worker_handler() -> Handler:
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(64))
     asyncio.set_event_loop(loop)
-
-    save_log = partial(save_live_log, engine.blobs)
-    executor = Executor(secrets, save_log=save_log, now=wall_clock, guard_commands=False)
-    return Worker(engine, executor, secrets, _setting("STACK"), root / "jobs").handle
+    return Executor(secrets, save_log=save_log, now=wall_clock, guard_commands=False)
 
 
 def reactor_handler() -> Handler:
@@ -70,6 +80,7 @@ def api_handler() -> Handler:
     from tockwork.api.app import Api
     from tockwork.api.backend import Backend
     from tockwork.backends.aws.api import Trials, signals
+    from tockwork.backends.aws.named.wiring import handed_over_log
 
     trials = Trials(partial(_invoke, "worker", seconds=25))
     backend = Backend(
@@ -83,6 +94,7 @@ def api_handler() -> Handler:
         folder=".",
         stack=_setting("STACK"),
     )
+    backend.engine.handed_over_log = handed_over_log
     api = Api(backend)
     return lambda event, context: gateway.handle(api.answer, event)
 

@@ -16,6 +16,7 @@ from aws_lambda_powertools.utilities.batch import (
 )
 
 from tockwork.actions.attempt import Outcome
+from tockwork.backends.aws.named.launcher import Launcher, is_from_s3
 from tockwork.backends.aws.queue import read_hint
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Task
@@ -61,6 +62,7 @@ class Worker:
     blocking: Blocking = asyncio.to_thread
     sleep: Callable[[float], Awaitable[object]] = asyncio.sleep
     stop_check_seconds: float = 2
+    launcher: Launcher | None = None
     _ran_python: bool = False
 
     def handle(self, event: dict[str, Any], context: Any) -> Any:
@@ -73,7 +75,11 @@ class Worker:
         async def handle_record(record: Any) -> None:
             nonlocal unfinished
             try:
-                if run := await self.work(read_hint(record.body), deadline):
+                if self.launcher and is_from_s3(record.body):
+                    for one in await self.blocking(self.launcher.notified, record.body):
+                        _log(one)
+                        ended.append(one)
+                elif run := await self.work(read_hint(record.body), deadline):
                     _log(run)
                     ended.append(run)
             except Exception:
@@ -109,7 +115,10 @@ class Worker:
             execution.result()
         return await self._settle(driver, hint) if driver.has_outcomes else None
 
-    async def execute(self, claim: Claim, begin: Begin) -> Outcome:
+    async def execute(self, claim: Claim, begin: Begin) -> Outcome | None:
+        if self.launcher and claim.run.handover:
+            await self.blocking(self.launcher.launch, claim)
+            return None
         attempt = claim.attempt
         folder = Path(attempt.folder or ".")
         # A path from the machine that saved the job means nothing here.
@@ -118,6 +127,11 @@ class Worker:
         return await self.executor.execute(attempt)
 
     async def perform(self, task: Task) -> None:
+        if self.launcher and isinstance(task, Run) and task.claim:
+            if run := await self.blocking(self.launcher.look_after, task):
+                _log(run)
+                self._publish_metrics([run])
+            return
         await self.blocking(tasks.perform, self.engine, task, self.secrets, self.stack)
 
     def stop(self, run_id: str, status: Literal["cancelled"]) -> None:
