@@ -9,9 +9,7 @@ from typing import Any
 
 import msgspec
 
-from tockwork.backends.memory import pipeline
-from tockwork.backends.memory.pipeline import PipelineResult
-from tockwork.jobs.project import load_project
+from tockwork.backends.memory.result import PipelineResult
 from tockwork.schedule.instants import from_datetime
 from tockwork.worker.context import Context, encode_output
 from tockwork.worker.process.code import with_context
@@ -26,6 +24,8 @@ def make_context(
     input: Any = None,
     parent: Any = None,
     parents: Mapping[str, Any] | None = None,
+    key: str | None = None,
+    previous: Any = None,
     secrets: Mapping[str, str] | None = None,
     scheduled_for: datetime | str | None = None,
     job: str = "test",
@@ -36,6 +36,8 @@ def make_context(
 
     `scheduled_for` is a datetime or ISO 8601 text, in UTC unless it has a zone. By default, now.
     """
+    extra = {f"parents.{name}": one for name, one in (parents or {}).items()}
+    extra |= {"key": key, "previous": previous}
     return Context(
         job,
         run_id,
@@ -44,7 +46,7 @@ def make_context(
         encode_output(input).decode(),
         encode_output(parent).decode(),
         dict(secrets or {}).get,
-        {f"parents.{job}": encode_output(one).decode() for job, one in (parents or {}).items()},
+        {name: encode_output(one).decode() for name, one in extra.items()},
     )
 
 
@@ -73,6 +75,10 @@ def run_pipeline(
     `replace` has a stand-in for each job that is not to run: an output, an exception to raise, or
     a function to call. `answers` has the answer to each job's callback.
     """
+    # The engine takes most of a second to import, which tests of one function need not pay.
+    from tockwork.backends.memory import pipeline
+    from tockwork.jobs.project import load_project
+
     now = _instant(scheduled_for)
     return pipeline.run_pipeline(
         load_project([path] if isinstance(path, str | os.PathLike) else path, now=now),

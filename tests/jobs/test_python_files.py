@@ -224,6 +224,18 @@ def test_a_folders_jobs_py_is_imported_only_if_it_uses_the_decorator(write, text
     assert list(project(".").specs) == (["a"] if is_ours else [])
 
 
+def test_a_jobs_py_that_has_lost_its_import_is_an_error_and_not_skipped(write):
+    write("jobs: {}")
+    write("@job('@daily')\ndef a(): ...", "jobs.py")
+    assert errors(".") == ["jobs.py:1: cannot be imported: NameError: name 'job' is not defined"]
+
+
+@pytest.mark.parametrize("name", ["queue.py", "jobs.prod.py"])
+def test_a_file_that_a_run_could_not_import_is_refused(python, name):
+    (error,) = errors(python("@tockwork.job\ndef a(): ...", name))
+    assert error.startswith(f"{name}: cannot be imported")
+
+
 def test_a_named_file_without_jobs_is_refused(python):
     python('if __name__ == "__main__":\n    tockwork.job(print)', "tasks.py")
     assert errors("tasks.py")[0].startswith("tasks.py: declares no jobs when it is imported")

@@ -35,10 +35,22 @@ def uses_decorator(source: bytes) -> bool:
             names = {one.name for one in node.names}
             if "job" in names or ("*" in names and b"@job" in source):
                 return True
-    return any(
+    return _has_lost_its_import(nodes) or any(
         isinstance(node, ast.Attribute) and node.attr == "job" and ast.unparse(node.value) in ours
         for node in nodes
     )
+
+
+def _has_lost_its_import(nodes: list[ast.AST]) -> bool:
+    """Deleting the line that imports `job` must give an error, and not a quiet loss of jobs."""
+    bound = {getattr(node, "asname", None) or getattr(node, "name", "") for node in nodes}
+    bound = {name.partition(".")[0] for name in bound if name}
+    bound |= {
+        node.id for node in nodes if isinstance(node, ast.Name) and type(node.ctx) is ast.Store
+    }
+    decorators = (one for node in nodes for one in getattr(node, "decorator_list", ()))
+    called = (ast.unparse(getattr(one, "func", one)).split(".") for one in decorators)
+    return "*" not in bound and any(one[-1] == "job" and one[0] not in bound for one in called)
 
 
 def _parse(source: bytes) -> ast.Module | None:

@@ -84,8 +84,10 @@ class Translation:
             raise RecursionError
         if isinstance(value, Enum):
             return self._plain(value.value, path)
-        if value is None or isinstance(value, str | int):
+        if value is None or isinstance(value, bool):
             return value
+        if isinstance(value, str):
+            return "".join(value)
         if isinstance(value, Mapping):
             return self._mapping(value, path)
         if isinstance(value, Sequence | Set) and not isinstance(value, bytes | bytearray):
@@ -135,8 +137,10 @@ def _with_points(schedule: Any) -> Any:
 
 
 def _scalar(value: Any) -> Any:
+    if isinstance(value, int):
+        return int(value)
     if isinstance(value, float) and math.isfinite(value):
-        return value
+        return float(value)
     if isinstance(value, timedelta):
         if value < timedelta():
             raise ValueError("a duration cannot be negative")

@@ -51,19 +51,21 @@ def main(file: str, seconds: float) -> NoReturn:
     sys.argv = [file]
     # Without this, libraries such as python-dotenv take the process for an interactive one.
     sys.modules["__main__"].__file__ = __file__
-    reading = _read(Path(file))
+    content = _read(Path(file))
     if os.getpid() == pid:
         with os.fdopen(report, "wb") as pipe:
-            pipe.write(msgspec.json.encode(reading))
+            pipe.write(content)
     # Threads that the import started must not hold the report up.
     leave(0)
 
 
-def _read(file: Path) -> Reading:
+def _read(file: Path) -> bytes:
     folder = str(file.parent)
     project = _Project(folder)
     reading = Reading(_module_name(file, project.roots))
     try:
+        if reading.module in sys.stdlib_module_names:
+            raise NotFound("it has the name of one of Python's own modules: rename it")
         os.chdir(folder)
         code.add_folder(folder)
         sys.addaudithook(project.note)
@@ -71,11 +73,11 @@ def _read(file: Path) -> Reading:
         if not Path(module.__file__ or folder).samefile(file):
             raise NotFound(f"importing {reading.module} gives {module.__file__}: rename one")
         _describe(module, reading)
-        reading.sources = dict(project.sources())
+        reading.sources, reading.inputs = dict(project.sources()), project.inputs()
+        return msgspec.json.encode(reading)
     except BaseException as error:
-        reading = Reading(reading.module, failure=_failure(error, project))
-    reading.inputs = project.inputs()
-    return reading
+        failure = _failure(error, project)
+        return msgspec.json.encode(Reading(inputs=project.inputs(), failure=failure))
 
 
 def _module_name(file: Path, roots: list[str]) -> str:

@@ -1,8 +1,7 @@
 """One pipeline run, for a test: the real engine and the real actions, on a virtual clock."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -10,10 +9,10 @@ from msgspec.structs import replace
 
 from tockwork import actions, limits
 from tockwork.actions.attempt import Answer, Finished, Outcome
-from tockwork.api import schemas
 from tockwork.api.presenting import run_json
 from tockwork.backends.memory.backend import MemoryBackend
 from tockwork.backends.memory.in_process import STAND_IN, InProcess
+from tockwork.backends.memory.result import PipelineResult, check_names
 from tockwork.backends.memory.simulate import branches_of, fans_out
 from tockwork.engine import payloads
 from tockwork.engine.commands import catalog, control, deliveries, followups
@@ -22,35 +21,13 @@ from tockwork.engine.commands.settle import Claim
 from tockwork.engine.queries import pipeline_views
 from tockwork.engine.records import Item, Notice, Run
 from tockwork.engine.rules.pipelines import PipelineStatus
-from tockwork.errors import NotFound, TockworkError
+from tockwork.errors import TockworkError
 from tockwork.jobs.ancestry import Ancestry
 from tockwork.jobs.project import Project
 from tockwork.jobs.spec import Draft
-from tockwork.parsing.spelling import suggestion_or_choices
 from tockwork.schedule.durations import LONGEST
 from tockwork.schedule.instants import SECOND
 from tockwork.worker.driver import Begin
-
-
-@dataclass(frozen=True)
-class PipelineResult:
-    status: PipelineStatus
-    runs: list[schemas.Run]
-    """Every attempt, and every run that was skipped, in order and as the API shows them."""
-    _outputs: Mapping[str, Any] = field(repr=False)
-    _jobs: list[str] = field(repr=False)
-
-    def output(self, job: str) -> Any:
-        """The output of the job's successful run. Below a `forEach` it is a list in the order of
-        the items, with None for one that failed. Raises NotFound, with the cause, without one."""
-        _check_names([job], self._jobs)
-        if job in self._outputs:
-            return self._outputs[job]
-        last = next((run for run in reversed(self.runs) if run["job"] == job), None)
-        if last is None:
-            raise NotFound(f"{job} has no output, as it did not run")
-        cause = last["error"] or last["reason"]
-        raise NotFound(f"{job} has no output, as its run is {last['status']}: {cause}")
 
 
 def run_pipeline(
@@ -63,7 +40,7 @@ def run_pipeline(
     stand_ins: Mapping[str, Callable[..., Any]],
     answers: Mapping[str, Any],
 ) -> PipelineResult:
-    _check_names([job, *stand_ins, *answers], list(project.definitions))
+    check_names([job, *stand_ins, *answers], list(project.definitions))
     for name in answers:
         if not any(map(actions.takes_answer, project.specs[name].steps)):
             raise TockworkError(f"{name} has no callback, so it takes no answer")
@@ -177,10 +154,3 @@ def _on_demand(draft: Draft) -> Draft:
         retention=LONGEST,
     )
     return replace(draft, spec=spec)
-
-
-def _check_names(names: Iterable[str], known: list[str]) -> None:
-    for name in names:
-        if name not in known:
-            advice = suggestion_or_choices(name, known)
-            raise NotFound(f"the files have no job named {name!r}{advice}")
