@@ -12,6 +12,7 @@ import tockwork
 from testbed.packages import write_wheel
 from testbed.waiting import eventually
 from tests.jobs.building import errors, project
+from tockwork.backends.aws.deploy import bundle
 from tockwork.jobs import importing
 from tockwork.jobs.decorator import Keys
 from tockwork.jobs.model import JOB_KEYS
@@ -297,3 +298,23 @@ def test_importing_tockwork_and_decorating_loads_next_to_nothing():
     )
     assert imported == {"tockwork", "tockwork.errors"}
     assert decorated - imported == {"tockwork.jobs", "tockwork.jobs.decorator"}
+
+
+def test_a_bundle_has_what_the_file_imports_from_the_rest_of_its_project(python, write, tmp_path):
+    for name in ("pyproject.toml", "src/prices.py", "src/unused.py", "shop/__init__.py"):
+        write("PRICE = 3", f"project/{name}")
+    write("", "project/shop/ops/__init__.py")
+    write("", "project/shop/used_later.py")
+    file = python(
+        "import prices\nfrom .. import PRICE\n@tockwork.job\ndef a(): ...",
+        "project/shop/ops/jobs.py",
+    )
+    loaded = project(file, backend="aws")
+    code = bundle.find_code(loaded.files, imported=loaded.imported)
+    assert {name for name in code.files if "__init__" not in name} == {
+        "shop/ops/jobs.py",
+        "shop/used_later.py",
+        "src/prices.py",
+    }
+    bundle.copy_code(code, tmp_path / "bundle/jobs")
+    assert calls("bundle/jobs/shop/ops") == {"a": "shop.ops.jobs:a"}

@@ -1,5 +1,7 @@
 """A Python job file in a package, and a plug-in's kinds, on a deployed stack."""
 
+import shutil
+
 from testbed.packages import GREETER, install, write_wheel
 from testbed.stack import PROJECT
 
@@ -23,7 +25,9 @@ for fruit in COUNTS:
 """
 
 
-def test_a_python_job_file_and_a_plug_in_run_on_the_stack(stack, tmp_path, monkeypatch):
+def test_a_python_job_file_and_a_plug_in_run_on_the_stack(stack, tmp_path):
+    # With the shared code in it, so that later tests need no deploy of their own.
+    shutil.copytree(PROJECT, tmp_path / "project")
     files = {
         "pyproject.toml": "",
         "src/prices.py": "PRICE = 3",
@@ -36,11 +40,8 @@ def test_a_python_job_file_and_a_plug_in_run_on_the_stack(stack, tmp_path, monke
         file.write_text(text)
     wheel = write_wheel(tmp_path, "greeter", GREETER, requires=["tockwork", "typing-extensions"])
     site = install(wheel, tmp_path / "site")
-    try:
-        stack.cli("deploy", tmp_path / "project", PYTHONPATH=str(site))
-        url = stack.json("hook", "shop_door")["url"]
-        assert stack.unsigned("POST", url, body=b"Ada").status == 202
-        runs = [stack.wait_for_runs(job)[0] for job in ("shop-figs", "shop-plums")]
-        assert [run["output"] for run in runs] == ["Hello, Ada! 6", "Hello, Ada! 15"]
-    finally:
-        stack.cli("deploy", PROJECT)
+    stack.cli("deploy", tmp_path / "project", PYTHONPATH=str(site))
+    url = stack.json("hook", "shop_door")["url"]
+    assert stack.unsigned("POST", url, body=b"Ada").status == 202
+    runs = [stack.wait_for_runs(job)[0] for job in ("shop-figs", "shop-plums")]
+    assert [run["output"] for run in runs] == ["Hello, Ada! 6", "Hello, Ada! 15"]

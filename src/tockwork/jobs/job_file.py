@@ -224,7 +224,7 @@ def _quotes_first(message: str, value: str) -> bool:
 
 
 def _overridden(settings: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
-    """A stack may change one key of a worker or of `mail`, but mail of another kind starts afresh."""
+    """A stack may change one key of a worker or of `mail`. Mail of another kind starts afresh."""
     merged = settings | override
     for key, value in override.items():
         if isinstance(value, dict) and isinstance(base := settings.get(key), dict):
