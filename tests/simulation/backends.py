@@ -81,7 +81,7 @@ def confined(world, integrations):
         store: {
             "to_attributes": services.to_attributes,
             "from_attributes": services.from_attributes,
-            "secrets": SimpleNamespace(randbits=lambda bits: next(versions)),
+            "new_versions": lambda many, replaced: [next(versions) + 1 for _ in range(many)],
             "random": world.random,
         },
         reactor: {"from_attributes": services.from_attributes},

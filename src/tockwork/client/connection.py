@@ -27,6 +27,13 @@ class _Address(msgspec.Struct):
     token: str
 
 
+class NotRunning(Unavailable):
+    def __init__(self, message: str, state: Path | None = None) -> None:
+        super().__init__(message)
+        self.state = state
+        """The folder that has no server. None if the server was named by its URL."""
+
+
 class LocalConnection:
     """Reads `server.json` for each request, and so outlasts a restart of the server. A `url` or
     a `token` takes the place of the one in that file."""
@@ -83,10 +90,11 @@ class LocalConnection:
 
     def _not_running(self) -> Unavailable:
         if self._url:
-            return Unavailable(f"No server is running at {self._url}.")
-        return Unavailable(
+            return NotRunning(f"No server is running at {self._url}.")
+        return NotRunning(
             f"No server is running for {self.state}. Start one with `tockwork serve`, "
-            "or name another state folder or a stack."
+            "or name another state folder or a stack.",
+            self.state,
         )
 
 

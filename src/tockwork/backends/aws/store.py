@@ -2,16 +2,17 @@
 
 import heapq
 import random
-import secrets
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import islice
 from typing import Any, Literal
 
 from botocore.exceptions import ClientError
 
+from tockwork.backends.aws import clients
 from tockwork.backends.aws.clients import error_code, reaching
 from tockwork.backends.aws.items import (
     Attributes,
@@ -22,6 +23,8 @@ from tockwork.backends.aws.items import (
     spread_over,
     to_attributes,
 )
+from tockwork.backends.aws.snapshot import DynamoSnapshots
+from tockwork.backends.aws.versions import DELETES, new_versions
 from tockwork.engine.changes import Change
 from tockwork.engine.ports import Due, Entry
 from tockwork.engine.records import Item, Key, Place
@@ -60,6 +63,8 @@ class DynamoStore:
         self._relays = relays
         self._sleep = sleep
         self._newer = NewerFields()
+        streams = partial(clients.client, "dynamodbstreams")
+        self.snapshots = DynamoSnapshots(client, table, streams, sleep)
 
     def get(self, key: Key) -> Item | None:
         with reaching("DynamoDB"):
@@ -129,12 +134,14 @@ class DynamoStore:
     def commit(self, change: Change) -> bool:
         if not change.puts and not change.deletes and len(change.checks) <= 1:
             return all(_version_of(self.get(key)) == version for key, version in change.checks)
-        # Random, so that a writer can tell its own write from a rival's.
-        versions = [secrets.randbits(52) + 1 for _ in change.puts]
+        versions = new_versions(len(change.puts), (*change.puts, *change.deletes))
         actions = [
             {"Put": {"Item": self._attributes(item, version), **self._if_version(item.version)}}
             for item, version in zip(change.puts, versions, strict=True)
         ]
+        if actions and change.deletes:
+            deleted = [{"N": str(item.version)} for item in change.deletes]
+            actions[0]["Put"]["Item"][DELETES] = {"L": deleted}
         actions += [
             {"Delete": {"Key": key_attributes(item.key), **self._if_version(item.version)}}
             for item in change.deletes
