@@ -65,6 +65,7 @@ class Executor:
     `save_log(run_id, text)` may block: it is called on another thread while a long run's log grows.
     `on_served` is called when the last attempt that waited for a module's process has one.
     `guard_commands` lets what a command leaves running go on. Lambda does without.
+    `slowest_log` lets the saves of a log that keeps growing slow down to so many seconds apart.
     """
 
     def __init__(
@@ -75,11 +76,12 @@ class Executor:
         now: Callable[[], int],
         on_served: Callable[[], None] | None = None,
         guard_commands: bool = True,
+        slowest_log: float = 0,
     ) -> None:
         self.machine = Machine()
         self._pool = Pool(self.machine, on_served)
         self._services = Services(
-            secrets, save_log, now, self._pool, Commands(guarded=guard_commands)
+            secrets, save_log, now, self._pool, Commands(guarded=guard_commands), slowest_log
         )
         self._running: dict[str, _Running] = {}
         self._all_ended: asyncio.Event | None = None

@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Literal
 
@@ -47,6 +48,7 @@ class Services:
     now: Callable[[], int]
     pool: Pool
     commands: Commands
+    slowest_log: float = 0
 
 
 class Segment:
@@ -284,13 +286,15 @@ class Segment:
 
     def _open_log(self) -> Log:
         if self.log is None:
-            self.log = Log(partial(self._services.save_log, self.attempt.run_id), self._masker)
+            save = partial(self._services.save_log, self.attempt.run_id)
+            self.log = Log(save, self._masker)
         return self.log
 
     def secret(self, name: str) -> str | None:
         """Blocks, the first time that it is asked for a name."""
         if name not in self._secrets:
-            value = self._secrets[name] = JobSecrets(self._services.secrets).get(name)
+            store = JobSecrets(self._services.secrets)
+            value = self._secrets[name] = store.get(name) if self._may_read(name) else None
             if value:
                 self._hidden.add(value)
         return self._secrets[name]
@@ -298,12 +302,18 @@ class Segment:
     async def read_secret(self, name: str) -> str | None:
         """A slow store holds up no other run, and does not count towards this one's timeout."""
         if name not in self._secrets:
+            if not self._may_read(name):
+                self._print(f"The secret {name} is not among the `secrets` of this job's worker.\n")
             self.waiting_since = self.waiting_since or time.monotonic()
             try:
                 await in_thread(partial(self.secret, name))
             finally:
                 self.start_clock()
         return self._secrets[name]
+
+    def _may_read(self, name: str) -> bool:
+        listed = self.attempt.secrets
+        return listed is None or any(fnmatchcase(name, pattern) for pattern in listed)
 
     def _secret_at_hand(self, name: str) -> str | None:
         if name not in self._secrets:
