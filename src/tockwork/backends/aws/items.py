@@ -3,14 +3,15 @@
 import threading
 import zlib
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import msgspec
 
+from tockwork.backends.aws.versions import DELETES
 from tockwork.engine.ids import is_run_key
-from tockwork.engine.queries.damage import UnreadableItem
+from tockwork.engine.queries.damage import NewerItem, UnreadableItem
 from tockwork.engine.records import FORMAT, SPREAD, Item, Key
-from tockwork.engine.stored_names import FAILING
+from tockwork.engine.stored_names import Index
 from tockwork.schedule.instants import from_iso, to_iso
 
 Attributes = dict[str, Any]
@@ -21,8 +22,8 @@ _SPREAD_OVER = 16
 _KEPT_AS_JSON = frozenset({"spec", "timetable", "values"})
 """These hold users' own values, whose key order, floats and depth a DynamoDB map would not keep."""
 _DERIVED = frozenset(
-    {"pk", "sk", "version", "format", "ttl", "blobFolder", "relay"}
-    | {index + part for index in ("due", "listing", FAILING) for part in ("Group", "Order")}
+    {"pk", "sk", "version", "format", "ttl", "blobFolder", "relay", DELETES}
+    | {index + part for index in ("due", *get_args(Index)) for part in ("Group", "Order")}
 )
 """Every write works these out afresh."""
 _REMEMBERED_ITEMS = 10_000
@@ -69,7 +70,7 @@ def from_attributes(
     try:
         written_as = int(attributes["format"]["N"])
         if written_as > FORMAT:
-            raise UnreadableItem(
+            raise NewerItem(
                 f"{' '.join(key_of(attributes))} has format {written_as}, but this version of "
                 f"Tockwork reads up to format {FORMAT}. Deploy a newer version."
             )

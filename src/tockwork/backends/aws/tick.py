@@ -7,12 +7,14 @@ from itertools import islice
 from typing import Any
 
 import msgspec
+from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 from tockwork.backends.aws.clients import THREADS
 from tockwork.engine.commands import tick
 from tockwork.engine.commands.tick import Page, Window
 from tockwork.engine.core import Engine
 from tockwork.engine.records import LANES
+from tockwork.engine.rules import clock
 from tockwork.errors import Unavailable
 from tockwork.worker import tasks
 
@@ -34,6 +36,7 @@ class Ticker:
     page_size: int = 250
     pages_per_share: int = len(LANES)
     """Enough for a page of each lane, so that a small tick is one share."""
+    stack: str = "tockwork"
 
     def handle(self, event: dict[str, Any], context: object = None) -> None:
         if "share" in event:
@@ -48,7 +51,10 @@ class Ticker:
         if not complete:
             # The next tick then covers this one's stretch of time again.
             raise Unavailable("some of what is due could not be planned")
-        tick.finish(self.engine, window)
+        if clock.missed_lately(tick.finish(self.engine, window), window.now):
+            metrics = EphemeralMetrics(namespace="Tockwork", service=self.stack)
+            metrics.add_metric("Missed", MetricUnit.Count, 1)
+            metrics.flush_metrics()
         tasks.call_heartbeat(self.engine)
 
     def _shares(self, window: Window) -> Iterator[Share]:

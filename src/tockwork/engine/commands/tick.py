@@ -3,14 +3,16 @@
 import logging
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import NamedTuple
 
 from tockwork.engine.changes import Change, Hint
-from tockwork.engine.commands import rewinding
+from tockwork.engine.commands import rewinding, waiting_slots
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import is_run_key, job_of
 from tockwork.engine.ports import Due
-from tockwork.engine.queries.damage import read_around
+from tockwork.engine.queries import installation
+from tockwork.engine.queries.damage import NewerItem, UnreadableItem, read_around
 from tockwork.engine.queries.indexes import due_pages
 from tockwork.engine.records import LANES, TICK_KEY, Cursor, Key, Tick, job_key
 from tockwork.engine.rules import clock, slots
@@ -63,8 +65,8 @@ def tick(engine: Engine, *, afresh: bool = False) -> None:
 
 def begin(engine: Engine, *, afresh: bool = False) -> Window:
     """`afresh`: every hint sent so far is known to be lost."""
-    last, now = engine.read(Tick, TICK_KEY), engine.now()
-    if last is None:
+    last, now = _last_tick(engine), engine.now()
+    if last is None or not last.ticked_at:
         return Window(now, now + engine.look_ahead, 0, 0)
     afresh = afresh or last.ticked_at > now + _FIRST_RESEND
     if clock.note_jump(last, now):
@@ -107,7 +109,7 @@ def plan(engine: Engine, window: Window, page: Page) -> None:
         _update_mark(engine, lambda mark: _note(mark, found, window.now))
 
 
-def finish(engine: Engine, window: Window) -> None:
+def finish(engine: Engine, window: Window) -> Tick:
     """Records the tick as complete. If it dies before this, the next one covers its window too."""
 
     def complete(mark: Tick) -> bool:
@@ -118,7 +120,7 @@ def finish(engine: Engine, window: Window) -> None:
         clock.note_tick(mark, window.now, window.horizon)
         return True
 
-    _update_mark(engine, complete)
+    return _update_mark(engine, complete)
 
 
 def plan_slots(
@@ -136,11 +138,25 @@ def plan_slots(
     return slots.plan(cursor, checked, recorded, earlier, now, horizon)
 
 
-def _update_mark(engine: Engine, update: Callable[[Tick], bool]) -> None:
+def _last_tick(engine: Engine) -> Tick | None:
+    """The record only saves work: without it, a tick sends every hint again."""
+    try:
+        return engine.read(Tick, TICK_KEY)
+    except NewerItem:
+        raise
+    except UnreadableItem as error:
+        logger.error("replaced the tick's record: %s", error)
+        engine.store.discard(TICK_KEY)
+        engine.commit(Change(Tick(ticked_at=0, horizon_at=0, replaced_at=engine.now())))
+        return None
+
+
+def _update_mark(engine: Engine, update: Callable[[Tick], bool]) -> Tick:
     for _ in engine.tries():
         mark = engine.read(Tick, TICK_KEY) or Tick(ticked_at=0, horizon_at=0)
         if not update(mark) or engine.commit(Change(mark)):
-            return
+            break
+    return mark
 
 
 def _note(mark: Tick, found: _Findings, now: int) -> bool:
@@ -176,10 +192,11 @@ def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due], found:
     items, found.damaged = read_around(engine.store, [key for key, _ in entries], consistent=False)
     cursors = [item for item in items if isinstance(item, Cursor)]
     seen = _records_seen(engine, cursors, window.now)
+    busy = cache(partial(installation.workers_are_busy, engine))
 
     def plan_one(cursor: Cursor) -> list[Hint]:
         try:
-            return _plan_cursor(engine, window, cursor, seen, found)
+            return _plan_cursor(engine, window, cursor, seen, busy, found)
         except Unavailable as error:
             found.failure = error  # The other jobs' hints still go out.
         except Exception as error:
@@ -206,20 +223,27 @@ def _records_seen(engine: Engine, cursors: Sequence[Cursor], now: int) -> set[Ke
 
 
 def _plan_cursor(
-    engine: Engine, window: Window, cursor: Cursor, seen: Container[Key], found: _Findings
+    engine: Engine,
+    window: Window,
+    cursor: Cursor,
+    seen: Container[Key],
+    busy: Callable[[], bool],
+    found: _Findings,
 ) -> list[Hint]:
     now = window.now
     pending: list[Slot] = []
     if cursor.due_at is not None and cursor.due_at <= now:
+        # The last tick found any late slot due, so it is the workers that have not taken it.
+        were_sent = now - window.last_tick < slots.MISSED_AFTER
         for _ in engine.tries():
-            change, pending = plan_slots(engine, cursor, now, window.horizon, seen)
-            if change is None:
-                break
-            if engine.commit(change):
-                if len(change) > 1 and now - window.last_tick < slots.MISSED_AFTER:
-                    # The last tick found these slots due, so it is the workers that failed them.
-                    found.missed_by.append(cursor.job)
-                break
+            if not were_sent or waiting_slots.queue_late(engine, cursor, now, seen, busy):
+                change, pending = plan_slots(engine, cursor, now, window.horizon, seen)
+                if change is None:
+                    break
+                if engine.commit(change):
+                    if len(change) > 1 and were_sent:
+                        found.missed_by.append(cursor.job)
+                    break
             if (fresh := engine.read(Cursor, cursor.key)) is None:
                 return []
             cursor = fresh

@@ -1,10 +1,14 @@
 """A slot that has to wait for room is stored as queued, so that it is never taken for missed."""
 
+from collections.abc import Callable, Container
+
 from tockwork.engine.changes import Change, Hint
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of, job_of, time_of
-from tockwork.engine.records import Job, job_key
+from tockwork.engine.records import Cursor, Job, Key, job_key
 from tockwork.engine.rules import slots, transitions
+
+_SLOTS_PER_COMMIT = 50
 
 
 def store_as_queued(engine: Engine, hint: Hint) -> None:
@@ -17,3 +21,23 @@ def store_as_queued(engine: Engine, hint: Hint) -> None:
         run = slots.run_of(job, id_of(hint.key), slot_at, hint.at - slot_at)
         transitions.enqueue(change, run, job, hint.at)
         engine.commit(change)
+
+
+def queue_late(
+    engine: Engine, cursor: Cursor, now: int, seen: Container[Key], busy: Callable[[], bool]
+) -> bool:
+    """For the tick: stores the slots that it would find missed, if the workers are `busy` with
+    other runs. `seen` are records that are known to exist. False if it lost a race."""
+    unseen = [
+        one for one in slots.may_run_late(cursor, now) if slots.key_of(cursor, one) not in seen
+    ]
+    if not unseen or not busy():
+        return True
+    records = engine.store.get_many([slots.key_of(cursor, slot) for slot in unseen])
+    late = [slot for slot, record in zip(unseen, records, strict=True) if record is None]
+    for start in range(0, len(late), _SLOTS_PER_COMMIT):
+        runs = [slots.queued(cursor, slot, now) for slot in late[start : start + _SLOTS_PER_COMMIT]]
+        # With the cursor, so that an edit or another tick cannot account for them too.
+        if not engine.commit(Change(cursor, *runs)):
+            return False
+    return True

@@ -12,6 +12,10 @@ class UnreadableItem(TockworkError):
     """An item that this version must leave as it is. The message names it."""
 
 
+class NewerItem(UnreadableItem):
+    """It is not damaged: a later version wrote it."""
+
+
 class Reading(NamedTuple):
     items: list[Item]
     """Those that exist and can be read."""

@@ -1,10 +1,12 @@
 """The installation as a whole: its settings and its health."""
 
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tockwork.engine.changes import SKEW
 from tockwork.engine.core import Engine
 from tockwork.engine.queries.damage import read_around
+from tockwork.engine.queries.indexes import due_pages
 from tockwork.engine.records import (
     SETTINGS_KEY,
     TICK_KEY,
@@ -12,11 +14,17 @@ from tockwork.engine.records import (
     Job,
     Key,
     Notice,
+    Run,
     Settings,
     Tick,
     job_key,
 )
+from tockwork.engine.rules import clock
 from tockwork.engine.stored_names import FAILING, MAINTENANCE, UNHEALTHY
+from tockwork.schedule.instants import MINUTE, NEVER
+
+_LEFT_WAITING = 5 * MINUTE
+_PAGES_SEARCHED = 10
 
 
 class Installation(NamedTuple):
@@ -34,10 +42,31 @@ def settings(engine: Engine) -> dict[str, Any]:
     return stored.values if stored else {}
 
 
+def workers_are_busy(engine: Engine) -> bool:
+    """Whether the scheduler's own workers are executing a run, going by the leases."""
+    now = engine.now()
+    for page in islice(due_pages(engine, "running", NEVER), _PAGES_SEARCHED):
+        leased = read_around(engine.store, [key for key, at in page if at > now], consistent=False)
+        if any(isinstance(one, Run) and one.claim and not one.handover for one in leased.items):
+            return True
+    return False
+
+
+def why_not_scheduling(engine: Engine) -> str | None:
+    """Ticks may succeed while no worker acts on them."""
+    mark, now = engine.read(Tick, TICK_KEY), engine.now()
+    if mark and clock.missed_lately(mark, now):
+        return f"{mark.missed_by} has missed a slot"
+    if engine.store.due("queued", now - _LEFT_WAITING, limit=1) and not workers_are_busy(engine):
+        return "runs are due, and no worker takes them"
+    return None
+
+
 def overview(engine: Engine, *, most: int = 200) -> Installation:
     now = engine.now()
-    mark = engine.read(Tick, TICK_KEY) or Tick(ticked_at=0, horizon_at=0)
-    damaged = {key: reason for key, reason, _ in mark.damaged}
+    marks, damaged = read_around(engine.store, [TICK_KEY])
+    mark = next((one for one in marks if isinstance(one, Tick)), Tick(ticked_at=0, horizon_at=0))
+    damaged |= {key: reason for key, reason, _ in mark.damaged}
     firsts = [engine.store.due(lane, now, limit=1) for lane in ("queued", MAINTENANCE)]
 
     def failing(group: str) -> list[Key]:

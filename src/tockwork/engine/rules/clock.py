@@ -10,6 +10,8 @@ outage or a wrong clock, and nothing tells which."""
 _NOTICED = 20 * SECOND
 """More than the clocks of two ticks differ by."""
 
+_MISS_COUNTS_FOR = 5 * MINUTE
+
 _AGEING_SPEED = 4
 """How much faster than time passes expiry makes up for a gap."""
 
@@ -17,6 +19,11 @@ _AGEING_SPEED = 4
 def reached(mark: Tick) -> int:
     """The latest time at which anything is known to have been stored."""
     return max(mark.reached_at, mark.ticked_at)
+
+
+def missed_lately(mark: Tick, now: int) -> bool:
+    """Whether a slot was missed although a tick had sent its hint."""
+    return mark.missed_at is not None and 0 <= now - mark.missed_at <= _MISS_COUNTS_FOR
 
 
 def note_jump(mark: Tick, now: int) -> bool:

@@ -34,6 +34,9 @@ CURSOR_LAG = 10
 _HINTED_PAST_A_GAP = 10 * MINUTE
 """No hint is sent further than this beyond a slot without a record, so no record lies there."""
 
+_FOUND_LATE_WITHIN = 5 * MINUTE
+"""Of its time, by ticks that come at most two minutes apart."""
+
 _MOST_REMEMBERED = 10_000
 
 
@@ -124,6 +127,20 @@ def worth_checking(cursor: Cursor, now: int) -> list[Slot]:
         latest = last_slot(timetable, checked[-1].at, resume)
         resume = latest.at - 1 if latest else checked[-1].at
     return checked + list(_between(cursor, resume, present))
+
+
+def may_run_late(cursor: Cursor, now: int) -> list[Slot]:
+    """The slots that have lately become too old to be claimed, unless their job would rather miss
+    them. After a longer gap they follow `catchUp`, together with the older ones."""
+    present = now - cursor.timetable.jitter
+    if cursor.catch_up == "none" or cursor.rewound_from_at is not None:
+        return []
+    if cursor.due_at is None or cursor.due_at >= now - MISSED_AFTER:
+        return []
+    oldest = present - min(cursor.catch_up_window, _FOUND_LATE_WITHIN)
+    return [
+        slot for slot in worth_checking(cursor, now) if oldest <= slot.at < present - MISSED_AFTER
+    ]
 
 
 def earlier_catch_up(cursor: Cursor) -> Key | None:
