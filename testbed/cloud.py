@@ -7,6 +7,7 @@ stream through the template's own filters. It is used like `testbed.backend.Home
 import asyncio
 import heapq
 import json
+from dataclasses import replace
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
@@ -15,6 +16,7 @@ from types import SimpleNamespace
 from testbed.backend import START, Backend, MemorySecrets
 from testbed.meter import Meter
 from tockwork.actions.attempt import Finished
+from tockwork.backends.aws.bursts import BurstQueue, BurstWorkers
 from tockwork.backends.aws.deploy.template import load_template
 from tockwork.backends.aws.queue import DroppedHints, SqsQueue, should_relay
 from tockwork.backends.aws.reactor import Reactor
@@ -75,7 +77,7 @@ class Cloud:
 
     def __init__(self, account, now=START, first_tick=17_300):
         self.now, self.next_tick = now, now + first_tick
-        self.outcomes, self.started, self.shares = {}, [], []
+        self.outcomes, self.started, self.shares, self.launched = {}, [], [], []
         self.secrets, self.stream, self.meter = MemorySecrets(), [], Meter(self._written)
         self.meter.listen(account.dynamodb)
 
@@ -98,6 +100,13 @@ class Cloud:
             sleep=self._sleep_in_worker,
         )
 
+    def allow_bursts(self, most):
+        """As `BurstWorkers` does. Direct invocations wait in `launched`, and go one at a time."""
+        queue = self.engine.queue
+        workers = BurstWorkers(self.engine, lambda: queue, self.launched.append, most, 10)
+        self.ticker.engine = replace(self.engine, queue=BurstQueue(workers))
+        self.worker.burst_workers = workers
+
     def run_until(self, end):
         while True:
             if self.now >= self.next_tick:
@@ -106,6 +115,8 @@ class Cloud:
             elif records := self.stream[:100]:
                 del self.stream[:100]
                 self.reactor.handle({"Records": records}, lambda_context(120))
+            elif self.launched:
+                self.worker.handle(self.launched.pop(0), lambda_context())
             elif bodies := self.messages.receive():
                 answer = self.worker.handle(sqs_event(bodies), lambda_context())
                 assert answer == {"batchItemFailures": []}

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import resource
 import time
 from collections import deque
@@ -9,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from tockwork.limits import KB, MB
 
 SURVEY_SECONDS = 0.01
 _SURVEY_SHARE = 0.1
@@ -19,11 +22,14 @@ _OTHERS_PER_SURVEY = 32
 _FORGET_SECONDS = 60.0
 """After so long without a survey, a process id may belong to another process."""
 _PAGE_BYTES = resource.getpagesize()
+_OWN_SHARE = re.compile(rb"Pss_(?:Anon|Shmem): +(\d+)")
 
 
 @dataclass(slots=True)
 class _Process:
     watched_until: float
+    root: str | None
+    """The action's process that it is, or descends from. None for the worker's own helpers."""
     memory: int = 0
     ticks: int = 0
     computing: bool = False
@@ -32,10 +38,15 @@ class _Process:
 class Machine:
     """`computing` and `used` are as of the last `survey`. They stay 0 where there is no /proc."""
 
+    _share = 0.5
+
     def __init__(self, root: Path = Path("/")) -> None:
         self._proc = str(root / "proc")
         self.cores = _cores(root)
         self.memory = _memory(root)
+        if megabytes := os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"):
+            # No control group shows Lambda's limit, and nothing else runs there.
+            self.memory, self._share = int(megabytes) * MB, 1
         self.descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.computing = 0
         """How many of our descendants are on a processor, or waiting for one."""
@@ -56,8 +67,8 @@ class Machine:
 
     @property
     def memory_taken(self) -> float:
-        """As a share of what we allow ourselves, which is half of the machine's."""
-        return 2 * self.used / self.memory
+        """As a share of what we allow ourselves, which is half of a shared machine's."""
+        return self.used / (self._share * self.memory)
 
     def survey(self) -> None:
         """Does nothing if the last one is recent."""
@@ -73,6 +84,21 @@ class Machine:
         self._next_survey = now + max(SURVEY_SECONDS, min(effort / _SURVEY_SHARE, 0.1))
         self.surveys += 1
 
+    def weigh(self) -> tuple[int, list[dict[int, int]]]:
+        """The bytes in use, and for each action those of its processes by id. It is slower than a
+        survey, and divides shared pages among the processes that share them."""
+        used = self._weight_of("self")
+        trees: dict[str, dict[int, int]] = {}
+        for pid, process in self._ours.items():
+            used += (weight := self._weight_of(pid))
+            if process.root:
+                trees.setdefault(process.root, {})[int(pid)] = weight
+        return used, list(trees.values())
+
+    def _weight_of(self, pid: str) -> int:
+        shares = _OWN_SHARE.findall(self._read(pid, "smaps_rollup"))
+        return sum(map(int, shares)) * KB if shares else self._memory_of(pid)
+
     def _find(self, now: float) -> None:
         present = set(os.listdir(self._proc))  # noqa: PTH208
         for pid in self._ours.keys() - present:
@@ -85,7 +111,9 @@ class Machine:
         parents = [pid for pid in children if pid in self._ours or int(pid) == os.getpid()]
         for parent in parents:
             for pid in children.pop(parent, ()):
-                self._ours[pid] = _Process(now + _WATCHED_SECONDS)
+                # Actions are the children of the fork server and of the launcher.
+                root = (self._ours[parent].root or pid) if parent in self._ours else None
+                self._ours[pid] = _Process(now + _WATCHED_SECONDS, root)
                 self._rotation.append(pid)
                 parents.append(pid)
 

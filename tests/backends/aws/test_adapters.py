@@ -9,8 +9,9 @@ from testbed.cloud import Messages
 from testbed.loopback import reply, serving
 from tockwork.api.hook_tokens import KEY_NAME
 from tockwork.backends.aws.api import signals
+from tockwork.backends.aws.bursts import read_message
 from tockwork.backends.aws.clients import side_by_side
-from tockwork.backends.aws.queue import TOLERATED, BestEffort, SqsQueue, read_hint
+from tockwork.backends.aws.queue import TOLERATED, BestEffort, SqsQueue
 from tockwork.backends.aws.secrets import CACHED_FOR, SsmSecrets
 from tockwork.engine.changes import Hint
 from tockwork.errors import NotFound, TockworkError, TooLarge, Unavailable
@@ -43,14 +44,14 @@ def test_hints_pass_through_sqs(account):
     url = sqs.create_queue(QueueName="hints")["QueueUrl"]
     sqs_queue(sqs, SimpleNamespace(now=5000), url).send([*hints(1000), *hints(10**9)])
     received = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10)["Messages"]
-    assert [read_hint(message["Body"]) for message in received] == hints(1000)
+    assert [read_message(message["Body"]) for message in received] == hints(1000)
 
 
 def test_entries_that_failed_are_sent_again_and_then_reported():
     sent, failures = [], [[{"Id": "2", "Code": "InternalError"}], []]
 
     def send_message_batch(QueueUrl, Entries):
-        sent.append([read_hint(entry["MessageBody"]) for entry in Entries])
+        sent.append([read_message(entry["MessageBody"]) for entry in Entries])
         return {"Failed": failures.pop(0) if failures else [{"Id": "0", "Code": "Denied"}]}
 
     queue = sqs_queue(

@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from tockwork.backends.aws.clients import reaching
 from tockwork.engine.changes import Cancel, Hint, message_for
 from tockwork.engine.core import Engine, in_turn
+from tockwork.engine.ids import digest
 from tockwork.engine.ports import Queue
 from tockwork.engine.records import Item
 from tockwork.errors import Unavailable
@@ -24,11 +25,12 @@ _BATCH = 10
 _TRIES = 3
 _LONGEST_DELAY_SECONDS = 900
 
-_decoder = msgspec.json.Decoder(Hint)
 
-
-def read_hint(body: str) -> Hint:
-    return _decoder.decode(body)
+class _Entry(NamedTuple):
+    at: int
+    body: str
+    group: str
+    """One for each job. SQS serves a group last while it holds much of the workers' time."""
 
 
 class SqsQueue:
@@ -58,23 +60,32 @@ class SqsQueue:
         batches = [hints[start : start + _BATCH] for start in range(0, len(hints), _BATCH)]
         self._each(self._send_batch, batches)
 
+    def send_one(self, message: msgspec.Struct, at: int) -> None:
+        self._send_entries([_Entry(at, msgspec.json.encode(message).decode(), "bursts")])
+
     def _send_batch(self, hints: Sequence[Hint]) -> None:
+        self._send_entries(
+            [_Entry(one.at, msgspec.json.encode(one).decode(), digest(one.key[0])) for one in hints]
+        )
+
+    def _send_entries(self, waiting: Sequence[_Entry]) -> None:
         for _ in range(_TRIES):
             now = self._now()
             entries = [
                 {
                     "Id": str(number),
-                    "MessageBody": msgspec.json.encode(hint).decode(),
-                    "DelaySeconds": _delay(hint.at - now),
+                    "MessageBody": entry.body,
+                    "DelaySeconds": _delay(entry.at - now),
+                    "MessageGroupId": entry.group,
                 }
-                for number, hint in enumerate(hints)
+                for number, entry in enumerate(waiting)
             ]
             with reaching("SQS"):
                 answer = self._client.send_message_batch(QueueUrl=self._url, Entries=entries)
             if not (failed := answer.get("Failed")):
                 return
-            hints = [hints[int(entry["Id"])] for entry in failed]
-        raise Unavailable(f"SQS refused {len(hints)} messages: {failed[0]['Code']}")
+            waiting = [waiting[int(entry["Id"])] for entry in failed]
+        raise Unavailable(f"SQS refused {len(waiting)} messages: {failed[0]['Code']}")
 
 
 def _delay(ahead: int) -> int:

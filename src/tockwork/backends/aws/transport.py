@@ -34,7 +34,7 @@ class StackTransport:
         endpoint = self._stack.cloudformation.meta.endpoint_url
         self.address = self.url if is_aws(endpoint) else endpoint.rstrip("/")
         self._http = URLLib3Session(
-            verify=self._stack.ca_bundle or True,
+            verify=self._stack.ca_bundle or True,  # type: ignore[arg-type]  # The stubs allow no path.
             timeout=_TIMEOUT_SECONDS,
             proxies=get_environ_proxies(self.address),
         )

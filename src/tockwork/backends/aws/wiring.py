@@ -14,6 +14,7 @@ from aws_lambda_powertools import Logger
 
 from tockwork.backends import wall_clock
 from tockwork.backends.aws.blobs import S3Blobs
+from tockwork.backends.aws.bursts import BurstQueue, BurstWorkers
 from tockwork.backends.aws.clients import client, reaching, side_by_side
 from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
 from tockwork.backends.aws.secrets import SsmSecrets
@@ -29,14 +30,21 @@ if TYPE_CHECKING:
 
 Handler = Callable[[Any, Any], Any]
 
+_SLOWEST_LOG_SECONDS = 15
+"""Each save of a live log is a billed request."""
+
 
 def tick_handler() -> Handler:
     from tockwork.backends.aws.tick import Ticker
 
-    return Ticker(_engine(_queue()), partial(_invoke, "tick", seconds=100)).handle
+    engine = _engine(_queue())
+    if (workers := _burst_workers(engine)).most:
+        engine.queue = BurstQueue(workers)
+    return Ticker(engine, partial(_invoke, "tick", seconds=100), stack=_setting("STACK")).handle
 
 
 def worker_handler() -> Handler:
+    from tockwork.backends.aws.memory import MemoryGuard
     from tockwork.backends.aws.named.wiring import launcher
     from tockwork.backends.aws.worker import Worker
     from tockwork.engine.payloads import save_live_log
@@ -47,6 +55,8 @@ def worker_handler() -> Handler:
     executor = executor_in(root, secrets, partial(save_live_log, engine.blobs))
     worker = Worker(engine, executor, secrets, _setting("STACK"), root / "jobs")
     worker.launcher = launcher(engine, root)
+    worker.burst_workers = _burst_workers(engine)
+    worker.memory = MemoryGuard(executor.machine, executor.reload_code)
     return worker.handle
 
 
@@ -65,7 +75,13 @@ def executor_in(root: Path, secrets: Secrets, save_log: Callable[[str, str], Non
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(64))
     asyncio.set_event_loop(loop)
-    return Executor(secrets, save_log=save_log, now=wall_clock, guard_commands=False)
+    return Executor(
+        secrets,
+        save_log=save_log,
+        now=wall_clock,
+        guard_commands=False,
+        slowest_log=_SLOWEST_LOG_SECONDS,
+    )
 
 
 def reactor_handler() -> Handler:
@@ -115,10 +131,23 @@ def _engine(queue: Queue | None) -> Engine:
     return engine
 
 
-def _queue() -> Queue:
+def _queue() -> SqsQueue:
     return SqsQueue(
         client("sqs"), _setting("QUEUE"), now=wall_clock, sleep=time.sleep, each=side_by_side
     )
+
+
+def _burst_workers(engine: Engine) -> BurstWorkers:
+    def invoke(event: dict[str, Any]) -> None:
+        with reaching("Lambda"):
+            client("lambda").invoke(
+                FunctionName=f"{_setting('STACK')}-worker",
+                InvocationType="Event",
+                Payload=json.dumps(event),
+            )
+
+    most = int(os.environ.get("TOCKWORK_BURST_WORKERS", "0"))
+    return BurstWorkers(engine, _queue, invoke, most, int(os.environ.get("TOCKWORK_BATCH", "10")))
 
 
 def _secrets(**options: Any) -> SsmSecrets:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
@@ -16,8 +17,10 @@ from aws_lambda_powertools.utilities.batch import (
 )
 
 from tockwork.actions.attempt import Outcome
+from tockwork.backends.aws import bursts
+from tockwork.backends.aws.bursts import Burst, BurstWorkers
+from tockwork.backends.aws.memory import MemoryGuard
 from tockwork.backends.aws.named.launcher import Launcher, is_from_s3
-from tockwork.backends.aws.queue import read_hint
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.commands.settle import Claim
@@ -45,6 +48,10 @@ _LONGEST_WAIT = 5 * SECOND
 _SETTLE_WAITS_SECONDS = (1, 2, 4, 8, 8)
 
 
+class _Logged(Exception):
+    """Fails a message for an error that the driver has logged already."""
+
+
 class Blocking(Protocol):
     """Calls a function that blocks, without holding up the other runs."""
 
@@ -63,6 +70,8 @@ class Worker:
     sleep: Callable[[float], Awaitable[object]] = asyncio.sleep
     stop_check_seconds: float = 2
     launcher: Launcher | None = None
+    burst_workers: BurstWorkers | None = None
+    memory: MemoryGuard | None = None
     _ran_python: bool = False
 
     def handle(self, event: dict[str, Any], context: Any) -> Any:
@@ -75,28 +84,39 @@ class Worker:
         async def handle_record(record: Any) -> None:
             nonlocal unfinished
             try:
-                if self.launcher and is_from_s3(record.body):
-                    for one in await self.blocking(self.launcher.notified, record.body):
-                        _log(one)
-                        ended.append(one)
-                elif run := await self.work(read_hint(record.body), deadline):
+                for run in await self._handle_message(record.body, deadline):
                     _log(run)
                     ended.append(run)
+            except _Logged:
+                raise
             except Exception:
                 logger.exception("could not handle a message", extra={"body": record.body[:500]})
                 raise
             finally:
                 unfinished -= 1
-                if self._ran_python and not unfinished:
+                if (last := not unfinished) and self._ran_python:
                     # Lambda is about to freeze the instance, and may never thaw it.
                     self._ran_python = False
                     await self.executor.flush()
+                if last and self.burst_workers and "lease" in event:
+                    await self.blocking(self.burst_workers.release, *event["lease"])
 
         batch = AsyncBatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
         response = async_process_partial_response(event, handle_record, batch)
         if ended:
             self._publish_metrics(ended)
         return response
+
+    async def _handle_message(self, body: str, deadline: int) -> list[Run]:
+        """Gives the runs that have ended."""
+        if self.launcher and is_from_s3(body):
+            return list(await self.blocking(self.launcher.notified, body))
+        message = bursts.read_message(body)
+        if isinstance(message, Burst):
+            await self._spread(message.burst)
+        elif run := await self.work(message, deadline):
+            return [run]
+        return []
 
     async def work(self, hint: Hint, deadline: int) -> Run | None:
         """Does whatever the hint leads to. Gives the run, if it executed one to its end."""
@@ -124,7 +144,8 @@ class Worker:
         # A path from the machine that saved the job means nothing here.
         attempt.folder = str(self.code if folder.is_absolute() else self.code / folder)
         self._ran_python |= "Python processes" in need_of(attempt.steps, None).places
-        return await self.executor.execute(attempt)
+        with self.memory.watching() if self.memory else nullcontext():
+            return await self.executor.execute(attempt)
 
     async def perform(self, task: Task) -> None:
         if self.launcher and isinstance(task, Run) and task.claim:
@@ -136,6 +157,21 @@ class Worker:
 
     def stop(self, run_id: str, status: Literal["cancelled"]) -> None:
         self.executor.stop(run_id, status)
+
+    async def _spread(self, hints: list[Hint]) -> None:
+        workers = self.burst_workers
+        assert workers is not None
+        for together in bursts.by_second(hints):
+            first_at = min(hint.at for hint in together)
+            await self._sleep_until(first_at - bursts.EARLY)
+            leases = await self.blocking(workers.lease_for, together)
+            await self._sleep_until(first_at - bursts.LAUNCHED_EARLY)
+            if left := await self.blocking(workers.launch, together, leases):
+                await self.blocking(workers.give_to_queue, left)
+
+    async def _sleep_until(self, instant: int) -> None:
+        if (early := instant - self.engine.now()) > 0:
+            await self.sleep(early / SECOND)
 
     async def _check_for_cancellation(self, driver: Driver, hint: Hint) -> None:
         try:
@@ -182,8 +218,8 @@ class Worker:
 def _turn(driver: Driver) -> Turn:
     """An error fails the message, and SQS delivers it again."""
     turn = driver.turn()
-    if turn.errors:
-        raise turn.errors[0]
+    for error in turn.errors:
+        raise error if isinstance(error, Unavailable) else _Logged(error)
     return turn
 
 

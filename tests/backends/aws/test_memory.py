@@ -1,0 +1,101 @@
+"""Real processes in a worker whose memory is limited, as Lambda's is."""
+
+import asyncio
+
+import pytest
+
+from tests.worker.harness import Bench, output, python
+from tockwork.backends.aws.memory import MemoryGuard
+from tockwork.limits import MB
+
+TASKS = """
+    import os, subprocess, sys, time
+
+    def wait():
+        while not os.path.exists("go"):
+            time.sleep(0.02)
+
+    def modest(ctx):
+        held = b"x" * (40 << 20)
+        open("held", "w").write("yes")
+        wait()
+        return len(held)
+
+    def one_large(ctx, megabytes):
+        held = b"x" * (megabytes << 20)
+        time.sleep(600)
+
+    def many_small(ctx, megabytes):
+        code = "import time; held = b'x' * (25 << 20); time.sleep(600)"
+        parts = [subprocess.Popen([sys.executable, "-Sc", code]) for _ in range(megabytes // 25)]
+        time.sleep(600)
+
+    def forks(ctx, megabytes):
+        held = b"x" * (megabytes << 20)
+        for _ in range(5):
+            if not os.fork():
+                wait()
+                os._exit(0)
+        open("forked", "w").write("yes")
+        wait()
+
+    def with_boto3(ctx):
+        import boto3, certifi
+        boto3.client("s3")
+        certifi.where()
+        return os.getpid()
+"""
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1024")
+    bench = Bench(tmp_path, asyncio.new_event_loop())
+    bench.write(TASKS)
+    yield bench
+    bench.finish(bench.executor.close())
+    bench.loop.close()
+
+
+@pytest.fixture
+def start(bench):
+    """Leaves the runs 250 MB beside this process, whatever its size."""
+    machine = bench.executor.machine
+    assert machine.memory == 1024 * MB
+    machine.survey()
+    machine.memory = machine.weigh()[0] + (250 + 64) * MB
+    guard = MemoryGuard(machine, bench.executor.reload_code)
+
+    async def execute(step):
+        with guard.watching():
+            return await bench.executor.execute(bench.attempt(step))
+
+    return lambda step: bench.loop.create_task(execute(step))
+
+
+@pytest.mark.parametrize(
+    "greedy",
+    [
+        python("one_large", megabytes=300),
+        python("many_small", megabytes=300),
+        {"kind": "shell", "command": "(head -c 300M /dev/zero; sleep 600) | tail -c 300M"},
+    ],
+)
+def test_the_run_with_the_most_memory_is_ended_and_not_its_neighbour(bench, start, greedy):
+    neighbour = start(python("modest"))
+    bench.read("held")
+    outcome = bench.finish(start(greedy))
+    assert outcome.status == "failed" and "killed" in outcome.error.lower()
+    bench.write("", "go")
+    assert output(bench.finish(neighbour)) == 40 * MB
+
+
+def test_memory_that_forks_share_counts_once(bench, start):
+    runs = start(python("modest")), start(python("forks", megabytes=80))
+    bench.read("forked")
+    machine = bench.executor.machine
+    surveys = machine.surveys
+    bench.wait_until(lambda: machine.surveys > surveys + 2)
+    assert machine.used > machine.memory
+    bench.write("", "go")
+    assert [bench.finish(run).status for run in runs] == ["succeeded"] * 2
