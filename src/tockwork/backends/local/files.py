@@ -16,6 +16,8 @@ from tockwork.limits import KB
 _SYNCED_AT_ONCE = 64 * KB
 """A blob this large is synced by its writer, rather than while a commit locks the store."""
 _SYNCING_THREADS = 64
+_MOST_UNSYNCED = 30_000
+"""More than a fan-out writes. A restore writes all its blobs before its first commit."""
 
 
 def write_durably(path: Path, content: bytes) -> None:
@@ -132,6 +134,8 @@ class FileBlobs:
     def _sync_later(self, *paths: Path) -> None:
         with self._lock:
             self._unsynced.update(paths)
+        if len(self._unsynced) > _MOST_UNSYNCED:
+            self.sync()
 
 
 class FileSecrets:
