@@ -72,6 +72,8 @@ def test_generated_requests_get_documented_answers(site, schema, route):
         "job": ["clock", "child", "hook", "watcher"],
         "run": [run.id for run in api.world.runs()],
         "name": ["output"],
+        "backup": [api("POST", "/v1/backups")["id"]] if "{backup}" in route.path else [],
+        "archive": ["digest"],
         "revision": ["1"],
         "backfill": [one["id"] for one in api.get("/v1/jobs/clock/backfills")["items"]],
     }
