@@ -84,8 +84,11 @@ def _send(
 
 
 def call_heartbeat(engine: Engine) -> None:
-    """Tells the `heartbeat` URL, if there is one, that the scheduler is ticking."""
+    """Tells the `heartbeat` URL, if there is one, that the scheduler is scheduling."""
     if url := installation.settings(engine).get("heartbeat"):
+        if reason := installation.why_not_scheduling(engine):
+            logger.error("the heartbeat is withheld: %s", reason)
+            return
         try:
             answer = net.request("GET", url, timeout=10)
         except net.NetError as error:
