@@ -25,8 +25,8 @@ class Attempt(Struct, gc=False):
     timeout: int
     data: dict[str, str]
     """JSON texts, present only where the run has them: `input`, `parent`, `parents.NAME`,
-    `item`, `failure`, `failures` and `answer`. A later segment also has `progress`, and `log` as
-    plain text."""
+    `item`, `failure`, `failures`, `answer`, `key` and `previous`. A later segment also has
+    `progress`, and `log` as plain text."""
     grace: int = 0
     """Between asking it to stop and killing it."""
     root: str | None = None

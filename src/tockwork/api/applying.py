@@ -251,6 +251,10 @@ def _apply(
         staying = (job for job in job_views.all_jobs(engine) if job.name not in replaced)
         rezoned = {one.name: one for one in _rezoned(engine, staying, settings, backend, warnings)}
 
+    if dropped := installed.get("limits", {}).keys() - settings.get("limits", {}).keys():
+        planned = submit(drafts, dry_run=True).differences
+        _check_unused(engine, dropped, {one.job for one in planned if one.change != "kept"})
+
     wanted = {draft.name: draft for draft in drafts} | rezoned
     differences, remaining = submit(list(wanted.values()), dry_run=dry_run, deadline=deadline)
     # Saved last, so that a repeat after a deadline or crash still sees that the zone has changed.
@@ -264,6 +268,19 @@ def _apply(
         "warnings": list(map(problem_json, warnings)),
         "remaining": remaining,
     }
+
+
+def _check_unused(engine: Engine, limits: set[str], replaced: Container[str]) -> None:
+    problems = [
+        Problem(
+            f"it uses the limit {name!r}, which therefore cannot be removed", job.name, "limits"
+        )
+        for job in job_views.all_jobs(engine)
+        for name in job.spec.limits
+        if name in limits and job.name not in replaced
+    ]
+    if problems:
+        raise InvalidJobs(problems)
 
 
 def _rezoned(

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from tockwork.api import schemas
 from tockwork.api.backend import Backend
+from tockwork.api.flow import hold_json
 from tockwork.api.lookup import job_named, zone_of
 from tockwork.api.presenting import iso, jobs_json, notice_json, unhealthy_reasons
 from tockwork.engine.queries import installation, job_views, timeline
@@ -41,6 +42,11 @@ def get_status(backend: Backend) -> schemas.Status:
     now, seen = backend.engine.now(), installation.overview(backend.engine)
     signals = [_tick(seen, now), _backlog(seen, now), _notices(seen)]
     signals += [*_incidents(seen, now), *backend.signals()]
+    hold = hold_json(backend.engine.hold())
+    if hold["held"]:
+        by = f" by {hold['by']}" if hold["by"] else ""
+        message = f"Held{by} since {hold['since']}. Nothing starts until `tockwork release`."
+        signals.insert(0, {"name": "hold", "well": True, "message": message})
     reasons = [signal["message"] for signal in signals if not signal["well"]]
     return {
         "well": not reasons,
@@ -54,6 +60,7 @@ def get_status(backend: Backend) -> schemas.Status:
         "timezone": zone_of(backend, None),
         "now": to_iso(now),
         "tickedAt": iso(seen.ticked_at),
+        "hold": hold,
     }
 
 

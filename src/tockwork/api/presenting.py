@@ -12,6 +12,7 @@ from tockwork.engine.ids import digest
 from tockwork.engine.queries import job_views, pipeline_views
 from tockwork.engine.queries.job_views import JobState
 from tockwork.engine.records import Health, Job, Notice, Payload, Run, Watch
+from tockwork.engine.rules import admission
 from tockwork.errors import Problem
 from tockwork.jobs.export import to_yaml
 from tockwork.jobs.schedule_text import describe_schedule
@@ -58,6 +59,8 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "reason": run.reason,
         "trigger": run.trigger,
         "attempt": run.attempt,
+        "key": run.shown_key,
+        "waitsFor": admission.waits_for(run),
         "revision": run.revision,
         "scheduledFor": to_iso(run.scheduled_for),
         "startedAt": iso(run.started_at),

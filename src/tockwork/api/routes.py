@@ -12,6 +12,7 @@ from tockwork.api import (
     access,
     applying,
     bulk,
+    flow,
     inspecting,
     integrations,
     jobs,
@@ -20,6 +21,7 @@ from tockwork.api import (
     pipelines,
     revisions,
     runs,
+    schedules,
 )
 from tockwork.api.backend import Backend
 from tockwork.api.public import PUBLIC
@@ -77,6 +79,8 @@ ROUTES = (
     Route("POST", "/v1/runs/{run}/pipeline/rerun", pipelines.repair_pipeline),
     Route("POST", "/v1/runs/{run}/pipeline/cancel", pipelines.cancel_pipeline),
     *bulk.ROUTES,
+    *schedules.ROUTES,
+    *flow.ROUTES,
     Route("POST", "/v1/apply", applying.apply_jobs, most_bytes=limits.JOB_FILE_BYTES),
     Route("GET", "/v1/definitions", applying.list_definitions, READ),
     Route("GET", "/v1/settings", applying.get_settings, READ),

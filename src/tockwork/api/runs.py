@@ -14,6 +14,8 @@ from tockwork.api.presenting import data_of, run_json
 from tockwork.api.routing import Body, Limit, PageToken
 from tockwork.engine import payloads
 from tockwork.engine.commands import control, reruns
+from tockwork.engine.commands.requests import Request
+from tockwork.engine.ids import digest
 from tockwork.engine.queries import run_views
 from tockwork.errors import NotFound, TockworkError
 from tockwork.parsing.spelling import quoted
@@ -21,15 +23,17 @@ from tockwork.parsing.spelling import quoted
 MOST_RUNS = 200
 """Even if every run has inline input, output and an error, a page fits in Lambda's response."""
 
-Key = Annotated[str, Meta(min_length=1, max_length=1000)]
+Key = Annotated[str, Meta(min_length=1, max_length=limits.KEY_CHARACTERS)]
 
 
 class Start(Body):
-    """Without `at` it is Run now. With `key`, it replaces the waiting run that has the same key."""
+    """Without `at` it is Run now. With `key`, it replaces the waiting run that has the same key.
+    With `now`, the job's `debounce` does not apply."""
 
     input: Any = None
     at: str | None = None
     key: Key | None = None
+    now: bool = False
 
 
 class Withdrawal(Body):
@@ -41,17 +45,27 @@ class Reply(Body):
     reject: bool = False
 
 
-def start_run(backend: Backend, job: str, body: Start) -> schemas.Run:
+def start_run(backend: Backend, job: str, body: Start, idempotency_key: str | None) -> schemas.Run:
     """Start a run, now or at a later time."""
-    found = job_named(backend, job)
+    engine, found = backend.engine, job_named(backend, job)
+    request = _request(idempotency_key, body)
     if body.at is not None:
         at = instant("at", body.at, zone_of(backend, found))
-        run = control.run_at(backend.engine, job, at, body.input, body.key)
+        run = control.run_at(
+            engine, job, at, body.input, body.key, debounced=not body.now, request=request
+        )
     elif body.key is not None:
         raise TockworkError("a key names a run that waits, so it goes with `at`")
     else:
-        run = control.run_now(backend.engine, job, body.input)
-    return run_json(backend.engine, run)
+        run = control.run_now(engine, job, body.input, debounced=not body.now, request=request)
+    return run_json(engine, run)
+
+
+def _request(idempotency_key: str | None, content: Any) -> Request | None:
+    if not idempotency_key:
+        return None
+    payloads.encode(content.input if isinstance(content, Start) else None, "the input")
+    return Request(idempotency_key, digest(msgspec.json.encode(content, order="sorted"), size=8))
 
 
 def cancel_reminder(backend: Backend, job: str, body: Withdrawal) -> schemas.Run:
@@ -65,6 +79,7 @@ def list_runs(
     *,
     job: str | None = None,
     search: Annotated[str, Meta(description="Part of the job's name, in any letter case.")] = "",
+    key: Key | None = None,
     status: schemas.StatusFilter | None = None,
     since: str | None = None,
     until: str | None = None,
@@ -73,12 +88,15 @@ def list_runs(
 ) -> schemas.RunPage:
     """List runs, newest first. Input and output of 4 KB or more are left out."""
     found = job_named(backend, job) if job else None
+    if key is not None and not found:
+        raise TockworkError("a key belongs to one job, so it goes with `job`")
     zone = zone_of(backend, found) if since or until else "UTC"
     page = run_views.runs(
         backend.engine,
         limit=min(limit, MOST_RUNS),
         name=job,
         search=search,
+        key=key,
         status=status,
         since=instant("since", since, zone) if since else None,
         until=instant("until", until, zone, end_of_day=True) if until else None,

@@ -5,6 +5,8 @@ Every instant is ISO 8601 in UTC, with milliseconds. Every key is always present
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from tockwork.api.flow_schemas import Hold
+
 RunStatus = Literal[
     "queued", "running", "succeeded", "failed", "timedOut", "interrupted", "cancelled", "skipped"
 ]
@@ -51,6 +53,8 @@ class Run(TypedDict):
     trigger: str
     attempt: int
     revision: int | None
+    key: str | None
+    waitsFor: str | None
     scheduledFor: str
     startedAt: str | None
     finishedAt: str | None
@@ -359,6 +363,7 @@ class Status(TypedDict):
     timezone: str
     now: str
     tickedAt: str | None
+    hold: Hold
 
 
 class Edge(TypedDict):

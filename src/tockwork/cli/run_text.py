@@ -24,6 +24,11 @@ TONES: dict[str, Tone] = {
     "cancelled": "odd",
     "skipped": "faint",
 }
+_WAITS = {
+    "hold": "waiting for the release",
+    "pause": "waiting for the resume",
+    "debounce": "waiting for triggers to pause",
+}
 _RUN_TIME = r"\.[0-9]{8}T[0-9]{9}\."
 _DATA_LINES = 30
 _DATA_CHARACTERS = 4000
@@ -58,7 +63,7 @@ def took(run: Run, now: int) -> str:
 
 
 def remark(run: Run) -> Toned:
-    asking = "waiting for an answer" if run["answerBy"] else None
+    asking = "waiting for an answer" if run["answerBy"] else _waiting(run)
     return remark_from(
         attempt=run["attempt"],
         reason="stopping" if run["stopping"] else run["reason"] or asking,
@@ -67,6 +72,11 @@ def remark(run: Run) -> Toned:
         step=run["step"],
         error=run["error"],
     )
+
+
+def _waiting(run: Run) -> str | None:
+    cause = run["waitsFor"]
+    return cause and _WAITS.get(cause, f"waiting for the {cause}")
 
 
 def remark_from(
@@ -93,6 +103,7 @@ def run_table(runs: Sequence[Run]) -> list[Line]:
     columns = [
         Column("RUN"),
         Column("STATUS"),
+        Column("KEY", least=12),
         Column(f"TIME ({times.on_clock(now):%Z})", spare=1),
         Column("WHEN", spare=3),
         Column("TOOK", spare=2, right=True),
@@ -103,6 +114,7 @@ def run_table(runs: Sequence[Run]) -> list[Line]:
         [
             run["id"],
             status(run),
+            run["key"] or "",
             times.in_brief(moment(run), now),
             faint(times.relative(moment(run), now)),
             took(run, now),
@@ -125,8 +137,8 @@ def _details(run: Run, now: int) -> Toned:
 
 def run_facts(run: Run, target: Target) -> list[Line]:
     state: Line = [status(run)]
-    if run["reason"] or run["stopping"]:
-        state.append(f" ({run['reason'] or 'stopping'})")
+    if reason := run["reason"] or ("stopping" if run["stopping"] else _waiting(run)):
+        state.append(f" ({reason})")
     if duration := took(run, wall_clock()):
         state.append(f" {'in' if run['finishedAt'] else 'for'} {duration}")
     missed = run["missed"]
@@ -138,6 +150,7 @@ def run_facts(run: Run, target: Target) -> list[Line]:
         [
             ("Run", strong(run["id"])),
             ("Status", state),
+            ("Key", run["key"]),
             ("Trigger", run["trigger"] + attempt),
             ("Scheduled", times.told(run["scheduledFor"])),
             ("Started", times.told(run["startedAt"])),

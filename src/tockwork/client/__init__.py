@@ -12,11 +12,12 @@ import msgspec
 
 from tockwork.api import schemas
 from tockwork.api.errors import problem_json, response_for
-from tockwork.api.messages import JSON, TEXT, VIA, YAML, Request, Response
+from tockwork.api.messages import IDEMPOTENCY_KEY, JSON, TEXT, VIA, YAML, Request, Response
 from tockwork.backends import wall_clock
 from tockwork.client.access import AccessCalls
 from tockwork.client.bulk import BulkCalls
 from tockwork.client.calls import PAGE, Moment
+from tockwork.client.flow import FlowCalls
 from tockwork.client.revisions import RevisionCalls
 from tockwork.errors import InvalidJobs, NotFound, Problem, TockworkError, Unavailable
 
@@ -27,7 +28,7 @@ _PATIENCE_SECONDS = 300
 """How long `wait` keeps trying while the server restarts, or a retry's record is not yet stored."""
 
 
-class Client(AccessCalls, BulkCalls, RevisionCalls):
+class Client(AccessCalls, BulkCalls, FlowCalls, RevisionCalls):
     """Talks to the local server of a state folder or at a URL, or to a stack on AWS. With none
     named, it takes `TOCKWORK_STACK`, else `TOCKWORK_URL`, else `TOCKWORK_STATE`, else `.tockwork`.
     Threads may share it."""
@@ -78,11 +79,19 @@ class Client(AccessCalls, BulkCalls, RevisionCalls):
         return self._call(schemas.Preview, "POST", ["preview"], body)
 
     def run(
-        self, name: str, input: Any = None, *, at: Moment | None = None, key: str | None = None
+        self,
+        name: str,
+        input: Any = None,
+        *,
+        at: Moment | None = None,
+        key: str | None = None,
+        now: bool = False,
+        idempotency_key: str | None = None,
     ) -> schemas.Run:
-        """Run now, or at that time. A waiting run with the same key is replaced."""
-        body = {"input": input, "at": at, "key": key}
-        return self._call(schemas.Run, "POST", ["jobs", name, "runs"], body)
+        """Run now, or at that time. A waiting run with the same `key` is replaced. `now` goes past
+        the job's `debounce`. Calls with the same `idempotency_key` start one run between them."""
+        body = {"input": input, "at": at, "key": key} | ({"now": True} if now else {})
+        return self._start(["jobs", name, "runs"], body, idempotency_key)
 
     def wait(
         self,
@@ -120,6 +129,7 @@ class Client(AccessCalls, BulkCalls, RevisionCalls):
         self,
         job: str | None = None,
         *,
+        key: str | None = None,
         status: schemas.StatusFilter | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
@@ -127,7 +137,9 @@ class Client(AccessCalls, BulkCalls, RevisionCalls):
     ) -> Iterator[schemas.Run]:
         """Newest first. Input and output of 4 KB or more are left out: see `get_run`."""
         size = min(limit or PAGE, PAGE)
-        found = self._pages("runs", job=job, status=status, since=since, until=until, limit=size)
+        found = self._pages(
+            "runs", job=job, key=key, status=status, since=since, until=until, limit=size
+        )
         return islice(found, limit)
 
     def get_run(self, run_id: str) -> schemas.Run:
@@ -334,6 +346,8 @@ class Client(AccessCalls, BulkCalls, RevisionCalls):
         """Passes a request on under this client's credentials, as the console's proxy does."""
         target = f"{request.path}?{request.query}" if request.query else request.path
         headers = {VIA: "console", "content-type": request.headers.get("content-type", JSON)}
+        if key := request.headers.get(IDEMPOTENCY_KEY):
+            headers[IDEMPOTENCY_KEY] = key
         try:
             return self._connection.send(request.method, target, headers, request.body)
         except TockworkError as error:

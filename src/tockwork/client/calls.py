@@ -1,7 +1,8 @@
 """How the client reaches an installation. Each group of its methods builds on this."""
 
 import os
-from collections.abc import Iterator
+import string
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,10 +11,11 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from tockwork import limits
+from tockwork.api import schemas
 from tockwork.api.errors import error_in
-from tockwork.api.messages import JSON, VIA
+from tockwork.api.messages import IDEMPOTENCY_KEY, JSON, VIA
 from tockwork.client.connection import LocalConnection, StackConnection
-from tockwork.errors import TockworkError, TooLarge
+from tockwork.errors import TockworkError, TooLarge, Unavailable
 
 T = TypeVar("T")
 
@@ -21,6 +23,9 @@ Moment = str | datetime | date
 """ISO 8601 text will do. Without an offset it is read in the job's zone."""
 
 PAGE = 200
+
+_IN_A_KEY = string.punctuation.replace("%", "")
+"""A header cannot hold every character, so the others are percent-encoded."""
 
 
 class Calls:
@@ -79,7 +84,25 @@ class Calls:
         answer: T = msgspec.json.decode(self._send(method, path, body, **query))
         return answer
 
-    def _send(self, method: str, path: list[str], body: Any = None, /, **query: Any) -> bytes:
+    def _start(self, path: list[str], body: Any, idempotency_key: str | None) -> schemas.Run:
+        """The key makes it safe to send the request again when its answer is lost."""
+        headers = {IDEMPOTENCY_KEY: quote(idempotency_key or os.urandom(16).hex(), safe=_IN_A_KEY)}
+        try:
+            answer = self._send("POST", path, body, headers)
+        except Unavailable:
+            answer = self._send("POST", path, body, headers)
+        run: schemas.Run = msgspec.json.decode(answer)
+        return run
+
+    def _send(
+        self,
+        method: str,
+        path: list[str],
+        body: Any = None,
+        headers: Mapping[str, str] = {},
+        /,
+        **query: Any,
+    ) -> bytes:
         """`body` is JSON, or a pair of text and its media type."""
         try:
             target = "/v1/" + "/".join(quote(segment, safe="") for segment in path)
@@ -95,7 +118,7 @@ class Calls:
         if len(content) > limits.JOB_FILE_BYTES:
             raise TooLarge(f"The request is larger than {limits.JOB_FILE_BYTES // limits.MB} MB.")
         response = self._connection.send(
-            method, target, {VIA: self.via, "content-type": media_type}, content
+            method, target, {**headers, VIA: self.via, "content-type": media_type}, content
         )
         if response.status >= 300:
             raise error_in(response)

@@ -22,6 +22,7 @@ NAMES = {
     "item": "this run did not come from forEach",
     "failure": "this run did not come from onFailure",
     "failures": "this run is not a join with on: completed",
+    "previous": "this job does not have remember: true",
     "steps": "no named step has finished",
     "secrets": "secrets cannot be used here",
     "started": "it exists only inside until",
@@ -190,6 +191,7 @@ def run_facts(
     started_at: int | None,
     parent_run: str | None,
     root: str | None = None,
+    key: str | None = None,
 ) -> dict[str, Any]:
     """`$run`, with the keys that a run has in the API."""
     return {
@@ -201,4 +203,5 @@ def run_facts(
         "startedAt": None if started_at is None else to_iso(started_at),
         "parentRun": parent_run,
         "root": root or run_id,
+        "key": key,
     }

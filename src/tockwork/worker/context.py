@@ -13,8 +13,8 @@ from tockwork.limits import DATA_BYTES, MB
 from tockwork.parsing.data import Parents, is_placeholder, read_data
 from tockwork.schedule.instants import to_datetime
 
-JOINED = ("parents.", "failures")
-"""How the names begin of the data that only a join has."""
+JOINED = ("parents.", "failures", "previous", "key")
+"""How the names begin of the data that few runs have."""
 
 
 class Context:
@@ -29,7 +29,7 @@ class Context:
         input_json: str | None,
         parent_json: str | Callable[[], str] | None,
         secret: Callable[[str], str | None],
-        joined: Mapping[str, str],
+        extra: Mapping[str, str],
     ) -> None:
         self.job = job
         self.run_id = run_id
@@ -38,7 +38,7 @@ class Context:
         self._input = input_json
         self._parent = parent_json
         self._secret = secret
-        self._joined = joined
+        self._extra = extra
 
     @property
     def scheduled_for(self) -> datetime:
@@ -59,15 +59,26 @@ class Context:
     @cached_property
     def parents(self) -> Mapping[str, Any]:
         """A join's parents' outputs by job. A parent that is gathered has a list."""
-        parents = Parents(self._joined)
+        parents = Parents(self._extra)
         # An output that was too large must fail only the code that reads it.
-        return parents if any(map(is_placeholder, self._joined.values())) else dict(parents)
+        return parents if any(map(is_placeholder, self._extra.values())) else dict(parents)
 
     @cached_property
     def failures(self) -> list[dict[str, Any]]:
         """For a join with `on: completed`, the runs that did not succeed."""
-        failures: list[dict[str, Any]] = read_data(self._joined.get("failures", "[]"), "failures")
+        failures: list[dict[str, Any]] = read_data(self._extra.get("failures", "[]"), "failures")
         return failures
+
+    @cached_property
+    def key(self) -> str | None:
+        """The value of the job's `per`, or else the key of the run's schedule or reminder."""
+        key: str | None = msgspec.json.decode(self._extra.get("key", "null"))
+        return key
+
+    @cached_property
+    def previous(self) -> Any:
+        """With `remember`, the output of the last success. None before the first."""
+        return read_data(self._extra.get("previous", "null"), "ctx.previous")
 
     def secret(self, name: str) -> str:
         """The secret's value, which is masked in this run's log, output and error."""

@@ -164,6 +164,7 @@ class Segment:
             started_at=attempt.started_at,
             parent_run=attempt.parent_run,
             root=attempt.root,
+            key=msgspec.json.decode(attempt.data["key"]) if "key" in attempt.data else None,
         )
         if attempt.callback_url:
             run["callbackUrl"] = attempt.callback_url

@@ -64,8 +64,9 @@ def run(
         raise click.UsageError("--key names a run for later, so it needs --at.")
     _check_waiting(wait, pipeline)
     when = None if at is None else times.time_for_job("--at", at, direction=+1)
-    value = None if given is None else _read_input(given)
-    _report(target.client.run(job, input=value, at=when, key=key), wait, pipeline, target, as_json)
+    value = None if given is None else read_input(given)
+    started = target.client.run(job, input=value, at=when, key=key, now=when is None)
+    _report(started, wait, pipeline, target, as_json)
 
 
 @click.command()
@@ -124,7 +125,7 @@ def rerun(
 def answer(run_id: str, given: str | None, reject: bool, target: Target, as_json: bool) -> None:
     """Answer a run's callback. The first answer counts."""
     _refuse_job_name(run_id, target)
-    value = None if given is None else _read_input(given)
+    value = None if given is None else read_input(given)
     answered = target.client.answer(run_id, value, reject=reject)
     if as_json:
         print_json(answered)
@@ -215,7 +216,7 @@ def _placed(fault: str, text: str) -> str:
     return f"{cause} on line {line}, at {there!r}"
 
 
-def _read_input(given: str) -> Any:
+def read_input(given: str) -> Any:
     text = read_text(given[1:], _INPUT_FILE_BYTES) if given.startswith("@") else given
     try:
         return from_json(text)

@@ -29,6 +29,7 @@ _LANDMARK_CHARACTERS = 400
     type=click.Choice(get_args(StatusFilter), case_sensitive=False),
     help=f"{', '.join(get_args(StatusFilter))}. `failed` covers timedOut and interrupted.",
 )
+@click.option("--key", metavar="K", help="Only the runs of JOB that have this key.")
 @click.option("--since", metavar="T", help="From this time on, or this long ago: 2027-06-01, 2h.")
 @click.option("--until", metavar="T", help="Up to this time, or this long ago.")
 @click.option(
@@ -41,6 +42,7 @@ _LANDMARK_CHARACTERS = 400
 def runs(
     job: str | None,
     status: StatusFilter | None,
+    key: str | None,
     since: str | None,
     until: str | None,
     limit: int | None,
@@ -51,11 +53,15 @@ def runs(
 
     Runs that wait for a later time are listed only if past runs do not fill the limit.
     """
+    if key is not None and job is None:
+        raise click.UsageError("A key belongs to one job, so --key needs JOB.")
     most = limit or (_FOR_PROGRAMS if as_json else _SCREENFUL)
     first, last = _bound("--since", since, job), _bound("--until", until, job)
 
     def fetch(since: str | None, until: str | None) -> list[Run]:
-        found = target.client.runs(job, status=status, since=since, until=until, limit=most + 1)
+        found = target.client.runs(
+            job, key=key, status=status, since=since, until=until, limit=most + 1
+        )
         return list(found)
 
     with working("Listing runs"):
@@ -74,7 +80,7 @@ def runs(
         print_json(shown)
     elif shown:
         say_all(run_text.run_table(shown))
-    elif status or since or until:
+    elif status or key or since or until:
         say("No run matches.")
     else:
         say(f"{job} has no runs yet." if job else "There are no runs yet.")

@@ -106,6 +106,8 @@ def status(target: Target, as_json: bool) -> None:
 def _report(health: Status, target: Target) -> list[Line]:
     place = f"The stack {health['stack']}" if health["stack"] else "The local server"
     verdict = Toned("healthy", "good") if health["well"] else Toned("unhealthy", "bad")
+    if health["well"] and health["hold"]["held"]:
+        verdict = Toned("held", "odd")
     lines: list[Line] = [
         [f"{place} is ", verdict, ".  ", faint(f"{target.client.url}, version {health['version']}")]
     ]

@@ -227,7 +227,7 @@ def _pipeline_runs(
         for run in run_views.history(engine, job, since=first_at)
         if run.root is None and run.parent_run is None and first_at <= run.scheduled_for <= last_at
         if run.status != "skipped" or run.rerun_by
-        if (run.trigger != "manual" or run.rerun_of) and run.attempt == 1
+        if (run.trigger != "manual" or run.rerun_of) and run.attempt == 1 and not run.schedule
     ]
     old = old_runs.Reruns(engine)
     statuses = engine.each(lambda root: pipeline_views.pipeline(engine, root, old).status, roots)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import edits, handlers, revisions
+from tockwork.engine.commands import edits, handlers, limit_queues, revisions
 from tockwork.engine.core import Engine, in_turn
 from tockwork.engine.queries import job_views
 from tockwork.engine.records import SETTINGS_KEY, Author, Job, Settings, job_key
@@ -146,6 +146,8 @@ def rotate_hook(engine: Engine, name: str) -> Job:
 def save_settings(engine: Engine, values: dict[str, Any]) -> None:
     for _ in engine.tries():
         stored = engine.read(Settings, SETTINGS_KEY) or Settings()
+        if stored.values.get("limits") != values.get("limits"):
+            limit_queues.declare(engine, values.get("limits", {}))
         if stored.values == values or engine.commit(Change(replace(stored, values=values))):
             engine.workers = values.get("workers", {})
             return

@@ -1,40 +1,46 @@
 """Claiming a run: the one write that lets an attempt start."""
 
-from typing import cast
+from typing import Any, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from tockwork import actions
 from tockwork.actions.attempt import Attempt
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change, Hint
-from tockwork.engine.commands import handovers, settle
+from tockwork.engine.commands import (
+    cursors,
+    handovers,
+    keys,
+    limit_queues,
+    memories,
+    settle,
+    waiting,
+)
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import id_of, job_of, time_of
+from tockwork.engine.ids import job_of
 from tockwork.engine.records import (
-    Cursor,
+    HOLD_KEY,
+    Hold,
     Job,
     Missed,
     QueueEntry,
     Run,
-    cursor_key,
     job_key,
-    run_key,
     wait_queue_of,
 )
-from tockwork.engine.rules import slots, transitions
+from tockwork.engine.rules import debounce, holds, slots, transitions
 from tockwork.engine.rules.admission import Refuse, Wait, admit
 from tockwork.engine.rules.transitions import Related
 from tockwork.errors import NotFound
-from tockwork.schedule.instants import NEVER, SECOND
+from tockwork.schedule.instants import SECOND
 
 LEASE_MARGIN = 45 * SECOND
 """Beyond its timeout and grace, for a run to be settled before it is given up for dead."""
 
 CALLBACKS = "/hooks/callbacks/"
-
-_STOPPED_AT_ONCE = 50
 
 
 class NoTime(Exception):
@@ -52,29 +58,23 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
             if run and attempt and run.claim == token:
                 return Claim(run, attempt)  # The write had succeeded, and its answer was lost.
         now = engine.now()
-        job = engine.read(Job, job_key(job_of(hint.key)))
+        job: Any
+        hold: Any
+        job, hold = engine.store.get_many([job_key(job_of(hint.key)), HOLD_KEY])
         guard = None
         if run is None:
-            if (
-                job is None
-                or job.schedule_version != hint.schedule_version
-                or not 0 <= now - hint.at <= slots.MISSED_AFTER
-            ):
+            if job is None or not 0 <= now - hint.at <= slots.MISSED_AFTER:
                 return None
-            slot_at = time_of(hint.key)
-            run = slots.run_of(job, id_of(hint.key), slot_at, hint.at - slot_at)
-            if now - hint.at > slots.FRESH_SLOT:
-                guard = engine.read(Cursor, cursor_key(job.name))
-                if (
-                    guard is None
-                    or guard.schedule_version != hint.schedule_version
-                    or guard.passed_at >= slot_at
-                ):
-                    return None
+            if hold and hint.at < holds.held_until(hold):
+                return None  # The tick catches up on it after the hold.
+            guarded = now - hint.at > slots.FRESH_SLOT
+            if (found := cursors.slot_run(engine, hint, job, guarded=guarded)) is None:
+                return None
+            run, guard = found
         elif not _is_ready(run, now):
             return None
 
-        change, attempt = _decide(engine, run, job, token, now)
+        change, attempt = _decide(engine, run, job, hold, token, now)
         ends_at = now + attempt.timeout + attempt.grace if attempt and not run.handover else 0
         if deadline is not None and attempt and ends_at > deadline:
             raise NoTime
@@ -92,18 +92,29 @@ def _is_ready(run: Run, now: int) -> bool:
 
 
 def _decide(
-    engine: Engine, run: Run, job: Job | None, token: str, now: int
+    engine: Engine, run: Run, job: Job | None, hold: Hold | None, token: str, now: int
 ) -> tuple[Change, Attempt | None]:
     if job and job.incarnation != run.incarnation:
         job = None
-    if run.status == "running":
-        if job is None or run.stop_reason:
-            run.reason = run.stop_reason or "deleted"
-            return settle.ending(engine, run, "cancelled", now), None
-        return _start(engine, run, Related(job), token, now)
+    if run.stop_reason or (job is None and run.status == "running"):
+        run.reason = run.stop_reason or "deleted"
+        return settle.ending(engine, run, "cancelled", now), None
+    if job and run.status == "queued" and not run.error:
+        if change := _give_key(engine, run, job, now):
+            return change, None
+        if debounce.applies(run, job):
+            return waiting.for_triggers_to_pause(engine, run, job, now), None
+    if job and hold and not run.error:
+        if hold.since_at is not None:
+            return waiting.for_release(engine, run, job, hold, now), None
+        run.was_held |= holds.elapsed(hold, run.ready_at, run.ready_at + 1) == 0
 
-    related = settle.read_related(engine, run, job)
-    verdict = admit(run, job, related.semaphore, _wait_queue(engine, job), now)
+    # A run that polls, or goes straight on to its next step, is still in flight under its limits.
+    limits = limit_queues.names_for(engine, job) if job and not run.limits else ()
+    related = settle.read_related(engine, run, job, limits)
+    if run.status == "running":
+        return _start(engine, run, related, token, now)
+    verdict = admit(run, job, related.semaphore, _wait_queue(engine, run, job), now)
     if isinstance(verdict, Refuse):
         run.reason = verdict.reason
         if verdict.reason == "missed":
@@ -112,73 +123,65 @@ def _decide(
             return settle.ending(engine, run, "failed", now), None
         return transitions.end(run, verdict.status, related, now), None
     if isinstance(verdict, Wait):
-        return _wait(engine, run, related, verdict, now), None
+        return waiting.for_its_job(engine, run, related, verdict, now), None
     return _start(engine, run, related, token, now)
 
 
-def _wait_queue(engine: Engine, job: Job | None) -> list[QueueEntry]:
-    if job is None or not job.spec.uses_wait_queue:
+def _give_key(engine: Engine, run: Run, job: Job, now: int) -> Change | None:
+    """Gives a change if the run must first leave the queue that it joined before it had a key."""
+    if not transitions.lacks_key(run, job) or run.holds_semaphore:
+        return None
+    change = None
+    if run.in_wait_queue:
+        change, run.due_at = Change(run), now
+        transitions.leave_wait_queue(change, run, settle.read_related(engine, run, job).entry)
+    keys.assign(engine, run, job)
+    return change
+
+
+def _wait_queue(engine: Engine, run: Run, job: Job | None) -> list[QueueEntry]:
+    if job is None or not job.spec.uses_wait_queue or run.holds_semaphore:
         return []
     entries = engine.store.partition(
-        wait_queue_of(job.name, job.incarnation),
+        wait_queue_of(job.name, job.incarnation, run.per),
         reverse=job.spec.overlap == "replace",
         limit=job.spec.concurrency + 1,
     )
     return cast("list[QueueEntry]", entries)
 
 
-def _wait(engine: Engine, run: Run, related: Related, verdict: Wait, now: int) -> Change:
-    job, semaphore, entry, _ = related
-    assert job is not None
-    change = Change(run)
-    if verdict.until is None:
-        run.due_at = NEVER
-        transitions.join_wait_queue(change, run)
-        # Only a later edit or release wakes it, so none may slip in before this is stored.
-        change.checks.append((job.key, job.version))
-        if semaphore:
-            change.checks.append((semaphore.key, semaphore.version))
-    else:
-        run.due_at = verdict.until
-        if not run.run_now or job.active:
-            transitions.leave_wait_queue(change, run, entry)
-    # If this run is itself a holder, a duplicate hint has claimed it, and this write will fail.
-    holders = engine.read_many(Run, [run_key(one) for one in verdict.replacing if one != run.id])
-    going = [holder for holder in holders if holder.holds_semaphore and not holder.stop_reason]
-    for holder in going[:_STOPPED_AT_ONCE]:
-        change.puts.append(settle.ask_to_stop(holder, "replaced", now))
-    return change
-
-
 def _start(
     engine: Engine, run: Run, related: Related, token: str, now: int
 ) -> tuple[Change, Attempt | None]:
-    job, semaphore, entry, _ = related
+    job = related.job
     assert job is not None
-    spec = job.spec
+    spec, change, is_first_segment = job.spec, Change(run), run.started_at is None
+    if is_first_segment and not run.holds_semaphore:
+        _pass_semaphore(change, run, related)
+    if related.limits and not run.limits:
+        if not limit_queues.enter(engine, change, run, related, now):
+            if (job.key, job.version) not in change.checks:
+                change.checks.append((job.key, job.version))  # An edit of `limits` must find it.
+            return change, None
+    elif run.parked:
+        transitions.unpark(change, run, related, now)
     try:
+        if is_first_segment and spec.remember:
+            memories.recall(engine, run)
         # Read before the claim, so that a storage fault delays the run instead of costing it.
         data = {name: payloads.load(engine.blobs, one) for name, one in run.data.items()}
         steps = tuple(msgspec.json.decode(data.pop("steps"))) if "steps" in data else spec.steps
         secrets = handovers.choose_worker(engine, run, spec, steps, now)
     except NotFound as error:
         run.error = str(error)
-        return settle.ending(engine, run, "failed", now), None
+        return _failure(engine, run, now), None
 
-    change = Change(run)
-    if run.started_at is None:
+    if is_first_segment:
         run.started_at, run.revision = now, job.revision
         if any(map(actions.takes_answer, spec.steps)):
             run.callback_token = "".join(engine.token() for _ in range(3))
-        if (entry and not spec.uses_wait_queue) or (semaphore and not semaphore.version):
-            # If the job has just become a queue, others wait behind this run for its release.
-            # If it has just been deleted, its semaphore went with it.
-            change.checks.append((job.key, job.version))
-        transitions.leave_wait_queue(change, run, entry)
-        if semaphore and spec.uses_semaphore:
-            run.holds_semaphore = True
-            semaphore.holders += (run.id,)
-            change.puts.append(semaphore)
+    if (key := run.shown_key) is not None:
+        data["key"] = msgspec.json.encode(key).decode()
     run.status = "running"
     run.claim = token
     lease = handovers.LEASE if run.handover else spec.timeout + spec.grace + LEASE_MARGIN
@@ -189,7 +192,7 @@ def _start(
         attempt=run.attempt,
         trigger=run.trigger,
         scheduled_for=run.scheduled_for,
-        started_at=run.started_at,
+        started_at=run.started_at or now,
         first_run_id=run.first_run or run.id,
         parent_run=run.parent_run,
         zone=spec.timetable.zone,
@@ -202,6 +205,32 @@ def _start(
         callback_url=run.callback_token and callback_url(engine, run),
         secrets=secrets,
     )
+
+
+def _pass_semaphore(change: Change, run: Run, related: Related) -> None:
+    job, semaphore, entry = related[:3]
+    assert job is not None
+    spec = job.spec
+    is_new = semaphore and not semaphore.version and run.per is None
+    if (entry and not spec.uses_wait_queue) or is_new:
+        # If the job has just become a queue, others wait behind this run for its release.
+        # If it has just been deleted, its semaphore went with it.
+        change.checks.append((job.key, job.version))
+    transitions.leave_wait_queue(change, run, entry)
+    if semaphore and entry and run.per is not None:
+        # Its end moves the key's queue on, even if the job is no longer a queue.
+        semaphore.uses_wait_queue = True
+        transitions.take_semaphore(change, run, semaphore)
+    elif semaphore and spec.uses_semaphore:
+        transitions.take_semaphore(change, run, semaphore)
+
+
+def _failure(engine: Engine, admitted: Run, now: int) -> Change:
+    """From the run as it is stored, since what it has been given meanwhile is not written."""
+    run = engine.read(Run, admitted.key) if admitted.version else None
+    run = run or replace(admitted, holds_semaphore=False, limits=())
+    run.error, run.version = admitted.error, admitted.version
+    return settle.ending(engine, run, "failed", now)
 
 
 def callback_url(engine: Engine, run: Run) -> str:

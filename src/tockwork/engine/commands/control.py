@@ -8,12 +8,13 @@ from tockwork import actions
 from tockwork.actions.attempt import Answer
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import settle
+from tockwork.engine.commands import keys, requests, settle
+from tockwork.engine.commands.requests import Request
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id
 from tockwork.engine.queries import indexes
 from tockwork.engine.queries.damage import read_around
-from tockwork.engine.records import UNFINISHED, Job, Receipt, Run, receipt_key, run_key
+from tockwork.engine.records import UNFINISHED, Job, Receipt, Run, Stored, receipt_key, run_key
 from tockwork.engine.rules import transitions
 from tockwork.errors import Conflict, NotFound
 from tockwork.schedule.instants import DAY
@@ -21,32 +22,35 @@ from tockwork.schedule.instants import DAY
 _KEY_OUTLIVES_ITS_RUN = 90 * DAY
 
 
-def run_now(engine: Engine, name: str, given: Any = None) -> Run:
+def run_now(
+    engine: Engine,
+    name: str,
+    given: Any = None,
+    *,
+    debounced: bool = False,
+    request: Request | None = None,
+) -> Run:
     job, now = engine.job(name), engine.now()
     run = _manual(engine, job, now, given)
-    run.run_now = True
-    return _add(engine, job, run, now)
+    run.run_now, run.past_debounce = True, bool(job.spec.debounce) and not debounced
+    return _add(engine, job, run, now, request)
 
 
-def run_at(engine: Engine, name: str, at: int, given: Any = None, key: str | None = None) -> Run:
+def run_at(
+    engine: Engine,
+    name: str,
+    at: int,
+    given: Any = None,
+    key: str | None = None,
+    *,
+    debounced: bool = True,
+    request: Request | None = None,
+) -> Run:
     """A reminder. It replaces the waiting one that has the same key."""
     job, now = engine.job(name), engine.now()
-    run = _manual(engine, job, max(at, now), given)
-    if key is None:
-        return _add(engine, job, run, now)
-    addition = Change()
-    transitions.enqueue(addition, run, job, now)
-    for losses in engine.tries():
-        if losses and engine.read(Run, run.key):
-            engine.announce([run])  # The write had succeeded, and its answer was lost.
-            break
-        receipt, earlier = _reminder(engine, job, key)
-        change = _withdrawal(engine, earlier, "replaced", now) if earlier else Change()
-        receipt.run, receipt.expires_at = run.id, run.ready_at + _KEY_OUTLIVES_ITS_RUN
-        change.puts += [*addition.puts, receipt]
-        if engine.commit(change):
-            break
-    return run
+    run = _manual(engine, job, max(at, now), given, key)
+    run.past_debounce = not debounced
+    return _add(engine, job, run, now, request)
 
 
 def cancel_reminder(engine: Engine, name: str, key: str) -> Run:
@@ -100,20 +104,37 @@ def answer(engine: Engine, answered_id: str, given: Answer) -> Run:
     return run
 
 
-def _manual(engine: Engine, job: Job, at: int, given: Any) -> Run:
-    run = transitions.new_run(job, run_id(job.name, at, engine.token()), "manual", at)
+def _manual(engine: Engine, job: Job, at: int, given: Any, reminder: str | None = None) -> Run:
+    run = transitions.new_run(job, engine.new_run_id(job, at), "manual", at)
+    run.reminder, known = reminder, {}
     if given is not None:
-        text = payloads.encode(given, "the input")
+        text = known["input"] = payloads.encode(given, "the input")
         run.data["input"] = payloads.keep(engine.blobs, f"{run.id}/input", text)
+    keys.assign(engine, run, job, known)
     return run
 
 
-def _add(engine: Engine, job: Job, run: Run, now: int) -> Run:
-    change = Change()
-    transitions.enqueue(change, run, job, now)
-    # Its id is new, so only this very write, repeated after a lost answer, can be in the way.
-    if not engine.commit(change):
-        engine.announce([run])
+def _add(engine: Engine, job: Job, run: Run, now: int, request: Request | None = None) -> Run:
+    addition = Change()
+    transitions.enqueue(addition, run, job, now)
+    requests.add_receipt(addition, job, request, run, now)
+    for losses in engine.tries():
+        if losses and (earlier := requests.answered(engine, job, request)) and earlier.id != run.id:
+            if isinstance(run.data.get("input"), Stored):
+                engine.blobs.delete_folder(run.id)
+            return earlier
+        if losses and engine.read(Run, run.key):
+            engine.announce([run])  # The write had succeeded, and its answer was lost.
+            break
+        change = Change()
+        if run.reminder is not None:
+            receipt, waiting = _reminder(engine, job, run.reminder)
+            change = _withdrawal(engine, waiting, "replaced", now) if waiting else change
+            receipt.run, receipt.expires_at = run.id, run.ready_at + _KEY_OUTLIVES_ITS_RUN
+            change.puts.append(receipt)
+        change.puts += addition.puts
+        if engine.commit(change):
+            break
     return run
 
 

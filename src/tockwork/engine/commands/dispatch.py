@@ -1,6 +1,6 @@
 """What a hint leads to. The table decides: a hint that is stale or repeated leads to nothing."""
 
-from tockwork.engine.changes import Hint
+from tockwork.engine.changes import Change, Hint
 from tockwork.engine.commands import (
     backfills,
     claims,
@@ -8,6 +8,8 @@ from tockwork.engine.commands import (
     fan_outs,
     followups,
     joining,
+    limit_queues,
+    schedules,
     settle,
     slot_ranges,
     wait_queue,
@@ -23,6 +25,7 @@ from tockwork.engine.records import (
     Item,
     Job,
     Join,
+    Limit,
     MatchedJoin,
     Notice,
     Reconciliation,
@@ -31,7 +34,7 @@ from tockwork.engine.records import (
     Watch,
     job_key,
 )
-from tockwork.engine.rules import health
+from tockwork.engine.rules import health, holds
 from tockwork.expressions import TooSlow, hurried
 
 Task = Poll | Notice | Run
@@ -73,17 +76,25 @@ def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work
         case Notice():
             _need(now + deliveries.LEASE, deadline)
             return deliveries.lease(engine, item)
-        case SlotRange() | Join() | MatchedJoin() | FanOut():
+        case SlotRange() | Join() | MatchedJoin() | FanOut() | Limit():
             _advance(engine, item)
+        case Reconciliation() if item.groups:
+            schedules.reconcile(engine, item)
         case Reconciliation():
             wait_queue.reconcile(engine, item)
         case Health():
-            if job := engine.read(Job, job_key(item.job)):
-                engine.commit(health.turn_overdue(item, job, now))
+            _turn_overdue(engine, item, now)
     return None
 
 
-def _advance(engine: Engine, due: SlotRange | Join | MatchedJoin | FanOut) -> None:
+def _turn_overdue(engine: Engine, state: Health, now: int) -> None:
+    if job := engine.read(Job, job_key(state.job)):
+        since, period = state.expected_since_at or 0, job.spec.expect_success_every or 0
+        state.due_at = holds.postponed(engine.hold(), since, period, now)
+        engine.commit(Change(state) if state.due_at else health.turn_overdue(state, job, now))
+
+
+def _advance(engine: Engine, due: SlotRange | Join | MatchedJoin | FanOut | Limit) -> None:
     """These items wait for runs. Each looks at them again after a lost race."""
     item: Item | None = due
     for losses in engine.tries():
@@ -96,6 +107,8 @@ def _advance(engine: Engine, due: SlotRange | Join | MatchedJoin | FanOut) -> No
                 stored = joining.advance(engine, item)
             case MatchedJoin():
                 stored = joining.give_up(engine, item)
+            case Limit():
+                stored = limit_queues.call_next(engine, item.name)
             case FanOut():
                 stored = fan_outs.advance(engine, item)
             case SlotRange():

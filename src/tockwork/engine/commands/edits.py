@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.engine.changes import SKEW, Change
-from tockwork.engine.commands import expiry, tick, wait_queue
+from tockwork.engine.commands import cursors, expiry, schedules, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import stamp
 from tockwork.engine.queries import indexes
 from tockwork.engine.records import (
+    LIMIT_QUEUE,
     Cursor,
     Health,
     Item,
@@ -24,6 +25,9 @@ from tockwork.engine.records import (
     cursor_key,
     health_key,
     job_key,
+    memories_of,
+    pause_queue_of,
+    schedules_of,
     semaphore_key,
     wait_queue_of,
     watch_key,
@@ -35,7 +39,6 @@ from tockwork.schedule.timetable import Point
 
 P = TypeVar("P", Point, Edge)
 
-_SLOTS_PER_COMMIT = 90
 _RUNS_CONSULTED = 50
 _HOLDERS_ADOPTED = 10
 
@@ -87,7 +90,13 @@ def _slot_settings(job: Job | None) -> tuple[object, ...] | None:
 
 
 def _admission(job: Job | None) -> tuple[object, ...] | None:
-    return (job.active, job.spec.overlap, job.spec.concurrency) if job else None
+    if job is None:
+        return None
+    return job.active, job.spec.overlap, job.spec.concurrency, job.spec.per, job.spec.limits
+
+
+def _shape(job: Job | None) -> str | None:
+    return schedules.shape_of(job).digest if job else None
 
 
 def _semaphore_use(job: Job | None) -> tuple[bool, bool]:
@@ -111,6 +120,7 @@ class _Edit:
             recorded
         ):
             return False
+        self._set_keys()
         self._link_parents()
         self._set_health()
         self._set_semaphore()
@@ -125,13 +135,9 @@ class _Edit:
         engine = self.engine
         for item in self.change.puts:
             if isinstance(item, Cursor):
-                # A slot may have fallen due while this was being stored.
-                if hints := slots.hints(item, self.now - slots.MISSED_AFTER, engine.horizon()):
-                    engine.queue.send(hints)
-            elif isinstance(item, Reconciliation):
+                cursors.send_first_hints(engine, item, self.now)
+            elif isinstance(item, Reconciliation) and item.partitions:
                 wait_queue.reconcile(engine, item)
-                if self.new is None and (rest := engine.read(Reconciliation, item.key)):
-                    wait_queue.reconcile(engine, rest)
         expiry.delete_blobs(engine, (item.blob_folder for item in self.change.deletes))
         return True
 
@@ -139,7 +145,7 @@ class _Edit:
         """Records the slots that are already due, and starts a new cursor behind them."""
         job, now = self.job, self.now
         old = self.engine.read(Cursor, cursor_key(job.name)) if _slot_settings(self.old) else None
-        if old and not self._record_due_slots(old, recorded):
+        if old and not cursors.record_due_slots(self.engine, old, now, recorded):
             return False
         job.schedule_version = self.engine.token()
         if _slot_settings(self.new) is None:
@@ -164,17 +170,20 @@ class _Edit:
         self.change.puts.append(cursor)
         return True
 
-    def _record_due_slots(self, cursor: Cursor, recorded: list[Item]) -> bool:
-        missed, pending = tick.plan_slots(self.engine, cursor, self.now, horizon=0)
-        changes = [missed] if missed and len(missed) > 1 else []
-        for start in range(0, len(pending), _SLOTS_PER_COMMIT):
-            page = pending[start : start + _SLOTS_PER_COMMIT]
-            changes.append(Change(cursor, *(slots.queued(cursor, slot, self.now) for slot in page)))
-        for change in changes:
-            if not self.engine.store.commit(change):
-                return False
-            recorded += change.puts
-        return True
+    def _set_keys(self) -> None:
+        old, new = self.old, self.new
+        if new:
+            new.has_keys |= new.spec.per is not None
+            if old and old.active != new.active:
+                new.restarted_at = self.now if new.active else None
+                new.stopped_at = old.stopped_at if new.active else self.now
+        groups: tuple[str, ...] = ()
+        if old and old.has_keys and _shape(old) != _shape(new):
+            groups += (schedules_of(old.incarnation),)
+        if old and new is None and (old.has_keys or old.spec.remember):
+            groups += (memories_of(old.incarnation),)
+        if groups:
+            self._reconcile_later(groups=groups)
 
     def _link_parents(self) -> None:
         name = self.job.name
@@ -248,7 +257,7 @@ class _Edit:
         runs = [
             run
             for run in cast("list[Run]", recent)
-            if run.incarnation == job.incarnation and run.started_at
+            if run.incarnation == job.incarnation and run.started_at and run.per is None
         ]
         finishes = [run.finished_at for run in runs if run.finished_at is not None]
         semaphore.last_finished_at = max(finishes, default=semaphore.last_finished_at)
@@ -278,16 +287,22 @@ class _Edit:
         job = self.job
         if self.new and not self.new.active:
             return
-        partitions = (
-            wait_queue_of(job.name, job.incarnation),
-            *([] if self.new else [f"runs#{job.name}"]),
-        )
+        partitions = [wait_queue_of(job.name, job.incarnation), pause_queue_of(job.incarnation)]
+        dropped = set(self.old.spec.limits if self.old else ())
+        dropped -= set(self.new.spec.limits if self.new else ())
+        partitions += [] if self.new else [f"runs#{job.name}"]
+        self._reconcile_later((*partitions, *(LIMIT_QUEUE + name for name in sorted(dropped))))
+
+    def _reconcile_later(
+        self, partitions: tuple[str, ...] = (), groups: tuple[str, ...] = ()
+    ) -> None:
         self.change.puts.append(
             Reconciliation(
-                job=job.name,
-                incarnation=job.incarnation,
+                job=self.job.name,
+                incarnation=self.job.incarnation,
                 id=self.engine.token(),
                 partitions=partitions,
+                groups=groups,
                 due_at=self.now,
             )
         )

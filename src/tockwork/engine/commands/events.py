@@ -1,16 +1,17 @@
 """Turning events from outside into runs: one each, however often an event is seen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
+from tockwork.engine.commands import keys
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered, run_id
 from tockwork.engine.records import Job, Receipt, Run, Stored
 from tockwork.engine.rules import transitions
 from tockwork.errors import TockworkError, Unavailable
-from tockwork.expressions import ExpressionError, MissingName, Scope, evaluate, run_facts
+from tockwork.expressions import ExpressionError, MissingName, evaluate
 from tockwork.expressions.aside import patiently
 from tockwork.schedule.instants import DAY
 from tockwork.triggers.watching import Event
@@ -26,7 +27,7 @@ def receive(engine: Engine, job: Job, event: Event) -> str:
     In a hurried block it may raise TooSlow, and has then stored nothing."""
     now = engine.now()
     text = payloads.encode(event.input, "the input")
-    run = _run_for(engine, job, run_id(job.name, now, engine.token()), text, now)
+    run = _run_for(engine, job, engine.new_run_id(job, now), text, now)
     return _store(engine, job, [(event, run)], now)[0]
 
 
@@ -53,7 +54,7 @@ def passes(job: Job, text: str, new_id: str, now: int) -> bool:
     trigger = job.spec.trigger
     if trigger is None or trigger.when is None:
         return True
-    scope = scope_of(transitions.new_run(job, new_id, trigger.kind, now), job, {"input": text})
+    scope = keys.scope_of(transitions.new_run(job, new_id, trigger.kind, now), job, {"input": text})
     try:
         return bool(patiently(partial(evaluate, trigger.when, scope)))
     except MissingName:
@@ -70,6 +71,8 @@ def _run_for(engine: Engine, job: Job, new_id: str, text: str | None, now: int) 
         except ExpressionError as error:
             run.error = f"when: {error}"
         run.data["input"] = payloads.keep(engine.blobs, f"{new_id}/input", text)
+        if run.status == "queued":
+            keys.assign(engine, run, job, {"input": text})
     return run
 
 
@@ -102,18 +105,3 @@ def _store(engine: Engine, job: Job, pairs: Sequence[tuple[Event, Run]], now: in
         if stored.get(run.id, run.id) != run.id and isinstance(run.data.get("input"), Stored):
             engine.blobs.delete_folder(run.id)
     return [stored.get(run.id, run.id) for run, _, _ in parts]
-
-
-def scope_of(run: Run, job: Job, data: Mapping[str, str]) -> Scope:
-    """For an expression that is evaluated before the run starts: `when` or `forEach`."""
-    facts = run_facts(
-        run_id=run.id,
-        job=run.job,
-        attempt=run.attempt,
-        trigger=run.trigger,
-        scheduled_for=run.scheduled_for,
-        started_at=run.ready_at,
-        parent_run=run.parent_run,
-        root=run.root_id,
-    )
-    return Scope(data, run=facts, zone=job.spec.timetable.zone)

@@ -11,7 +11,7 @@ from typing import Any
 from tockwork import limits
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import events, fan_outs, joining, wait_queue
+from tockwork.engine.commands import fan_outs, joining, keys, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered
 from tockwork.engine.queries import old_runs, pipeline_views, run_views
@@ -65,8 +65,7 @@ class _FollowUp:
         """False after a lost race."""
         run = self.run
         job = self.engine.job_of(run)
-        if job and job.spec.uses_wait_queue:
-            wait_queue.promote(self.engine, job)
+        wait_queue.promote(self.engine, run, job)
         if job is None and run.followed is None:
             run.next_attempt = run.retry_at = None  # No retry will come, so its failure counts.
         pages = 0
@@ -218,7 +217,7 @@ class _FollowUp:
     def _items(self, job: Job, expression: str, inherited: dict[str, Payload]) -> list[str]:
         child = children.child_of(self.run, job, "0")
         data = {name: payloads.load(self.engine.blobs, one) for name, one in inherited.items()}
-        scope = events.scope_of(child, job, data)
+        scope = keys.scope_of(child, job, data)
         items: Any = patiently(lambda: evaluate(expression, scope))
         if not isinstance(items, list):
             raise ExpressionError(f"{expression} must give a list, not {_kind_of(items)}")
@@ -233,6 +232,10 @@ class _FollowUp:
             child.repair = self.run.retrigger[1]
         if self.begun_in_format_1:
             child.root = None
+        if job.spec.per:
+            # From the parent's own data, since the copies are not made yet.
+            child.data |= data
+            keys.assign(self.engine, child, job)
         child.data |= self.copies.hand(child.id, data)
         self.pieces += len(child.data)
         transitions.trigger(self.change, child, job, self.now)

@@ -1,15 +1,13 @@
 """Firing joins: by ancestry once all that they await has ended, and by key as parents arrive."""
 
 from collections.abc import Mapping
-from functools import partial
-from typing import Any
 
 import msgspec
 
 from tockwork import limits
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import events, replacing
+from tockwork.engine.commands import keys, replacing
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest
 from tockwork.engine.queries import pipeline_views
@@ -25,13 +23,10 @@ from tockwork.engine.records import (
     join_key,
     run_key,
 )
-from tockwork.engine.rules import children, joins, pipelines, transitions
+from tockwork.engine.rules import children, holds, joins, pipelines, transitions
 from tockwork.engine.rules.joins import Found, Gathered
 from tockwork.engine.rules.retention import MIN_RETENTION
 from tockwork.engine.rules.tree import Link, Tree
-from tockwork.expressions import ExpressionError, evaluate
-from tockwork.expressions.aside import patiently
-from tockwork.expressions.values import as_text
 from tockwork.jobs.ancestry import PERIODS, period_of
 from tockwork.jobs.spec import Edge
 from tockwork.parsing.data import is_placeholder, placeholder
@@ -181,7 +176,9 @@ def _decide(engine: Engine, change: Change, join: Join, anchor: Run, gathered: G
         run.error = "its parents were edited while it waited"
     elif fires:
         run.data = _data(engine, run, edge, gathered)
-        run.error = run.error or joins.too_far_apart(edge, runs)
+        run.error = run.error or joins.too_far_apart(
+            edge, runs, engine.hold() if edge.within else None
+        )
     else:
         others = len(gathered.causes) - 1
         run.error = gathered.causes[0] + (f", and {others:,} more" if others else "")
@@ -194,6 +191,7 @@ def _decide(engine: Engine, change: Change, join: Join, anchor: Run, gathered: G
     elif run.error:
         change.puts.append(transitions.skipped(run, "upstream", job.spec.retention, now))
     else:
+        keys.assign(engine, run, job)
         transitions.trigger(change, run, job, now)
 
 
@@ -227,7 +225,7 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
         join = read_or_make("latest", latest.point, latest.firings)
         latest.expires_at = max(latest.expires_at or 0, kept_until)
         change.puts.append(latest)
-        if (met := joins.arrive_latest(latest, edge, run)) is None:
+        if (met := joins.arrive_latest(latest, edge, run, engine.hold())) is None:
             return Link(job.name, "match", join.id)
         join.arrivals, fires = met, True
     else:
@@ -243,7 +241,7 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
             change.puts.append(transitions.skipped(duplicate, "duplicate", job.spec.retention, now))
             return Link(job.name, "child", tail)
         counted = next((one for one in _arrived(engine, join) if one.job == run.job), None)
-        fires = joins.arrive(join, run, counted)
+        fires = joins.arrive(join, edge, run, counted, engine.hold())
 
     join.expires_at = max(join.expires_at or 0, kept_until)
     change.puts.append(join)
@@ -256,7 +254,10 @@ def give_up(engine: Engine, join: MatchedJoin) -> bool:
     change, job, now = Change(join), engine.job_of(join), engine.now()
     join.due_at = None
     edge = job and _edge_of(join, job)
-    if job and edge:
+    if edge:
+        window = joins.window_of(edge)
+        join.due_at = holds.postponed(engine.hold(), join.closes_at - window, window, now)
+    if job and edge and join.due_at is None:
         was_edited = joins.take_parents(join, edge)
         arrived = _arrived(engine, join)
         if was_edited and len(arrived) == len(join.parents):
@@ -306,6 +307,7 @@ def _fire(
     gathered = Gathered(dict(found), {one.id: one for one in arrived})
     run.data = _data(engine, run, edge, gathered)
     join.fired, join.due_at = True, None
+    keys.assign(engine, run, job)
     transitions.trigger(change, run, job, engine.now())
     last.children = (*last.children, run.id)[: children.LISTED]
 
@@ -330,12 +332,7 @@ def _key(engine: Engine, run: Run, job: Job, edge: Edge) -> str:
     if edge.match in PERIODS:
         return period_of(run.scheduled_for, edge.match, job.spec.timetable.zone)
     data = {"parent": payloads.load(engine.blobs, run.data.get("output", "null"))}
-    key: Any = patiently(partial(evaluate, edge.match, events.scope_of(run, job, data)))
-    if key is None or key == "":
-        raise ExpressionError(f"{edge.match} is {'null' if key is None else 'empty'}")
-    if isinstance(key, dict | list):
-        return msgspec.json.encode(key, order="sorted").decode()
-    return as_text(int(key) if isinstance(key, float) and key.is_integer() else key)
+    return keys.key_from(edge.match, keys.scope_of(run, job, data))
 
 
 def _data(engine: Engine, run: Run, edge: Edge, gathered: Gathered) -> dict[str, Payload]:

@@ -32,8 +32,7 @@ def release_claims(engine: Engine, tokens: Collection[str]) -> None:
         with suppress(UnreadableItem):
             if job := engine.job_of(run):
                 engine.commit(_unclaimed(engine, run, job, engine.now()))
-                if job.spec.uses_wait_queue:
-                    wait_queue.promote(engine, job)  # An older run may have waited behind it.
+                wait_queue.promote(engine, run, job)  # An older run may have waited behind it.
 
 
 def _in_flight(engine: Engine) -> Iterator[Item]:
@@ -44,15 +43,18 @@ def _in_flight(engine: Engine) -> Iterator[Item]:
 
 def _unclaimed(engine: Engine, run: Run, job: Job, now: int) -> Change:
     run.claim, run.due_at = None, now
+    change = Change()
+    if not run.repeatable:
+        settle.leave_limits(engine, change, run, now)
     if "progress" in run.data:
-        return Change(run)  # Only this segment is still to begin.
+        change.puts.append(run)  # Only this segment is still to begin.
+        return change
 
     related = settle.read_related(engine, run, job)
-    change = Change()
     run.status, run.started_at = "queued", None
     if related.semaphore and run.holds_semaphore:
         related.semaphore.holders = tuple(one for one in related.semaphore.holders if one != run.id)
-        change.puts.append(related.semaphore)
+        transitions.write_semaphore(change, related.semaphore, job.spec, now)
     run.holds_semaphore = False
     transitions.enqueue(change, run, job, now)
     return change

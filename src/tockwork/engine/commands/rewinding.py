@@ -41,6 +41,16 @@ def rewind(engine: Engine, now: int, by: int) -> None:
         for job in read_around(engine.store, [entry.key for entry in entries]).items:
             with suppress(UnreadableItem):
                 _rewind_job(engine, cast("Job", job), now)
+    for page in list(indexes.due_pages(engine, "clock", NEVER)):
+        for cursor in read_around(engine.store, [key for key, at in page if at > now]).items:
+            if isinstance(cursor, Cursor) and cursor.schedule and cursor.passed_at > now:
+                points = tuple(_saved_by(point, now) for point in cursor.timetable.points)
+                cursor.timetable = replace(cursor.timetable, points=points)
+                slots.rewind(cursor, now - cursor.timetable.jitter)
+                engine.commit(Change(cursor))
+    if (hold := engine.hold()) and hold.past and hold.past[-1][1] > now:
+        hold.past = tuple((min(since, now), min(to, now)) for since, to in hold.past)
+        engine.commit(Change(hold))
     lanes = (lane for lane in LANES if lane != "clock")
     for page in [page for lane in lanes for page in indexes.due_pages(engine, lane, NEVER)]:
         for item in read_around(engine.store, [key for key, at in page if at > now]).items:
@@ -55,6 +65,10 @@ def _rewind_job(engine: Engine, job: Job, now: int) -> None:
         job.spec = replace(job.spec, timetable=replace(timetable, points=points))
         job.created_at = min(job.created_at, now)
         change.puts.append(job)
+    if max(job.stopped_at or 0, job.restarted_at or 0) > now:
+        job.stopped_at = job.stopped_at and min(job.stopped_at, now)
+        job.restarted_at = job.restarted_at and min(job.restarted_at, now)
+        change.puts = [job]
     cursor = engine.read(Cursor, cursor_key(job.name))
     if cursor and cursor.passed_at > now:
         cursor.timetable = job.spec.timetable
@@ -154,4 +168,5 @@ def _rewind_run(engine: Engine, change: Change, run: Run, now: int, by: int) -> 
 
 
 def _is_for_a_chosen_time(run: Run) -> bool:
-    return run.attempt == 1 and not run.run_now and run.trigger in ("schedule", "manual")
+    chosen = run.attempt == 1 and not run.run_now and not run.past_debounce
+    return chosen and run.trigger in ("schedule", "manual")

@@ -8,13 +8,16 @@ from msgspec.structs import replace
 
 from tockwork.actions.attempt import Attempt, Outcome, Suspended
 from tockwork.engine import payloads
-from tockwork.engine.changes import Change
+from tockwork.engine.changes import SKEW, Change
+from tockwork.engine.commands import limit_queues, memories
 from tockwork.engine.core import Engine
 from tockwork.engine.records import (
+    LIMIT_QUEUE,
     Job,
     Key,
     Message,
     Payload,
+    QueueEntry,
     Run,
     Semaphore,
     Status,
@@ -22,9 +25,8 @@ from tockwork.engine.records import (
     health_key,
     job_key,
     semaphore_key,
-    wait_queue_of,
 )
-from tockwork.engine.rules import transitions
+from tockwork.engine.rules import shared_limits, transitions
 from tockwork.engine.rules.health import notices
 from tockwork.engine.rules.transitions import Related
 
@@ -47,10 +49,12 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             run = engine.read(Run, claim.run.key)
         if run is None or run.claim != token:
             return None
-        run.data, run.step = run.data | results, outcome.step
+        run.data, run.step, forgotten = run.data | results, outcome.step, None
         if isinstance(outcome, Suspended) and not run.stop_reason:
             run.claim, run.repeatable, run.due_at = None, outcome.repeatable, now + outcome.wait
             change = Change(run)
+            if not outcome.repeatable and (outcome.wait or outcome.for_answer):
+                leave_limits(engine, change, run, now)
             if outcome.for_answer:
                 _ask_for_answer(engine, change, run, claim.attempt, now)
         # Nothing follows an unnoticed run, so a success would hide that its children never ran.
@@ -63,11 +67,20 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             one_step = len(claim.attempt.steps) == 1
             run.silent = one_step and not outcome.log and "progress" not in run.data
             change = ending(engine, run, outcome.status, now, outcome.retry_after)
+            if run.recall and outcome.status == "succeeded":
+                forgotten = memories.remember(engine, change, run)
         if engine.commit(change):
-            if isinstance(spent := claim.run.data.get("progress"), Stored):
-                payloads.discard(engine, spent)
+            for spent in claim.run.data.get("progress"), forgotten:
+                if isinstance(spent, Stored):
+                    payloads.discard(engine, spent)
             return run
     return None
+
+
+def leave_limits(engine: Engine, change: Change, run: Run, now: int) -> None:
+    """For a run that goes on later, and then takes its turn again."""
+    if run.limits:
+        shared_limits.release(change, limit_queues.read(engine, dict(run.limits)), run, now)
 
 
 def _ask_for_answer(engine: Engine, change: Change, run: Run, attempt: Attempt, now: int) -> None:
@@ -138,18 +151,27 @@ def ending(
     return transitions.end(run, status, related, now, retry_after)
 
 
-def read_related(engine: Engine, run: Run, job: Job | None) -> Related:
-    """Reads the semaphore and the run's wait queue entry, if it has them."""
-    if not (run.holds_semaphore or run.in_wait_queue or (job and job.spec.uses_semaphore)):
-        return Related(job)
-    keys = [semaphore_key(run.job, run.incarnation)]
-    if run.in_wait_queue:
-        keys.append((wait_queue_of(run.job, run.incarnation), run.key[1]))
-    found: list[Any] = engine.store.get_many(keys)
-    semaphore = found[0]
-    if semaphore is None and job and job.spec.uses_semaphore:
-        semaphore = Semaphore(job=run.job, incarnation=run.incarnation)
-    return Related(job, semaphore, found[1] if run.in_wait_queue else None)
+def read_related(engine: Engine, run: Run, job: Job | None, names: Sequence[str] = ()) -> Related:
+    """Reads the semaphore, queue entries and shared limits that the run has, and those named."""
+    uses_semaphore = bool(job and job.spec.uses_semaphore and not transitions.lacks_key(run, job))
+    semaphore = entry = parking = None
+    if run.holds_semaphore or run.in_wait_queue or uses_semaphore:
+        keys = [semaphore_key(run.job, run.incarnation, run.per)]
+        keys += [transitions.entry_key(run)] if run.in_wait_queue else []
+        found: list[Any] = engine.store.get_many(keys)
+        semaphore, entry = found[0], found[1] if run.in_wait_queue else None
+        if semaphore is None and (uses_semaphore or run.per is not None):
+            semaphore = Semaphore(job=run.job, incarnation=run.incarnation, per=run.per)
+        elif run.per is not None and (semaphore.last_finished_at or 0) > engine.now() + SKEW:
+            semaphore.last_finished_at = None  # The clock was set back, and could not find it.
+    if not (names or run.parked or run.calls or run.limits):
+        return Related(job, semaphore, entry)
+    names = [*names, *run.calls, *dict(run.limits)]
+    if run.parked:
+        parking = engine.read(QueueEntry, run.parked)
+        if run.parked[0].startswith(LIMIT_QUEUE):
+            names.append(run.parked[0].removeprefix(LIMIT_QUEUE))
+    return Related(job, semaphore, entry, None, parking, limit_queues.read(engine, set(names)))
 
 
 def _keep_results(engine: Engine, claim: Claim, outcome: Outcome) -> dict[str, Payload]:

@@ -42,7 +42,7 @@ def take(engine: Engine, slot_range: SlotRange) -> Iterator[Slot]:
 
 def _next_run(engine: Engine, slot_range: SlotRange) -> Run | None:
     for slot in take(engine, slot_range):
-        slot_run = slot_run_id(slot_range.job, slot_range.incarnation, slot)
+        slot_run = slot_run_id(slot_range.job, slot_range.incarnation, slot, slot_range.schedule)
         if engine.store.get(run_key(slot_run)) is None:
             return slots.run_of(slot_range, slot_run, slot.at, slot_range.timetable.jitter)
     return None

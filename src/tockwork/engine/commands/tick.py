@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from tockwork.engine.changes import Change, Hint
-from tockwork.engine.commands import rewinding, waiting_slots
+from tockwork.engine.commands import cursors, rewinding, schedules, waiting_slots
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import is_run_key, job_of
 from tockwork.engine.ports import Due
@@ -15,7 +15,7 @@ from tockwork.engine.queries import installation
 from tockwork.engine.queries.damage import NewerItem, UnreadableItem, read_around
 from tockwork.engine.queries.indexes import due_pages
 from tockwork.engine.records import LANES, TICK_KEY, Cursor, Key, Tick, job_key
-from tockwork.engine.rules import clock, slots
+from tockwork.engine.rules import clock, holds, slots
 from tockwork.engine.stored_names import Lane
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import MINUTE, SECOND
@@ -36,6 +36,7 @@ class Window(NamedTuple):
     last_tick: int
     sent: int
     """The last tick's horizon: hints up to here have gone out once."""
+    held_until: int = 0
 
 
 class Page(NamedTuple):
@@ -66,8 +67,9 @@ def tick(engine: Engine, *, afresh: bool = False) -> None:
 def begin(engine: Engine, *, afresh: bool = False) -> Window:
     """`afresh`: every hint sent so far is known to be lost."""
     last, now = _last_tick(engine), engine.now()
+    held_until = holds.held_until(engine.hold())
     if last is None or not last.ticked_at:
-        return Window(now, now + engine.look_ahead, 0, 0)
+        return Window(now, now + engine.look_ahead, 0, 0, held_until)
     afresh = afresh or last.ticked_at > now + _FIRST_RESEND
     if clock.note_jump(last, now):
         with engine.store.batch():
@@ -77,8 +79,8 @@ def begin(engine: Engine, *, afresh: bool = False) -> Window:
                 afresh = True
             engine.commit(Change(last))
     if afresh:
-        return Window(now, now + engine.look_ahead, 0, 0)
-    return Window(now, now + engine.look_ahead, last.ticked_at, last.horizon_at)
+        return Window(now, now + engine.look_ahead, 0, 0, held_until)
+    return Window(now, now + engine.look_ahead, last.ticked_at, last.horizon_at, held_until)
 
 
 def pages(engine: Engine, window: Window, size: int = 100) -> Iterator[Page]:
@@ -121,21 +123,6 @@ def finish(engine: Engine, window: Window) -> Tick:
         return True
 
     return _update_mark(engine, complete)
-
-
-def plan_slots(
-    engine: Engine, cursor: Cursor, now: int, horizon: int, seen: Container[Key] = ()
-) -> slots.Plan:
-    """Plans one cursor on consistent reads of all but the records already `seen`."""
-    slots.undo_rewind(cursor, now)
-    checked = slots.worth_checking(cursor, now)
-    unseen = {slot: key for slot in checked if (key := slots.key_of(cursor, slot)) not in seen}
-    records = dict(zip(unseen, engine.store.get_many(list(unseen.values())), strict=True))
-    recorded = {slot for slot in checked if slot not in unseen or records[slot]}
-    earlier = None
-    if len(recorded) < len(checked) and (catch_up := slots.earlier_catch_up(cursor)):
-        earlier = engine.store.get(catch_up)
-    return slots.plan(cursor, checked, recorded, earlier, now, horizon)
 
 
 def _last_tick(engine: Engine) -> Tick | None:
@@ -190,8 +177,9 @@ def _resends(overdue: int) -> int:
 def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due], found: _Findings) -> None:
     # Stale reads cost half. At worst they lead to a spare hint, or to a write that is refused.
     items, found.damaged = read_around(engine.store, [key for key, _ in entries], consistent=False)
-    cursors = [item for item in items if isinstance(item, Cursor)]
-    seen = _records_seen(engine, cursors, window.now)
+    read = [item for item in items if isinstance(item, Cursor)]
+    due = schedules.follow_jobs(engine, read, window.now, found.damaged)
+    seen = _records_seen(engine, due, window.now) if window.held_until <= window.now else set()
     busy = cache(partial(installation.workers_are_busy, engine))
 
     def plan_one(cursor: Cursor) -> list[Hint]:
@@ -203,7 +191,7 @@ def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due], found:
             found.damaged[cursor.key] = f"{cursor.job} cannot be planned: {error}"
         return []
 
-    found.hints = [hint for hints in engine.each(plan_one, cursors) for hint in hints]
+    found.hints = [hint for hints in engine.each(plan_one, due) for hint in hints]
 
 
 def _records_seen(engine: Engine, cursors: Sequence[Cursor], now: int) -> set[Key]:
@@ -232,12 +220,16 @@ def _plan_cursor(
 ) -> list[Hint]:
     now = window.now
     pending: list[Slot] = []
-    if cursor.due_at is not None and cursor.due_at <= now:
+    # The slots of a hold are left until it has ended, so that they are caught up together.
+    if cursor.due_at is not None and cursor.due_at <= now and window.held_until <= now:
         # The last tick found any late slot due, so it is the workers that have not taken it.
         were_sent = now - window.last_tick < slots.MISSED_AFTER
+        were_sent &= window.held_until < window.last_tick
         for _ in engine.tries():
             if not were_sent or waiting_slots.queue_late(engine, cursor, now, seen, busy):
-                change, pending = plan_slots(engine, cursor, now, window.horizon, seen)
+                change, pending = cursors.plan_slots(
+                    engine, cursor, now, window.horizon, seen, window.held_until
+                )
                 if change is None:
                     break
                 if engine.commit(change):

@@ -1,4 +1,4 @@
-"""Waking the runs that are in a job's wait queue."""
+"""Waking the runs that are in wait queues."""
 
 from typing import cast
 
@@ -21,39 +21,57 @@ from tockwork.schedule.instants import HOUR
 
 _PAGE = 100
 _REPLACED_AT_ONCE = 10
+_LET_GO_AT_ONCE = 10
+"""From the queue of a key whose job no longer has one. Each of them lets as many go again."""
 
 
-def promote(engine: Engine, job: Job) -> None:
+def promote(engine: Engine, run: Run, job: Job | None) -> None:
     """After a run has made room, wakes as many of the oldest queue entries as may now start."""
-    semaphore = engine.read(Semaphore, semaphore_key(job.name, job.incarnation))
-    room = job.spec.concurrency - (len(semaphore.holders) if semaphore else 0)
-    if job.spec.overlap == "replace":
-        # Those that cannot start must still cancel an older run, or give way to a newer one.
-        room = job.spec.concurrency + _REPLACED_AT_ONCE
-    if room > 0 and job.active:
-        for entry in engine.store.partition(wait_queue_of(job.name, job.incarnation), limit=room):
-            _wake(engine, run_key(cast("QueueEntry", entry).run), job.incarnation, cancel=False)
+    if job and job.spec.uses_wait_queue:
+        key = semaphore_key(run.job, run.incarnation, run.per)
+        semaphore = engine.read(Semaphore, key)
+        room = job.spec.concurrency - (len(semaphore.holders) if semaphore else 0)
+        if job.spec.overlap == "replace":
+            # Those that cannot start must still cancel an older run, or give way to a newer one.
+            room = job.spec.concurrency + _REPLACED_AT_ONCE
+    else:
+        room = 0 if run.per is None else _LET_GO_AT_ONCE
+    # A resume cannot find a key's queue, so its first runs move to the pause's queue meanwhile.
+    if room > 0 and (run.per is not None or (job and job.active)):
+        queue = wait_queue_of(run.job, run.incarnation, run.per)
+        for entry in cast("list[QueueEntry]", engine.store.partition(queue, limit=room)):
+            _wake(engine, run_key(entry.run), run.incarnation, cancel=False)
 
 
 def reconcile(engine: Engine, task: Reconciliation) -> None:
-    """One page: wakes the waiting runs, or cancels them if their job has been deleted."""
-    deleted = engine.job_of(task) is None
-    items = engine.store.partition(task.partitions[0], above=task.after, limit=_PAGE)
-    keys = [
-        run_key(item.run) if isinstance(item, QueueEntry) else item.key
-        for item in items
-        if not isinstance(item, Run) or item.status == "queued"
-    ]
-    engine.each(lambda key: _wake(engine, key, task.incarnation, cancel=deleted), keys)
+    """About a page: wakes the waiting runs, or cancels them if their job has been deleted."""
+    deleted = bool(task.job) and engine.job_of(task) is None
 
-    task.due_at = engine.now()
-    if len(items) == _PAGE:
-        task.after = items[-1].key[1]
-    else:
-        # The second partition is a deleted job's history, whose newest part holds its retries
-        # and reminders. Any older queued run is cancelled when a worker meets it.
-        task.partitions, task.after = task.partitions[1:], stamp(task.due_at - HOUR)
-    change = Change()
+    def wake(item: QueueEntry | Run) -> None:
+        key = run_key(item.run) if isinstance(item, QueueEntry) else item.key
+        _wake(engine, key, item.incarnation, cancel=deleted)
+
+    while task.partitions:
+        is_history = task.partitions[0].startswith("runs#")
+        # The newest part of a deleted job's history holds its retries and reminders. Any older
+        # queued run is cancelled when a worker meets it.
+        after = task.after or (stamp(engine.now() - HOUR) if is_history else "")
+        page = engine.store.partition(
+            task.partitions[0], above=after, limit=_PAGE, spread=is_history
+        )
+        own = [
+            item
+            for item in cast("list[QueueEntry | Run]", page)
+            if task.incarnation in ("", item.incarnation)
+        ]
+        engine.each(
+            wake, [one for one in own if not isinstance(one, Run) or one.status == "queued"]
+        )
+        if len(page) == _PAGE:
+            task.after = page[-1].key[1]
+            break
+        task.partitions, task.after = task.partitions[1:], ""
+    task.due_at, change = engine.now(), Change()
     (change.puts if task.partitions else change.deletes).append(task)
     engine.commit(change)
 
@@ -61,7 +79,9 @@ def reconcile(engine: Engine, task: Reconciliation) -> None:
 def _wake(engine: Engine, key: Key, incarnation: str, *, cancel: bool) -> None:
     for _ in engine.tries():
         run = engine.read(Run, key)
-        if run is None or run.incarnation != incarnation or run.status != "queued":
+        if run is None or run.incarnation != incarnation:
+            return
+        if run.status != "queued" and not run.parked:
             return
         now = engine.now()
         if cancel:

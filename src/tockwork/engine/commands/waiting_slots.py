@@ -3,10 +3,11 @@
 from collections.abc import Callable, Container
 
 from tockwork.engine.changes import Change, Hint
+from tockwork.engine.commands import cursors
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import id_of, job_of, time_of
+from tockwork.engine.ids import job_of
 from tockwork.engine.records import Cursor, Job, Key, job_key
-from tockwork.engine.rules import slots, transitions
+from tockwork.engine.rules import holds, slots, transitions
 
 _SLOTS_PER_COMMIT = 50
 
@@ -14,12 +15,12 @@ _SLOTS_PER_COMMIT = 50
 def store_as_queued(engine: Engine, hint: Hint) -> None:
     """For the only worker, in the tick's own thread. Does nothing if the slot has a record."""
     job, now = engine.read(Job, job_key(job_of(hint.key))), engine.now()
-    if job is None or job.schedule_version != hint.schedule_version:
+    is_on_time = 0 <= now - hint.at <= slots.MISSED_AFTER
+    if not (job and is_on_time) or hint.at < holds.held_until(engine.hold()):
         return
-    if 0 <= now - hint.at <= slots.MISSED_AFTER:
-        slot_at, change = time_of(hint.key), Change()
-        run = slots.run_of(job, id_of(hint.key), slot_at, hint.at - slot_at)
-        transitions.enqueue(change, run, job, hint.at)
+    if found := cursors.slot_run(engine, hint, job):
+        change = Change()
+        transitions.enqueue(change, found[0], job, hint.at)
         engine.commit(change)
 
 

@@ -8,7 +8,7 @@ from tockwork.engine import payloads
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import searching
 from tockwork.engine.queries.indexes import PAGE, Page, bounds, page_of
-from tockwork.engine.records import FAILURES, UNFINISHED, Job, Run
+from tockwork.engine.records import FAILURES, UNFINISHED, Job, Run, scope_of
 from tockwork.engine.rules.statuses import has_status
 from tockwork.engine.stored_names import FAILING, Index
 
@@ -31,7 +31,12 @@ def history(
     below, size = min(below or top, top), first_page
     while True:
         page = engine.store.partition(
-            f"runs#{job.name}", above=above, below=below, reverse=True, limit=size
+            f"runs#{job.name}",
+            above=above,
+            below=below,
+            reverse=True,
+            limit=size,
+            spread=job.has_keys,
         )
         for run in cast("list[Run]", page):
             if run.incarnation == job.incarnation:
@@ -49,6 +54,7 @@ def runs(
     limit: int,
     name: str | None = None,
     search: str = "",
+    key: str | None = None,
     status: str | None = None,
     since: int | None = None,
     until: int | None = None,
@@ -82,7 +88,10 @@ def runs(
         return [(run.listing.order, run) for run in islice(newest, size)]
 
     everything = own if job else indexed("listing", "runs")
-    if status in UNFINISHED:
+    if job and key is not None:
+        of_key = indexed("keyed", scope_of(job.incarnation, key))
+        pages = searching.pages([of_key], below, limit + 1)
+    elif status in UNFINISHED:
         lane = cast("Literal['queued', 'running']", status)
         between = above, below
         pages = searching.unfinished(engine, lane, name, everything, between, limit + 1)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from tockwork.engine.records import Job, QueueEntry, Run, Semaphore
+from tockwork.engine.ids import time_of
+from tockwork.engine.records import HOLD_QUEUE, LIMIT_QUEUE, Job, QueueEntry, Run, Semaphore
 from tockwork.engine.rules.slots import MISSED_AFTER
 from tockwork.schedule.instants import SECOND
 
@@ -45,23 +46,36 @@ def admit(
         return Refuse("skipped", "missed")
     if not job.active and not run.run_now:
         return Wait()
-    if semaphore is None or not job.spec.uses_semaphore:
+    if semaphore is None or not job.spec.uses_semaphore or run.holds_semaphore:
         return _START
     return _apply_min_delay(run, job, semaphore, now) or _apply_overlap(
         run, job, semaphore, wait_queue, now
     )
 
 
+def waits_for(run: Run) -> str | None:
+    """`limit NAME`, `hold`, `pause` or `debounce`."""
+    if run.parked is None:
+        is_on_a_timer = run.status == "queued" and run.due_at == run.ready_at > time_of(run.key)
+        return "debounce" if run.past_debounce and is_on_a_timer else None
+    if run.parked[0].startswith(LIMIT_QUEUE):
+        return f"limit {run.parked[0].removeprefix(LIMIT_QUEUE)}"
+    return "hold" if run.parked[0] == HOLD_QUEUE else "pause"
+
+
 def _is_past_its_window(run: Run, job: Job, now: int) -> bool:
     """The tick chose to catch up on this slot, but the workers were down for longer still."""
     if run.trigger != "schedule" or run.attempt > 1 or run.slot_range or run.in_wait_queue:
+        return False
+    if run.was_parked:
         return False
     was_missed = (run.due_at or 0) - run.ready_at > MISSED_AFTER
     return was_missed and now - run.ready_at > job.spec.catch_up_window
 
 
 def _waits_its_turn(run: Run) -> bool:
-    return run.attempt > 1 or run.trigger == "backfill" or run.backfill or run.repair is not None
+    again = run.attempt > 1 or run.repair is not None
+    return again or run.trigger == "backfill" or run.backfill or run.was_held
 
 
 def _apply_min_delay(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refuse | Wait | None:

@@ -4,7 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tockwork.engine.ids import digest
-from tockwork.engine.records import FAILURES, Arrival, Join, LatestJoin, MatchedJoin, Run, run_key
+from tockwork.engine.records import (
+    FAILURES,
+    Arrival,
+    Hold,
+    Join,
+    LatestJoin,
+    MatchedJoin,
+    Run,
+    run_key,
+)
+from tockwork.engine.rules import holds
 from tockwork.engine.rules.tree import Tree, keys_of
 from tockwork.jobs.spec import Edge
 from tockwork.parsing.spelling import listed
@@ -95,13 +105,13 @@ def outdated_join(tree: Tree) -> Join | None:
     return next((one for one in decided if gathered_by(tree, one).signature != one.signature), None)
 
 
-def too_far_apart(edge: Edge, runs: list[Run]) -> str | None:
+def too_far_apart(edge: Edge, runs: list[Run], hold: Hold | None = None) -> str | None:
     """Format 1 stored a day as `within` where none was written."""
     within = edge.within if edge.all or edge.within != DAY else None
     finishes = [run.finished_at or 0 for run in runs]
     if within is None or not runs or any(run.repair for run in runs):
         return None
-    if max(finishes) - min(finishes) <= within:
+    if holds.elapsed(hold, min(finishes), max(finishes)) <= within:
         return None
     return f"its parents' runs ended more than {format_duration(within)} apart"
 
@@ -111,7 +121,7 @@ def window_of(edge: Edge) -> int:
     return edge.within or _PERIODS.get(edge.match or "", DAY)
 
 
-def arrive(join: MatchedJoin, run: Run, counted: Run | None) -> bool:
+def arrive(join: MatchedJoin, edge: Edge, run: Run, counted: Run | None, hold: Hold | None) -> bool:
     """Notes a parent's run, and says whether the join fires. `counted` is the same parent's run
     that has counted so far."""
 
@@ -121,7 +131,9 @@ def arrive(join: MatchedJoin, run: Run, counted: Run | None) -> bool:
     if counted and not join.fired and rank(run) < rank(counted):
         return False
     join.arrivals = join.arrivals | {run.job: run.id}
-    in_time = (run.finished_at or 0) <= join.closes_at or run.repair or run.backfill
+    window = window_of(edge)
+    waited = holds.elapsed(hold, join.closes_at - window, run.finished_at or 0)
+    in_time = waited <= window or run.repair or run.backfill
     return bool(in_time) and len(join.arrivals) == len(join.parents)
 
 
@@ -138,7 +150,9 @@ def why_given_up(join: MatchedJoin) -> str:
     return f"the last run for {join.match} came too late"
 
 
-def arrive_latest(join: LatestJoin, edge: Edge, run: Run) -> dict[str, str] | None:
+def arrive_latest(
+    join: LatestJoin, edge: Edge, run: Run, hold: Hold | None
+) -> dict[str, str] | None:
     """Notes a parent's run. If that completes the join, empties it and gives the runs by job."""
     assert run.finished_at is not None
     known = join.arrivals.get(run.job)
@@ -147,7 +161,11 @@ def arrive_latest(join: LatestJoin, edge: Edge, run: Run) -> dict[str, str] | No
     arrivals = join.arrivals | {run.job: Arrival(run.id, run.finished_at)}
     newest = max(arrival.finished_at for arrival in arrivals.values())
     window = window_of(edge)
-    fresh = {job: one for job, one in arrivals.items() if newest - one.finished_at <= window}
+    fresh = {
+        job: one
+        for job, one in arrivals.items()
+        if holds.elapsed(hold, one.finished_at, newest) <= window
+    }
     if fresh.keys() != set(edge.parents):
         join.arrivals = fresh
         return None

@@ -1,5 +1,6 @@
 """How a run enters the table, and all that is written when it ends."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tockwork import limits
@@ -7,23 +8,31 @@ from tockwork.engine.changes import Change
 from tockwork.engine.ids import digest, run_id
 from tockwork.engine.records import (
     FAILURES,
+    LIMIT_QUEUE,
+    SPREAD,
     Cursor,
     Health,
     Job,
+    Key,
+    Limit,
     QueueEntry,
     Run,
     Semaphore,
     SlotRange,
     Status,
+    wait_queue_of,
 )
+from tockwork.engine.rules import debounce, shared_limits
 from tockwork.engine.rules import health as wellbeing
 from tockwork.engine.rules.retention import MIN_RETENTION, let_expire
 from tockwork.jobs.spec import Spec
+from tockwork.schedule.instants import DAY, NEVER
 
-GIVEN = ("input", "parent", "parents.", "item", "failure")
+GIVEN = ("input", "parent", "parents.", "item", "failure", "previous")
 """How the names begin of the data that was given to a run, and to its retries and reruns."""
 
 _DELETED_JOB = Spec(steps=())
+_IDLE_KEY_KEPT = DAY
 
 
 class Related(NamedTuple):
@@ -33,6 +42,8 @@ class Related(NamedTuple):
     semaphore: Semaphore | None = None
     entry: QueueEntry | None = None
     health: Health | None = None
+    parking: QueueEntry | None = None
+    limits: Sequence[Limit] = ()
 
 
 def new_run(of: Job | Cursor | Run | SlotRange, new_id: str, trigger: str, at: int) -> Run:
@@ -54,8 +65,13 @@ def enqueue(change: Change, run: Run, job: Job, now: int) -> None:
     change.puts.append(run)
     # There a repair would displace other runs, and several would wait for each other for ever.
     stands_aside = job.spec.overlap == "replace" and run.repair is not None
-    if job.spec.uses_wait_queue and run.ready_at <= now and not stands_aside:
+    queues = job.spec.uses_wait_queue and run.ready_at <= now and not stands_aside
+    if queues and not lacks_key(run, job) and not debounce.applies(run, job):
         join_wait_queue(change, run)
+
+
+def lacks_key(run: Run, job: Job) -> bool:
+    return run.per is None and (job.spec.per is not None or run.schedule is not None)
 
 
 def trigger(change: Change, run: Run, job: Job, now: int) -> None:
@@ -69,13 +85,54 @@ def trigger(change: Change, run: Run, job: Job, now: int) -> None:
 def join_wait_queue(change: Change, run: Run) -> None:
     if not run.in_wait_queue:
         run.in_wait_queue = True
-        change.puts.append(QueueEntry(job=run.job, incarnation=run.incarnation, run=run.id))
+        change.puts.append(_entry(run, None if run.per is None else entry_key(run)))
+
+
+def entry_key(run: Run) -> Key:
+    return wait_queue_of(run.job, run.incarnation, run.per), run.key[1]
+
+
+def _entry(run: Run, place: Key | None) -> QueueEntry:
+    return QueueEntry(job=run.job, incarnation=run.incarnation, run=run.id, place=place)
 
 
 def leave_wait_queue(change: Change, run: Run, entry: QueueEntry | None) -> None:
     run.in_wait_queue = False
     if entry:
         change.deletes.append(entry)
+
+
+def park(change: Change, run: Run, related: Related, place: Key, now: int) -> None:
+    """Has the run wait for something outside its job. It keeps its place in its own wait queue."""
+    run.due_at, run.was_parked = NEVER, True
+    if run.parked != place:
+        unpark(change, run, related, now)
+        run.parked = place
+        change.puts.append(_entry(run, place))
+
+
+def unpark(change: Change, run: Run, related: Related, now: int) -> None:
+    if run.parked is None:
+        return
+    queue, run.parked = run.parked[0], None
+    change.deletes += [related.parking] if related.parking else []
+    for limit in related.limits:
+        if queue == LIMIT_QUEUE + limit.name:
+            # Whoever is just now deciding to wait behind this run must decide again.
+            shared_limits.write(change, limit, now)
+
+
+def take_semaphore(change: Change, run: Run, semaphore: Semaphore) -> None:
+    run.holds_semaphore = True
+    semaphore.holders += (run.id,)
+    semaphore.expires_at = None
+    change.puts.append(semaphore)
+
+
+def write_semaphore(change: Change, semaphore: Semaphore, spec: Spec, now: int) -> None:
+    if semaphore.per is not None and not semaphore.holders:
+        semaphore.expires_at = now + (spec.min_delay or 0) + _IDLE_KEY_KEPT
+    change.puts.append(semaphore)
 
 
 def skipped(run: Run, reason: str, retention: int, now: int, status: Status = "skipped") -> Run:
@@ -91,7 +148,7 @@ def end(
 ) -> Change:
     """Ends the run, which stays due if anything has to follow. A retry waits at least
     `retry_after`, and None forbids one."""
-    job, semaphore, entry, health = related
+    job, semaphore, entry, health, _, limits = related
     spec = job.spec if job else _DELETED_JOB
     run.status = status
     run.claim = None
@@ -106,13 +163,19 @@ def end(
     uses_wait_queue = spec.uses_wait_queue or bool(semaphore and semaphore.uses_wait_queue)
     if semaphore and run.holds_semaphore:
         semaphore.holders = tuple(holder for holder in semaphore.holders if holder != run.id)
-        semaphore.last_finished_at = max(now, semaphore.last_finished_at or 0)
-        change.puts.append(semaphore)
+        if run.started_at is not None:
+            semaphore.last_finished_at = max(now, semaphore.last_finished_at or 0)
+        write_semaphore(change, semaphore, spec, now)
     elif semaphore and run.in_wait_queue and uses_wait_queue:
         # Whoever is just now deciding to wait behind this run must decide again.
-        change.puts.append(semaphore)
+        write_semaphore(change, semaphore, spec, now)
+    # No edit can find a key's wait queue, so only those that leave it move it on.
+    uses_wait_queue |= run.per is not None and run.in_wait_queue
     run.holds_semaphore = False
     leave_wait_queue(change, run, entry)
+    if run.parked or limits:
+        unpark(change, run, related, now)
+        shared_limits.release(change, limits, run, now)
 
     run.unnoticed |= status == "cancelled" and run.started_at is None and run.attempt == 1
     awaited = run.slot_range or run.awaited_by or (run.rerun_of and run.parent_run)
@@ -146,5 +209,7 @@ def _plan_retry(run: Run, spec: Spec, now: int, least_delay: int) -> bool:
     if not retry or run.attempt > retry.count or run.started_at is None or run.stop_reason:
         return False
     run.retry_at = now + max(retry.delays[min(run.attempt, len(retry.delays)) - 1], least_delay)
-    run.next_attempt = run_id(run.job, run.retry_at, digest(run.id))
+    run.next_attempt = run_id(
+        run.job, run.retry_at, digest(run.id) + SPREAD * run.id.endswith(SPREAD)
+    )
     return True

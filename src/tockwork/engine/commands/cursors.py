@@ -1,0 +1,73 @@
+"""Accounting for the slots of one cursor: a job's own, or a run-time schedule's."""
+
+from collections.abc import Container
+
+from tockwork.engine.changes import Change, Hint
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import id_of, time_of
+from tockwork.engine.records import Cursor, Item, Job, Key, Run, cursor_key, schedule_key
+from tockwork.engine.rules import slots
+
+_SLOTS_PER_COMMIT = 90
+
+
+def plan_slots(
+    engine: Engine,
+    cursor: Cursor,
+    now: int,
+    horizon: int,
+    seen: Container[Key] = (),
+    held_until: int = 0,
+) -> slots.Plan:
+    """Plans one cursor on consistent reads of all but the records already `seen`."""
+    slots.undo_rewind(cursor, now)
+    checked = slots.worth_checking(cursor, now)
+    unseen = {slot: key for slot in checked if (key := slots.key_of(cursor, slot)) not in seen}
+    records = dict(zip(unseen, engine.store.get_many(list(unseen.values())), strict=True))
+    recorded = {slot for slot in checked if slot not in unseen or records[slot]}
+    earlier = None
+    if len(recorded) < len(checked) and (catch_up := slots.earlier_catch_up(cursor)):
+        earlier = engine.store.get(catch_up)
+    return slots.plan(cursor, checked, recorded, earlier, now, horizon, held_until)
+
+
+def record_due_slots(engine: Engine, cursor: Cursor, now: int, recorded: list[Item]) -> bool:
+    """Before a cursor is replaced. The caller announces `recorded`. False after a lost race."""
+    missed, pending = plan_slots(engine, cursor, now, horizon=0)
+    changes = [missed] if missed and len(missed) > 1 else []
+    for start in range(0, len(pending), _SLOTS_PER_COMMIT):
+        page = pending[start : start + _SLOTS_PER_COMMIT]
+        changes.append(Change(cursor, *(slots.queued(cursor, slot, now) for slot in page)))
+    for change in changes:
+        if not engine.store.commit(change):
+            return False
+        recorded += change.puts
+    return True
+
+
+def send_first_hints(engine: Engine, cursor: Cursor, written_at: int) -> None:
+    """For a new cursor. A slot may have fallen due while it was being stored."""
+    if hints := slots.hints(cursor, written_at - slots.MISSED_AFTER, engine.horizon()):
+        engine.queue.send(hints)
+
+
+def slot_run(
+    engine: Engine, hint: Hint, job: Job, *, guarded: bool = False
+) -> tuple[Run, Cursor | None] | None:
+    """The run for a slot's hint, or None if the hint is outdated. If `guarded`, also the cursor,
+    which must be written with the run."""
+    assert hint.schedule_version is not None
+    slot_at, cursor = time_of(hint.key), None
+    scope, of_schedule, _ = hint.schedule_version.partition(".")
+    if not of_schedule and job.schedule_version != hint.schedule_version:
+        return None
+    if of_schedule or guarded:
+        cursor = engine.read(Cursor, schedule_key(scope) if of_schedule else cursor_key(job.name))
+        if cursor is None or cursor.schedule_version != hint.schedule_version:
+            return None
+        if cursor.passed_at >= slot_at or cursor.incarnation != job.incarnation:
+            return None
+    if of_schedule and hint.at in slots.last_stop(job):
+        return None
+    run = slots.run_of(cursor or job, id_of(hint.key), slot_at, hint.at - slot_at)
+    return run, cursor if guarded else None

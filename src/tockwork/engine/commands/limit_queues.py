@@ -1,0 +1,136 @@
+"""Runs that wait for a shared limit: joining its queue, and being called from it.
+
+A call is only a turn. The run's own claim counts the start, so a late call cannot break the limit.
+Whatever removes an entry also writes the limit, and whatever adds one checks that it is unchanged.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
+
+from tockwork.engine.changes import Change
+from tockwork.engine.core import Engine
+from tockwork.engine.records import (
+    LIMIT_QUEUE,
+    Job,
+    Limit,
+    QueueEntry,
+    Run,
+    limit_key,
+    run_key,
+    scope_of,
+)
+from tockwork.engine.rules import shared_limits, transitions
+from tockwork.engine.rules.transitions import Related
+from tockwork.jobs.spec import parse_rate
+from tockwork.jobs.workers import worker_for
+
+WORKER = "worker:"
+"""Followed by its name, the limit on the runs that a named worker has in flight."""
+
+_TURNS_REMEMBERED = 50
+
+
+def names_for(engine: Engine, job: Job) -> tuple[str, ...]:
+    if engine.hands_over and (workers := engine.workers):
+        worker = worker_for(job.spec.worker, job.spec.steps, workers)
+        if worker and workers.get(worker, {}).get("concurrency"):
+            return *job.spec.limits, WORKER + worker
+    return job.spec.limits
+
+
+def read(engine: Engine, names: Iterable[str]) -> list[Limit]:
+    wanted, now = sorted(names), engine.now()
+    found = cast("list[Limit | None]", engine.store.get_many(list(map(limit_key, wanted))))
+    limits = [limit or Limit(name=name) for name, limit in zip(wanted, found, strict=True)]
+    for limit in limits:
+        if limit.name.startswith(WORKER):
+            worker = (engine.workers or {}).get(limit.name.removeprefix(WORKER), {})
+            limit.concurrency = worker.get("concurrency", limit.concurrency)
+        shared_limits.forget_the_past(limit, now)
+    return limits
+
+
+def declare(engine: Engine, rules: Mapping[str, Mapping[str, Any]]) -> None:
+    """Stores `settings.limits` in the limits' own items, which are all that a claim reads."""
+    for name, rule in rules.items():
+        for _ in engine.tries():
+            (limit,), change = read(engine, [name]), Change()
+            limit.rate = parse_rate(rule["rate"]) if "rate" in rule else None
+            limit.concurrency = rule.get("concurrency")
+            limit.calls = ()  # Room that was kept in the old order of limits could block the new.
+            shared_limits.write(change, limit, engine.now())
+            if engine.commit(change):
+                break
+
+
+def enter(engine: Engine, change: Change, run: Run, related: Related, now: int) -> bool:
+    """Takes room in all of the job's limits at once, or has the run wait for the first that has
+    none. True if the run may start."""
+    assert related.job is not None
+    names = names_for(engine, related.job)
+    limits = shared_limits.scarcest_first(one for one in related.limits if one.name in names)
+    full = next((one for one in limits if not shared_limits.admits(one, run)), None)
+    passed = limits[: limits.index(full)] if full else []
+    for limit in related.limits:
+        if limit in passed and limit.name in run.calls:
+            shared_limits.keep_call(change, limit, run, now)
+        elif full is None and limit.name in names:
+            shared_limits.take(change, limit, run, now)
+        elif limit.name in run.calls:
+            shared_limits.drop_call(change, limit, run, now)
+    if full is None:
+        transitions.unpark(change, run, related, now)
+        return True
+    queue = LIMIT_QUEUE + full.name
+    order = f"{run.job} {scope_of(run.incarnation, run.per)} {run.key[1]}"
+    transitions.park(change, run, related, (queue, order), now)
+    if full in change.puts or not (full.waiting and engine.store.partition(queue, limit=1)):
+        full.waiting = True
+        shared_limits.write(change, full, now)
+    else:
+        change.checks.append((full.key, full.version))
+    return False
+
+
+def call_next(engine: Engine, name: str) -> bool:
+    """Calls as many waiting runs as there is room for. False after a lost race."""
+    (limit,), now, change = read(engine, [name]), engine.now(), Change()
+    openings = shared_limits.openings(limit, now)
+    entries = [entry for _, entry in zip(openings, _in_turn(engine, limit), strict=False)]
+    runs = cast("list[Run | None]", engine.store.get_many([run_key(one.run) for one in entries]))
+    for at, entry, run in zip(openings, entries, runs, strict=False):
+        change.deletes.append(entry)
+        if run and run.parked == entry.key:
+            run.parked, run.due_at = None, at
+            shared_limits.call(limit, run, at)
+            change.puts.append(run)
+    # Not once it has taken the last entries: another run may just be joining behind those.
+    limit.waiting &= bool(entries or not openings)
+    shared_limits.write(change, limit, now)
+    return engine.commit(change)
+
+
+def _in_turn(engine: Engine, limit: Limit) -> Iterator[QueueEntry]:
+    """Jobs take turns, and so do the keys of each job. One key's runs come oldest first."""
+    taken: dict[str, str] = {}
+
+    def first(prefix: str, passed: str) -> QueueEntry | None:
+        """The first that begins with `prefix`, going round from behind `passed`."""
+        for above in dict.fromkeys([f"{prefix}{passed} ~" if passed else prefix, prefix]):
+            while page := engine.store.partition(
+                LIMIT_QUEUE + limit.name, above=above, below=f"{prefix}~", limit=1
+            ):
+                order = page[0].key[1]
+                above = taken.get(order.rpartition(" ")[0], "")
+                if order > above:
+                    return cast("QueueEntry", page[0])
+        return None
+
+    while entry := first("", limit.turns[-1][0] if limit.turns else ""):
+        turns = dict(limit.turns)
+        if last_key := turns.pop(entry.job, None):
+            entry = first(f"{entry.job} ", last_key) or entry
+        job, key, _ = entry.key[1].split(" ")
+        taken[f"{job} {key}"] = entry.key[1]
+        limit.turns = (*turns.items(), (job, key))[-_TURNS_REMEMBERED:]
+        yield entry

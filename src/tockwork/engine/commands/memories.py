@@ -1,0 +1,45 @@
+"""`remember`: handing each run the output of the last success."""
+
+from tockwork.engine import payloads
+from tockwork.engine.changes import Change
+from tockwork.engine.core import Engine
+from tockwork.engine.records import Memory, Payload, Recall, Run, memory_key, scope_of
+from tockwork.errors import NotFound, Unavailable
+
+
+def recall(engine: Engine, run: Run) -> None:
+    """Call it after reading the semaphore, which a success writes together with the memory."""
+    if run.rerun_of and run.recall:
+        return
+    memory, copies = _read(engine, run), payloads.Copies(engine)
+    run.recall = Recall(memory.serial, run.id)
+    run.data = run.data | copies.hand(run.id, {"previous": memory.output})
+    try:
+        copies.make()
+    except NotFound:
+        if _read(engine, run).version == memory.version:
+            raise
+        raise Unavailable(f"what {run.job} remembers changed while it was read") from None
+
+
+def remember(engine: Engine, change: Change, run: Run) -> Payload | None:
+    """Adds a success to the change, unless it is older work. Gives what that replaces."""
+    assert run.recall is not None
+    memory = _read(engine, run)
+    is_newest = memory.serial == run.recall.serial or memory.reader == run.recall.reader
+    is_for_the_past = run.repair is not None and run.scheduled_for < memory.scheduled_for
+    if run.backfill or is_for_the_past or not is_newest or engine.job_of(run) is None:
+        return None
+    replaced, copies = memory.output, payloads.Copies(engine)
+    folder = f"memory.{scope_of(run.incarnation, run.per)}"
+    memory.output = copies.hand(folder, {"output": run.data.get("output", "null")})["output"]
+    copies.make()
+    memory.serial, memory.reader = run.recall.serial + 1, run.recall.reader
+    memory.scheduled_for = run.scheduled_for
+    change.puts.append(memory)
+    return replaced
+
+
+def _read(engine: Engine, run: Run) -> Memory:
+    stored = engine.read(Memory, memory_key(run.incarnation, run.per))
+    return stored or Memory(incarnation=run.incarnation, per=run.per)

@@ -1,0 +1,89 @@
+"""What is stored when a run whose time has come does not start yet."""
+
+from tockwork.engine.changes import Change
+from tockwork.engine.commands import settle
+from tockwork.engine.core import Engine
+from tockwork.engine.records import (
+    HOLD_QUEUE,
+    Debounce,
+    Hold,
+    Job,
+    Key,
+    Run,
+    debounce_key,
+    pause_queue_of,
+    run_key,
+)
+from tockwork.engine.rules import debounce, shared_limits, transitions
+from tockwork.engine.rules.admission import Wait
+from tockwork.engine.rules.transitions import Related
+from tockwork.schedule.instants import NEVER
+
+_STOPPED_AT_ONCE = 50
+
+
+def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: int) -> Change:
+    """For a resume, or for the job's other runs."""
+    job, semaphore, entry = related[:3]
+    assert job is not None
+    change = Change(run)
+    if verdict.until is not None:
+        run.due_at = verdict.until
+        transitions.unpark(change, run, related, now)
+        if not run.run_now or job.active:
+            transitions.leave_wait_queue(change, run, entry)
+    else:
+        # Only a later edit or release wakes it, so none may slip in before this is stored.
+        run.due_at = NEVER
+        change.checks.append((job.key, job.version))
+        if not job.active and (run.per is not None or run.holds_semaphore or run.was_parked):
+            _park(change, run, related, (pause_queue_of(job.incarnation), run.key[1]), now)
+            if job.spec.uses_wait_queue and not run.holds_semaphore:
+                transitions.join_wait_queue(change, run)
+        else:
+            transitions.unpark(change, run, related, now)
+            transitions.join_wait_queue(change, run)
+            if semaphore and run.per is not None and not semaphore.uses_wait_queue:
+                semaphore.uses_wait_queue = True
+                transitions.write_semaphore(change, semaphore, job.spec, now)
+            elif semaphore:
+                change.checks.append((semaphore.key, semaphore.version))
+    # If this run is itself a holder, a duplicate hint has claimed it, and this write will fail.
+    holders = engine.read_many(Run, [run_key(one) for one in verdict.replacing if one != run.id])
+    going = [holder for holder in holders if holder.holds_semaphore and not holder.stop_reason]
+    for holder in going[:_STOPPED_AT_ONCE]:
+        change.puts.append(settle.ask_to_stop(holder, "replaced", now))
+    return change
+
+
+def for_release(engine: Engine, run: Run, job: Job, hold: Hold, now: int) -> Change:
+    change, run.was_held = Change(run), True
+    related = settle.read_related(engine, run, job) if run.parked or run.calls else Related(job)
+    _park(change, run, related, (HOLD_QUEUE, run.listing.order), now)
+    change.checks.append((hold.key, hold.version))
+    return change
+
+
+def for_triggers_to_pause(engine: Engine, run: Run, job: Job, now: int) -> Change:
+    state = engine.read(Debounce, debounce_key(run.incarnation, run.per))
+    if debounce.is_outdated(run, state, now):
+        return _debounced(engine, run, now)
+    earlier_id = debounce.replaced_by(run, state, now)
+    earlier = engine.read(Run, run_key(earlier_id)) if earlier_id else None
+    # If a duplicate hint has stored this very run, the write fails.
+    same_burst = earlier is not None and earlier.status == "queued" and earlier.id != run.id
+    change = _debounced(engine, earlier, now) if earlier and same_burst else Change()
+    change.puts += run, debounce.postpone(run, job, state, same_burst=same_burst)
+    return change
+
+
+def _debounced(engine: Engine, run: Run, now: int) -> Change:
+    run.reason = "debounce"
+    return settle.ending(engine, run, "skipped", now)
+
+
+def _park(change: Change, run: Run, related: Related, place: Key, now: int) -> None:
+    transitions.park(change, run, related, place, now)
+    for limit in related.limits:
+        if limit.name in run.calls:
+            shared_limits.drop_call(change, limit, run, now)
