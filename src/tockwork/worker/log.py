@@ -14,6 +14,8 @@ from tockwork.worker.masking import Masker, aside_if_long
 
 SAVE_EVERY = 1.5
 """Seconds between saves of the log of a run in progress."""
+_SLOWING = 1.1
+"""Where saves cost money, each waits this much longer than the one before."""
 
 _GAP = b"\n[... the middle of this log was left out: it was longer than 1 MB ...]\n"
 _HALF = (LOG_BYTES - len(_GAP)) // 2
@@ -24,7 +26,10 @@ logger = logging.getLogger(__name__)
 class Log:
     """Keeps raw bytes and masks them on reading, so a secret may arrive in any number of pieces."""
 
-    def __init__(self, save: Callable[[str], None], masker: Callable[[], Masker]) -> None:
+    def __init__(
+        self, save: Callable[[str], None], masker: Callable[[], Masker], slowest: float = 0
+    ) -> None:
+        self._every, self._slowest = SAVE_EVERY, max(slowest, SAVE_EVERY)
         self._save = save
         self._masker = masker
         self._data = bytearray()
@@ -62,13 +67,13 @@ class Log:
             self._timer.cancel()
 
     def _save_later(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(SAVE_EVERY, self._start_saving)
+        self._timer = asyncio.get_running_loop().call_later(self._every, self._start_saving)
 
     def _start_saving(self) -> None:
         if self._saving is not None and not self._saving.done():
             self._save_later()
             return
-        self._timer = None
+        self._timer, self._every = None, min(self._every * _SLOWING, self._slowest)
         self._saving = asyncio.get_running_loop().run_in_executor(
             None, self._save_now, bytes(self._data), self._cut, self._masker()
         )
