@@ -11,6 +11,7 @@ from tockwork import limits
 from tockwork.api import (
     access,
     applying,
+    archives,
     bulk,
     flow,
     inspecting,
@@ -96,6 +97,7 @@ ROUTES = (
     Route("POST", "/v1/jobs/{job}/hook", integrations.get_hook),
     Route("POST", "/v1/jobs/{job}/test-notice", integrations.try_notice),
     Route("POST", "/v1/jobs/{job}/test-trigger", integrations.try_trigger),
+    *archives.ROUTES,
     Route("GET", "/v1/status", overview.get_status, READ),
     Route("GET", "/v1/graph", overview.get_graph, READ),
     Route("GET", "/v1/timeline", overview.get_timeline, READ),

@@ -34,6 +34,8 @@ SECTIONS = {
         "status": Entry("scheduler:status", "Check its health."),
         "hold": Entry("flow:hold", "Start nothing, for maintenance."),
         "release": Entry("flow:release", "End the hold."),
+        "backup": Entry("backups:backup", "Write all its data to an archive."),
+        "restore": Entry("backups:restore", "Fill an empty one from an archive."),
         "console": Entry("scheduler:console", "Open the web console."),
     },
     "Jobs": {

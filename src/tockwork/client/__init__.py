@@ -15,6 +15,7 @@ from tockwork.api.errors import problem_json, response_for
 from tockwork.api.messages import IDEMPOTENCY_KEY, JSON, TEXT, VIA, YAML, Request, Response
 from tockwork.backends import wall_clock
 from tockwork.client.access import AccessCalls
+from tockwork.client.backups import BackupCalls
 from tockwork.client.bulk import BulkCalls
 from tockwork.client.calls import PAGE, Moment
 from tockwork.client.flow import FlowCalls
@@ -28,7 +29,7 @@ _PATIENCE_SECONDS = 300
 """How long `wait` keeps trying while the server restarts, or a retry's record is not yet stored."""
 
 
-class Client(AccessCalls, BulkCalls, FlowCalls, RevisionCalls):
+class Client(AccessCalls, BackupCalls, BulkCalls, FlowCalls, RevisionCalls):
     """Talks to the local server of a state folder or at a URL, or to a stack on AWS. With none
     named, it takes `TOCKWORK_STACK`, else `TOCKWORK_URL`, else `TOCKWORK_STATE`, else `.tockwork`.
     Threads may share it."""
