@@ -95,7 +95,8 @@ def test_a_policy_allows_what_the_role_does_whatever_the_jobs_are_called(role):
         if title(route) in LOCAL_ONLY:
             continue
         assert may(role, route) == (role in (*route.roles, "admin")), title(route)
-        template, count = re.subn(r"{.*?}", "{}", route.path)
+        # Any revision but a number is 404.
+        template, count = re.subn(r"{.*?}", "{}", route.path.replace("{revision}", "1"))
         for names in product(["a", *words], repeat=count):
             path = template.format(*names)
             assert allows(route.method, path) == may(role, route), f"{route.method} {path}"

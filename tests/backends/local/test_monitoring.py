@@ -79,6 +79,19 @@ def test_the_queue_holds_what_waits_its_turn_and_no_reminder(api):
     assert seen["tockwork_run_lateness_seconds_sum",] == 0 + 7
 
 
+def test_the_queue_holds_what_a_shared_limit_or_a_hold_keeps_back(api):
+    api("POST", "/v1/apply", {"jobs": {}, "settings": {"limits": {"crm": {"rate": "1/h"}}}})
+    api.save("a", limits=["crm"])
+    for _ in range(3):
+        api.run("a")
+    assert api.scrape()["tockwork_queue_depth",] == 2
+    api.save("b")
+    api("POST", "/v1/hold")
+    api.run("b")
+    api.world.wait("10m")
+    assert (api.scrape()["tockwork_queue_depth",], api.get("/healthz")) == (3, "up\n")
+
+
 def test_the_last_success_outlasts_a_restart_but_not_its_job(api):
     api.save("a")
     api.run("a")
