@@ -26,6 +26,9 @@ class Caller(Protocol):
 
     def write(self, chunk: bytes) -> None: ...
 
+    def secret(self, name: str) -> str | None:
+        """Blocks."""
+
     async def read_secret(self, name: str) -> str | None: ...
 
     def parent(self) -> str: ...

@@ -15,7 +15,7 @@ from typing import Any
 from tockwork.limits import KB, MB
 from tockwork.worker.process.late_imports import LateImports
 from tockwork.worker.process.open_files import LOCK_EVENTS, OpenFiles, regular_files, takes_lock
-from tockwork.worker.process.settings import Settings, identify
+from tockwork.worker.process.settings import Settings, housekeeping, identify
 
 MOST_GROWTH = 64 * MB
 """Beyond its size after its first run."""
@@ -42,7 +42,7 @@ class Residue:
         self.preloading = self.refused_lock = self.holds_back = False
         self._imports = imports
         self._on_read = on_read
-        self._exit_handlers = atexit._ncallbacks()
+        self._exit_handlers = atexit._ncallbacks() - len(housekeeping)
         self._files = OpenFiles()
         self._variables: dict[bytes, bytes | None] = {}
         """Those that the run has set, which `os.environ` need not know of."""
@@ -96,7 +96,7 @@ class Residue:
         """Whether anything may be waiting to be sent or written, which only an exit would do."""
         return (
             threading.active_count() > 1
-            or atexit._ncallbacks() > self._exit_handlers
+            or atexit._ncallbacks() - len(housekeeping) > self._exit_handlers
             or any(type(one) is not logging.StreamHandler for one in _handlers_in_use())
             or bool(regular_files() - _INHERITED_FILES)
         )

@@ -41,6 +41,9 @@ _USUAL_LOGGER: tuple[object, ...] = (logging.NOTSET, True, False, [], [])
 _HOUSEKEEPERS = ("weakref", "certifi.core", "multiprocessing.util")
 """Each registers an exit function on first use, for the process's sake rather than the run's."""
 
+housekeeping: list[object] = []
+"""The exit functions that they have registered."""
+
 _called: set[str] = set()
 _slow_before: list[object] | None = None
 """None during the first import. After that it is empty until a setter is about to be called."""
@@ -58,6 +61,8 @@ def watch_setters() -> None:
     def watched(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:
         if getattr(function, "__module__", None) not in _HOUSEKEEPERS:
             _note("atexit")
+        else:
+            housekeeping.append(function)
         return register(function, *arguments, **named)
 
     atexit.register = watched
