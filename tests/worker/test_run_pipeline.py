@@ -166,3 +166,10 @@ def test_the_context_goes_to_the_first_parameter_unless_with_fills_it():
     assert call(lambda day, limit=10: [day, limit], day=1) == [1, 10]
     assert call(lambda ctx, /, **rest: [ctx.job, rest], ctx=1) == ["test", {"ctx": 1}]
     assert call(lambda *, day: day, day=1) == 1
+
+
+def test_what_is_meant_to_stop_a_test_is_not_taken_for_a_failed_run(write):
+    with pytest.raises(pytest.fail.Exception, match="must not be called"):
+        run_pipeline(
+            write(PIPELINE), "fetch", replace={"fetch": lambda: pytest.fail("must not be called")}
+        )

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,18 +33,23 @@ class Abandoned(Unavailable):
 
 class Importer:
     """With `for_stack`, a module that only the folder's requirements.txt provides is installed for
-    the import, as it will be on the stack. `is_stale` is asked while an import takes its time."""
+    the import, as it will be on the stack. `is_stale` is asked while an import takes its time.
+    `known` are earlier readings that still hold."""
 
     def __init__(
-        self, *, for_stack: bool = False, is_stale: Callable[[Path], bool] = lambda file: False
+        self,
+        *,
+        for_stack: bool = False,
+        is_stale: Callable[[Path], bool] = lambda file: False,
+        known: Mapping[Path, Reading] | None = None,
     ) -> None:
-        self._for_stack, self._is_stale = for_stack, is_stale
+        self._for_stack, self._is_stale, self._known = for_stack, is_stale, known or {}
         self.readings: dict[Path, Reading] = {}
         """By the path as it was given, whether or not the import succeeded."""
 
     def read(self, path: Path) -> Reading:
         file = path.parent.resolve() / path.name
-        reading = self._import(path, file)
+        reading = self._known.get(path) or self._import(path, file)
         if (failure := reading.failure) and failure.missing_module:
             requirements = file.with_name("requirements.txt")
             if self._for_stack and requirements.is_file():

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field, PydanticUserError
+from typing_extensions import is_typeddict
 
 from tockwork import actions, limits, triggers
 from tockwork.expressions import check_template
@@ -117,7 +118,9 @@ def _usable_kind(written: Any, kinds: Registry, path: Path, found: Findings) -> 
     if not (name := found.kind(written, kinds, path)):
         return None
     try:
-        adapter(kinds.load(name).fields)
+        if not is_typeddict(fields := kinds.load(name).fields):
+            raise UnusableKind(f"the fields of the kind '{name}' are no TypedDict")
+        adapter(fields)
     except UnusableKind as error:
         found.error((*path, "kind"), str(error))
     except PydanticUserError as error:

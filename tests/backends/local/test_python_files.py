@@ -1,6 +1,7 @@
 """A real server follows a Python job file, and runs the kinds that a package adds."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -96,3 +97,26 @@ def test_a_package_adds_kinds_and_one_that_is_broken_fails_only_its_jobs(tmp_pat
     with Server(folder, paths=()) as server:
         assert server.finish("door", "Ada")["error"] == "no installed package adds the kind 'greet'"
         assert server.finish("plain")["output"] == 1
+
+
+def test_a_new_release_takes_effect_unless_it_is_broken_even_if_the_old_one_is_gone(
+    tmp_path, monkeypatch
+):
+    def release(number, more=""):
+        (folder := tmp_path / str(number)).mkdir()
+        text = f"import tockwork\n@tockwork.job\ndef a(): return {number}\n{more}"
+        (folder / "jobs.py").write_text(text)
+        (tmp_path / "next").symlink_to(folder)
+        (tmp_path / "next").replace(tmp_path / "current")
+
+    release(1)
+    monkeypatch.setenv("PWD", str(tmp_path / "current"))
+    server = Server(tmp_path / "current", "--state", tmp_path / "state", paths=["jobs.py"])
+    server.state, server.output = tmp_path / "state", tmp_path / "output"
+    with server:
+        release(2, "raise SystemExit(1)")
+        shutil.rmtree(tmp_path / "1")
+        eventually(lambda: "jobs.py:4" in server.output.read_text())
+        assert server.finish("a")["output"] == 1
+        release(3)
+        eventually(lambda: server.finish("a")["output"] == 3)

@@ -14,6 +14,32 @@ from tockwork.jobs import project
 from tockwork.worker.timer_queue import TimerQueue
 
 
+def engine_in(folder):
+    return Engine(SqliteStore(None), FileBlobs(folder / ".blobs"), TimerQueue(), wall_clock)
+
+
+def test_only_the_python_job_files_that_an_edit_can_affect_are_imported_again(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "words.py").write_text("WORD = 'old'")
+        (tmp_path / name / "jobs.py").write_text(
+            "import glob, tockwork, words\n"
+            "with open('imports', 'a') as imports: imports.write('.')\n"
+            "@tockwork.job(description=words.WORD, tags=sorted(glob.glob('*.py')))\n"
+            f"def {name}(): ..."
+        )
+    engine, state = engine_in(tmp_path), tmp_path / ".state"
+    state.mkdir()
+    with closing(reloading.Reloader(engine, [tmp_path], state, Mock())) as reloader:
+        reloader.apply()
+        reloader.watch(lambda: None)
+        (tmp_path / "a/words.py").write_text("WORD = 'new'")
+        eventually(lambda: engine.job("a").spec.description == "new")
+        assert (tmp_path / "b/imports").read_text() == "."
+        (tmp_path / "b/found.py").touch()
+        eventually(lambda: "found.py" in engine.job("b").spec.tags)
+
+
 def test_data_reloads_nothing_and_an_edit_compiles_only_what_it_affects(tmp_path, monkeypatch):
     def write(name, value):
         (draft := tmp_path / ".draft").write_text(json.dumps(value))
@@ -25,8 +51,7 @@ def test_data_reloads_nothing_and_an_edit_compiles_only_what_it_affects(tmp_path
     job = {"schedule": "@daily", "action": {"kind": "value", "value": 1}}
     jobs = {f"job{number}": job for number in range(20)}
     write("jobs.json", {"jobs": jobs})
-    engine = Engine(SqliteStore(None), FileBlobs(tmp_path / ".blobs"), TimerQueue(), wall_clock)
-    observer = Mock()
+    engine, observer = engine_in(tmp_path), Mock()
     with closing(reloading.Reloader(engine, [tmp_path], tmp_path / ".state", observer)) as reloader:
         reloader.apply()
         reloader.watch(lambda: None)

@@ -20,6 +20,7 @@ from tockwork.errors import InvalidJobs, TockworkError
 from tockwork.jobs.files import anchored, holds_jobs, real_place
 from tockwork.jobs.importing import Abandoned, Importer
 from tockwork.jobs.project import Compiled, Project, load_project
+from tockwork.jobs.reading import Reading
 from tockwork.jobs.spec import Draft, Origin
 from tockwork.worker.accepted_code import AcceptedCode, Code
 
@@ -56,6 +57,7 @@ class Reloader:
         self._reload_code: Callable[[], object] = lambda: None
         self._inputs: Snapshot = {}
         """The files that importing the Python job files used, wherever they are."""
+        self._readings: dict[Path, Reading] = {}
 
     def apply(self) -> None:
         """Raises TockworkError, having changed nothing, if the files are refused."""
@@ -98,7 +100,7 @@ class Reloader:
             given if path.resolve() == _resolved(given) else path
             for given, path in zip(self._given, self._paths, strict=True)
         ]
-        importer = Importer(is_stale=self._is_stale)
+        importer = Importer(is_stale=self._is_stale, known=self._still_true())
         read = self._read(paths, importer)
         project = as_served(read, dict(zip(paths, self._paths, strict=True)))
         code = {
@@ -145,12 +147,22 @@ class Reloader:
             return project
         finally:
             for file, reading in importer.readings.items():
-                inputs.update([str(anchored(file)), *reading.inputs])
-            self._inputs = snapshots.as_of(began, inputs)
+                reading.inputs = sorted({*reading.inputs, _absolute(file)})
+                inputs.update(reading.inputs)
+            self._inputs, self._readings = snapshots.as_of(began, inputs), importer.readings
+
+    def _still_true(self) -> dict[Path, Reading]:
+        """An import may take seconds, so an edit repeats only those that it can affect."""
+        return {
+            file: reading
+            for file, reading in self._readings.items()
+            if not reading.failure
+            and snapshots.glance(reading.inputs).items() <= self._inputs.items()
+        }
 
     def _is_stale(self, file: Path) -> bool:
         """An import that hangs must keep neither its correction nor a shutdown waiting."""
-        now = snapshots.glance([anchored(file), *self._inputs])
+        now = snapshots.glance([_absolute(file), *self._inputs])
         is_edited = any(self._seen.get(path, stamp) != stamp for path, stamp in now.items())
         return self._stop.is_set() or (is_edited and self._thread is not None)
 
@@ -200,21 +212,24 @@ class Reloader:
         if found != self._seen or is_outdated:
             found = self._settled(found)
         changed = {path for path, _ in found.items() ^ self._seen.items()}
-        self._seen = found
         code = set(filter(snapshots.is_code, changed))
+        # A module that comes or goes may change any import, such as one that searches a folder.
+        if asked or any(p.endswith("/") or p not in found or p not in self._seen for p in code):
+            self._readings = {}
+        self._seen = found
         if code or asked:
             self._reload_code()
-        if self._paths and (asked or is_outdated or self._may_change_jobs(changed, code)):
+        if self._paths and (asked or is_outdated or self._may_change_jobs(changed)):
             self._reapply(asked)
         if code and not (self._refusal and self._accepted.code):
             names = sorted({Path(path).name for path in code})
             more = f" and {len(names) - _FILES_NAMED:,} more" if names[_FILES_NAMED:] else ""
             self._observer.note(f"Reloaded {', '.join(names[:_FILES_NAMED])}{more}")
 
-    def _may_change_jobs(self, changed: set[str], code: set[str]) -> bool:
+    def _may_change_jobs(self, changed: set[str]) -> bool:
         """A job may write its data beside the job files, again and again."""
-        # Jobs may have been refused for what their code lacked, and an import may search a folder.
-        if self._failure or (changed and self._refusal) or (code and self._inputs):
+        # Jobs may have been refused for what their code lacked.
+        if self._failure or (changed and (self._refusal or (self._inputs and not self._readings))):
             return True
         known = {*map(str, self._files), *map(str, self._paths)}
         return any(path in known or holds_jobs(Path(path)) for path in changed)
@@ -245,6 +260,11 @@ class Reloader:
             self._refusal = str(error)
         else:
             self._refusal = None
+
+
+def _absolute(file: Path) -> str:
+    # Once the working folder is gone, the paths are absolute, and asking for it would fail.
+    return str(file if file.is_absolute() else anchored(file))
 
 
 def _resolved(path: Path) -> Path | None:
