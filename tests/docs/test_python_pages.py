@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -54,6 +55,11 @@ def test_the_tests_of_a_pipeline_pass(folder):
     assert "2 passed" in done.stdout, done.stdout
 
 
+def test_the_tests_of_the_saas_example_pass(tmp_path):
+    done = python("-m", "pytest", "-q", cwd=shutil.copytree(ROOT / "examples/saas", tmp_path / "a"))
+    assert "3 passed" in done.stdout, done.stdout
+
+
 def test_mypy_accepts_the_job_files_and_the_plug_in_and_finds_mistakes(folder):
     (folder / "mistakes.py").write_text(MISTAKES)
     # The project's own cache spares checking Tockwork and its libraries again.
@@ -82,7 +88,7 @@ def test_the_plug_in_works(folder):
     assert done.stdout.strip().isdigit(), done.stderr
 
 
-@pytest.mark.parametrize("page", ["docs/quickstart.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/quickstart.md"])
 def test_the_first_example_declares_two_jobs(page, tmp_path):
     (tmp_path / "jobs.py").write_text(blocks(page)[0])
     assert list(load_project([tmp_path], now=START).specs) == ["fetch", "total"]

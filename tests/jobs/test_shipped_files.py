@@ -33,7 +33,8 @@ def schema():
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_a_copy_is_valid_in_both_backends_and_has_the_code_it_calls(folder, tmp_path, schema):
     copy = shutil.copytree(folder, tmp_path / "copy")
-    schema.validate(Document((copy / "jobs.yaml").read_text()).data)
+    (file,) = copy.glob("*.yaml")
+    schema.validate(Document(file.read_text()).data)
     for backend in ("local", "aws"):
         loaded = project(copy, backend=backend)
         assert len(loaded.drafts) > 1

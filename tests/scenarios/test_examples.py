@@ -1,9 +1,12 @@
 """The projects in examples/, run as a user would: copied, and pointed at a service."""
 
+import runpy
 import shutil
 from pathlib import Path
 
 import pytest
+
+from tockwork.jobs.project import load_project
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -98,3 +101,30 @@ def test_wait_for_a_long_task(backend, service, install):
         {"text": "Exported 5 rows"},
         {"text": f"The export failed: see run {backend.runs('export')[1]['id']}"},
     ]
+
+
+def test_saas(backend, service, monkeypatch):
+    monkeypatch.setattr("tockwork.backends.aws.deploy.bundle.folder_on_stack", lambda *_: ".")
+    shutil.copytree(EXAMPLES / "saas", backend.folder, dirs_exist_ok=True)
+    file = backend.folder / "service.py"
+    file.write_text(file.read_text().replace("https://api.example.com", service.url))
+    client, app = backend.client, runpy.run_path(backend.folder / "app.py")
+    client.apply_project(load_project([backend.folder], now=backend.now, backend=backend.kind))
+    service.answer("/news", ["A new feature"])
+    service.answer("/crm/changes", {"contacts": [], "cursor": "c1"})
+
+    for customer in [*"abcdef"] * 2:
+        app["crm_changed"](client, customer)
+    backend.wait("1m")
+    starts = sorted(run["startedAt"][11:19] for run in backend.runs("sync", status="succeeded"))
+    assert starts == ["08:00:30"] * 5 + ["08:00:31"]
+    app["crm_changed"](client, "a")
+    backend.wait("1m")
+    assert service.calls("/crm/changes")[-1].path == "/crm/changes?customer=a&cursor=c1"
+
+    for customer, zone in {"a": "Europe/London", "b": "America/New_York", "c": "UTC"}.items():
+        app["sign_up"](client, customer, zone)
+    app["close_account"](client, "c")
+    backend.wait("7h")
+    assert backend.history("digest") == ["09:00 succeeded", "14:00 succeeded"]
+    assert [mail["customer"] for mail in service.posted("/mail")] == ["a", "b"]

@@ -173,3 +173,28 @@ def test_what_is_meant_to_stop_a_test_is_not_taken_for_a_failed_run(write):
         run_pipeline(
             write(PIPELINE), "fetch", replace={"fetch": lambda: pytest.fail("must not be called")}
         )
+
+
+def test_keys_limits_debounce_and_a_workers_secrets_hold_as_on_a_server(write):
+    write("settings: {limits: {slow: {rate: 1/h}}, workers: {mail: {secrets: [A]}}}", "a.yaml")
+    file = write("""
+        import tockwork
+        from datetime import timedelta
+
+        @tockwork.job(per="$input.id", remember=True, debounce="1m")
+        def first(ctx): return [ctx.key, ctx.previous]
+
+        @tockwork.job(after=first, for_each="['A', 'B']", with_={"name": "{{ $item }}"},
+                      limits=["slow"], worker="mail")
+        def read(ctx, name): return len(ctx.secret(name))
+
+        @tockwork.job(after=first, debounce={"for_": timedelta(minutes=5), "at_most": "1h"})
+        def late(): ...
+    """)
+    secrets = {"A": "for mail", "B": "not for mail"}
+    result = run_pipeline(
+        file.parent, "first", {"id": 7}, secrets, scheduled_for="2027-03-01T09:00"
+    )
+    assert (result.output("first"), result.output("read")) == (["7", None], [8, None])
+    starts = [f"{run['job']} {run['startedAt'][11:16]}" for run in result.runs]
+    assert starts == ["first 09:00", "read 09:00", "late 09:05", "read 10:00"]
