@@ -353,6 +353,9 @@ def test_a_job_is_made_with_the_forms_alone(page, visit, client):
     visit("/new")
     field(page, "Name").fill("report")
     choose(page, "Cron")
+    field(page, "Time of day").press("Backspace")
+    field(page, "Time of day").press_sequentially("0745")
+    expect(field(page, "Cron expression")).to_have_value("45 7 * * *")
     field(page, "Time of day").fill("17:45")
     toggle(page, "Day", "Last")
     toggle(page, "Weekday", "Fri")
@@ -401,8 +404,9 @@ def test_the_forms_follow_the_yaml_and_keep_what_they_do_not_show(page, visit, c
     steps = "steps:\n- {kind: shell, name: one, command: [echo, '# hi']}  # mine\n"
     field(page, "YAML").fill(steps + "retry: 3\ntags: [a]")
     expect(field(page, "Retries")).to_have_value("3")
-    for kind in ("Wait", "Run a command"):
+    for kind in [*field(page, "What it does").locator("option").all_inner_texts(), "Run a command"]:
         field(page, "What it does").select_option(kind)
+        expect(card(page, "Step 1").locator(".field").nth(1)).to_be_visible()
     expect(field(page, "Command")).to_have_value('["echo","# hi"]')
     field(page, "Retries").clear()
     expect(field(page, "YAML")).to_have_value(re.compile(r"^# mine\n(?![\s\S]*retry)"))

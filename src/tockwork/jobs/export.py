@@ -1,7 +1,7 @@
 """Writes definitions as YAML that reads back as the same definitions."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -96,7 +96,8 @@ def comments_in_yaml(text: str) -> list[str]:
     gaps, end = [], 0
     # JSON has no comments, and some of its escapes are not YAML's.
     with suppress(yaml.YAMLError):
-        for token in yaml.scan(text, _Scanner) if "#" in text else ():
+        tokens: Iterable[Any] = yaml.scan(text, _Scanner) if "#" in text else ()
+        for token in tokens:
             gaps.append(text[end : token.start_mark.index])
             end = token.end_mark.index
             if getattr(token, "style", None) in ("|", ">"):

@@ -27,7 +27,9 @@ export default function Editor({ name, query: { like } }) {
   const mayEdit = useRole("admin");
   async function load() {
     const model = (name ?? like) ? await get(jobPath(name ?? like)) : null;
-    const definition = model?.definition ?? STARTER;
+    const definition = { ...(model?.definition ?? STARTER) };
+    // A copy has no claim to the history of the job that its original was renamed from.
+    if (!name) delete definition.renamedFrom;
     const [body, schema] = await Promise.all([bodyOf(definition), get("schema")]);
     return { [name ? "job" : "like"]: model, definition, body, schema };
   }
