@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 45_000
 DESKTOP = {"viewport": {"width": 1360, "height": 820}}
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+PHONE = {"viewport": {"width": 320, "height": 740}, "has_touch": True, "is_mobile": True}
 
 _ARGUMENTS = [
     "--disable-background-networking",

@@ -32,6 +32,56 @@ def test_without_the_token_there_is_only_a_way_to_give_it(page, client, save):
     expect(page.get_by_role("heading", level=1)).to_have_text("private")
 
 
+def test_a_bad_link_neither_replaces_a_good_token_nor_passes_for_an_outage(page, client, save):
+    save("kept")
+    page.goto(f"{client.url}/#token={client.token[:9]}…")
+    expect(page.get_by_text("did not accept")).to_be_visible()
+    visit = sign_in(page, client.url, client.token)
+    page.goto("about:blank")
+    page.goto(f"{client.url}/#token=old")
+    expect(button(page, "Run kept now")).to_be_visible()
+    visit("/jobs")
+    expect(button(page, "Run kept now")).to_be_visible()
+
+
+def test_a_reader_is_offered_no_change_and_signing_in_again_keeps_what_was_typed(
+    page, client, save, server
+):
+    save("job", schedule="0 9 1 1 *")
+    run = server.finish("job")["id"]
+    visit = sign_in(page, client.url, client.create_token("reader", "read")["token"])
+    changes = re.compile("Run .*now|Run with|Rerun|Pause|Edit|New job|Delete|Backfill")
+    for path, content in {"/jobs": ".jobs", "/jobs/job": ".runs", f"/runs/{run}": ".code"}.items():
+        visit(path)
+        expect(page.locator(".bar .tag")).to_have_text("Read-only")
+        page.locator(content).first.wait_for()
+        for role in ("button", "link"):
+            expect(page.get_by_role(role, name=changes)).to_have_count(0)
+
+    page.goto(f"{client.url}/#/jobs/job")
+    page.goto(f"{client.url}/#token={client.create_token('runner', 'read', 'run')['token']}")
+    button(page, "Run with input…").click()
+    field(page, "Input").fill("7")
+    client.revoke_token("runner")
+    field(page, "Token").fill(client.token)
+    page.keyboard.press("Enter")
+    button(page.get_by_role("dialog"), "Run now").click()
+    eventually(lambda: [run["input"] for run in server.runs("job")] == [7, None])
+
+
+def test_a_server_that_hangs_is_not_responding(page, visit):
+    page.clock.install()
+    visit("/jobs")
+    expect(button(page, "Scheduler healthy")).to_be_visible()
+    page.route("**/v1/**", lambda route: None)
+
+    def has_noticed():
+        page.clock.fast_forward("00:15")
+        return button(page, "Not responding").is_visible()
+
+    eventually(has_noticed)
+
+
 def test_a_server_that_has_gone_is_reported_and_the_page_is_kept(page, tmp_path):
     with Server(tmp_path, jobs={"kept": {"action": {"kind": "value", "value": 1}}}) as server:
         sign_in(page, server.client.url, server.client.token)
@@ -174,6 +224,8 @@ def test_no_view_is_wider_than_a_phone(browser, client, save, server):
             "/jobs": ".jobs",
             f"/jobs/{name}": ".runs",
             f"/jobs/{name}/edit": ".next-runs",
+            f"/jobs/{name}/grid": ".cell",
+            f"/jobs/{name}/revisions": ".entries",
             "/runs": ".runs",
             f"/runs/{run}": ".code",
             f"/graph?job={name}": ".inspector",
@@ -181,8 +233,9 @@ def test_no_view_is_wider_than_a_phone(browser, client, save, server):
         }.items():
             visit(path)
             page.locator(content).first.wait_for()
-            expect(button(page, "Scheduler healthy")).to_be_in_viewport(ratio=1)
-            assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+            for label in ("Scheduler healthy", "Switch between light and dark"):
+                expect(button(page, label)).to_be_in_viewport(ratio=1)
+            assert page.evaluate("document.documentElement.scrollWidth") == 320, path
 
 
 def test_a_phone_shows_the_whole_of_the_next_run(browser, client, save):

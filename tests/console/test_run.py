@@ -61,6 +61,16 @@ def test_a_failure_shows_its_step_its_attempts_and_its_handler(page, visit, save
     expect(page.locator(".heading")).to_contain_text("attempt 2")
 
 
+def test_a_run_shows_its_own_steps_as_it_goes_and_once_cancelled(page, visit, save, client):
+    save("job", steps=[shell("true", name="fetch"), shell("sleep 600"), shell("true")])
+    visit(f"/runs/{client.run('job')['id']}")
+    steps = card(page, "Steps").get_by_role("listitem")
+    expect(steps).to_contain_text(["Succeededfetch", "RunningStep 2", "QueuedStep 3"])
+    save("job")
+    button(page, "Cancel run").click()
+    expect(steps).to_contain_text(["Succeededfetch", "CancelledStep 2", "Not runStep 3"])
+
+
 def test_a_skipped_run_says_why(page, visit, save, server, client):
     save("parent")
     save("child", schedule={"kind": "afterParent", "parent": "parent"})

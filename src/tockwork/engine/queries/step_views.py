@@ -5,7 +5,6 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from tockwork.actions.attempt import step_record
-from tockwork.engine import payloads
 from tockwork.engine.core import Engine
 from tockwork.engine.records import Revision, Run, Status, revision_key
 
@@ -23,7 +22,7 @@ def steps(engine: Engine, run: Run) -> list[Step]:
     reached = names.index(run.step) if run.step in names else 0
     is_exact = run.step in names or len(names) == 1 or run.status == "running"
     if len(names) > 1 and (run.claim or (run.status == "interrupted" and run.step is None)):
-        saved = engine.blobs.get(payloads.live_log(step_record(run.id)))
+        saved = engine.blobs.get(step_record(run.id))
         reached = max(reached, int(saved or 0))
 
     def status(place: int) -> Literal[Status, "notRun"] | None:

@@ -21,6 +21,7 @@ const TIMEOUT = 35_000;
 export const get = (path, query, timeout) => call("GET", path, { query, timeout });
 export const post = (path, body = {}, timeout) =>
   call("POST", path, { body: JSON.stringify(body), timeout });
+export const put = (path, body) => call("PUT", path, { body: JSON.stringify(body) });
 export const remove = (path) => call("DELETE", path);
 
 // After this long, pressing the button again is a new wish.

@@ -8,10 +8,14 @@ export const links = {
   jobs: (query) => `#/jobs${queryText(query)}`,
   job: (name) => `#/jobs/${encodeURIComponent(name)}`,
   edit: (name) => `${links.job(name)}/edit`,
+  grid: (name, query) => `${links.job(name)}/grid${queryText(query)}`,
+  revisions: (name) => `${links.job(name)}/revisions`,
+  schedules: (name) => `${links.job(name)}/schedules`,
   create: (query) => `#/new${queryText(query)}`,
   runs: (query) => `#/runs${queryText(query)}`,
   run: (id) => `#/runs/${encodeURIComponent(id)}`,
   graph: (query) => `#/graph${queryText(query)}`,
+  limits: () => "#/limits",
   timeline: () => "#/timeline",
 };
 

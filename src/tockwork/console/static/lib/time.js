@@ -58,6 +58,28 @@ export function isKnownZone(zone) {
   }
 }
 
+export const knownZone = (zone) => (isKnownZone(zone) ? zone : "UTC");
+
+/** A slot in its job's zone, where it has the day that it was meant for. The zone is named if the viewer's differs. */
+export function slotTime(instant, zone) {
+  const [there, here] = [zone && knownZone(zone), undefined].map((one) =>
+    dayAndTime(instant, { zone: one, seconds: true }),
+  );
+  return there === here
+    ? here
+    : `${there} ${knownZone(zone).split("/").at(-1).replaceAll("_", " ")}`;
+}
+
+/** `until` is the period's last millisecond. */
+export function periodInWords(since, until) {
+  const end = millis(until) + 1;
+  return `${dayAndTime(since)} to ${(day(since) === day(end) ? clockTime : dayAndTime)(end)}`;
+}
+
+/** As a datetime-local input wants it. Swedish happens to write dates in ISO order. */
+export const localText = (instant, timeZone) =>
+  new Date(instant).toLocaleString("sv", { timeZone }).slice(0, 16).replace(" ", "T");
+
 export function duration(length) {
   if (length < SECOND) return `${Math.round(length)} ms`;
   if (length < 10 * SECOND) return `${Number((length / SECOND).toFixed(1))} s`;

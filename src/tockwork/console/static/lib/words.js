@@ -20,6 +20,8 @@ const STATES = {
   paused: ["Paused", "paused", "quiet"],
   disabled: ["Disabled", "off", "quiet"],
   idle: ["Idle", "dashed", "quiet"],
+  unknown: ["Not recorded", "help", "quiet"],
+  unread: ["Counting", "dashed", "quiet"],
   notRun: ["Not run", "dashed", "quiet"],
 };
 
@@ -30,42 +32,62 @@ export function look(state) {
 
 export const isUnfinished = (run) => run.status === "queued" || run.status === "running";
 export const hasFailed = (run) => look(run.status).tone === "bad";
+/** Cancelling such a run stops its whole backfill. */
+export const leadsBackfill = (run) =>
+  isUnfinished(run) && run.trigger === "backfill" && !run.rerunOf;
 export const stateOfRun = (run) =>
   run.stopping ? "stopping" : run.answerBy ? "waiting" : run.status;
 
 /** Every state that applies to a job, the most urgent first. */
-export function statesOfJob(job) {
-  const last = job.lastRun;
-  const states = [
-    ...job.trouble,
-    !job.enabled && "disabled",
-    job.paused && "paused",
-    last && isUnfinished(last) && last.status,
-  ].filter(Boolean);
-  if (states.length) return states;
-  if (last && hasFailed(last)) return [last.status];
-  return [job.recent.some((run) => run.status === "succeeded") ? "healthy" : "idle"];
-}
+export const statesOfJob = (job) => job.states;
 
+export const countsInWords = (counts) =>
+  Object.entries(counts)
+    .map(([status, count]) => `${count.toLocaleString()} ${look(status).label.toLowerCase()}`)
+    .join(", ");
+
+// In a few words for a list, and as a sentence.
 const REASONS = {
-  minDelay: "It came within the job's minDelay of the run before.",
-  overlap: "The job already had as many runs in flight as its overlap policy allows.",
-  missed: "The scheduler could not start it in time, and the job's catchUp policy left it out.",
-  disabled: "The job was paused or disabled.",
-  filtered: "The event did not pass the trigger's “when”.",
-  upstream: "The join did not get all the runs that it needs.",
-  duplicate: "The join had already run for this key.",
-  requested: "Someone cancelled it.",
-  replaced: "A newer run took its place.",
-  deleted: "The job was deleted.",
+  minDelay: ["Too soon after the last run", "It came within the job's minDelay of the run before."],
+  overlap: [
+    "Another run was in flight",
+    "The job already had as many runs in flight as its overlap policy allows.",
+  ],
+  debounce: [
+    "Superseded by a later trigger",
+    "A later trigger came within the job's debounce, and runs in its place.",
+  ],
+  missed: [
+    "Missed its time",
+    "The scheduler could not start it in time, and the job's catchUp policy left it out.",
+  ],
+  disabled: ["The job was off", "The job was paused or disabled."],
+  filtered: ["Filtered out", "The event did not pass the trigger's “when”."],
+  upstream: ["A parent's run was missing", "The join did not get all the runs that it needs."],
+  duplicate: ["Already joined", "The join had already run for this key."],
+  requested: ["Cancelled on request", "Someone cancelled it."],
+  replaced: ["Replaced by a newer run", "A newer run took its place."],
+  deleted: ["The job was deleted", "The job was deleted."],
 };
+
+export const reasonInBrief = ({ reason, missed }) =>
+  missed ? `Missed ${counted(missed.count, "slot")}` : (REASONS[reason]?.[0] ?? reason);
 
 export function reasonInWords({ reason, missed }) {
   if (missed?.count > 1) {
     return `${counted(missed.count, "slot")} could not start in time, and the job's catchUp policy left them out.`;
   }
-  return REASONS[reason] ?? reason;
+  return REASONS[reason]?.[1] ?? reason;
 }
+
+const WAITS = {
+  hold: "the hold to be released",
+  pause: "the job to be resumed",
+  debounce: "triggers to stop coming",
+};
+
+export const waitInWords = ({ waitsFor }) =>
+  waitsFor && `Waits for ${WAITS[waitsFor] ?? `the ${waitsFor}`}`;
 
 const TRIGGERS = {
   schedule: "Schedule",
@@ -77,6 +99,11 @@ const TRIGGERS = {
 };
 
 export const triggerInWords = (trigger) => TRIGGERS[trigger] ?? capitalised(trigger);
+
+export function causeInWords(run) {
+  if (run.attempt > 1) return `Retry ${run.attempt - 1}`;
+  return run.rerunOf ? "Rerun" : run.reminder ? "Reminder" : triggerInWords(run.trigger);
+}
 
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -45,10 +45,19 @@ export function Dialog({ title, kind, children }) {
 }
 
 /** Closes once `onSubmit` has succeeded, and otherwise shows why it did not. */
-export function FormDialog({ title, verb, kind = "primary", ready = true, onSubmit, children }) {
+export function FormDialog({
+  title,
+  verb,
+  kind = "primary",
+  ready = true,
+  needs,
+  onSubmit,
+  children,
+}) {
   const task = useTask(async () => {
+    const own = shown.get();
     await onSubmit();
-    closeDialog();
+    if (shown.get() === own) closeDialog();
   });
   function submit(event) {
     event.preventDefault();
@@ -61,7 +70,12 @@ export function FormDialog({ title, verb, kind = "primary", ready = true, onSubm
         <${ErrorMessage} error=${task.error} />
         <footer class="actions">
           <${Button} onClick=${closeDialog}>Cancel<//>
-          <${GuardedButton} type="submit" kind=${kind} disabled=${!ready} busy=${task.busy}
+          <${GuardedButton}
+            type="submit"
+            needs=${needs}
+            kind=${kind}
+            disabled=${!ready}
+            busy=${task.busy}
             >${verb}<//
           >
         </footer>

@@ -1,12 +1,18 @@
 // Runs, newest first: of one job, or of all.
 
-import { getPage } from "../lib/api.js";
+import { get, getJobs, getPage } from "../lib/api.js";
 import { FAST_POLL, SLOW_POLL, useLoad } from "../lib/loading.js";
-import { links } from "../lib/router.js";
+import { links, setQuery } from "../lib/router.js";
 import { isOnAws } from "../lib/session.js";
-import { millis, MINUTE, now } from "../lib/time.js";
+import { millis, MINUTE, now, SECOND } from "../lib/time.js";
 import { html, useRef } from "../lib/ui.js";
-import { counted, isUnfinished, stateOfRun, triggerInWords } from "../lib/words.js";
+import {
+  causeInWords,
+  isUnfinished,
+  reasonInBrief,
+  stateOfRun,
+  waitInWords,
+} from "../lib/words.js";
 import { Choice } from "./controls.js";
 import { State } from "./state.js";
 import { Empty, Pending } from "./surfaces.js";
@@ -19,6 +25,7 @@ const STATUSES = [
   ["running", "Running"],
   ["queued", "Queued"],
   ["skipped", "Skipped"],
+  ["cancelled", "Cancelled"],
   ["succeeded", "Succeeded"],
 ];
 
@@ -29,25 +36,62 @@ export const StatusChoice = ({ value, onChange }) =>
 export const isUnderWay = (run) =>
   isUnfinished(run) && Math.abs(millis(run.scheduledFor) - now.get()) < MINUTE;
 
-export function RunList({ job, status, since, until, limit, showJob }) {
-  const paging = usePaging(job, status, since, until);
-  const query = { job, status, since, until, limit, after: paging.after };
+const MOST_UPCOMING = 3;
+
+/** An `until` that leaves out reminders and retries still to come, but no run just started. */
+export const thePresent = () => new Date(now.get() + 5 * SECOND).toISOString();
+
+/** A few runs that wait for later stand at the top. More would push today's out of sight. */
+async function upToNow(query) {
+  const until = thePresent();
+  const since = new Date(millis(until) + 1).toISOString();
+  const [past, later] = await Promise.all([
+    getPage("runs", { ...query, until }),
+    query.after ? { items: [] } : get("runs", { ...query, since, limit: MOST_UPCOMING + 1 }),
+  ]);
+  const hasMoreLater = later.items.length > MOST_UPCOMING;
+  return { ...past, items: [...(hasMoreLater ? [] : later.items), ...past.items], hasMoreLater };
+}
+
+/** A backfill is asked for by its job's days, so its runs are named by them everywhere. */
+async function zonesOfBackfills(runs, known = new Map()) {
+  const names = runs.filter((run) => run.backfill && !known.has(run.job)).map((run) => run.job);
+  const jobs = await getJobs([...new Set(names)], 0);
+  return new Map([...known, ...jobs.map((job) => [job.name, job.timezone])]);
+}
+
+/** `zone` is the job's, in a list of one job's runs. */
+export function RunList({ job, runKey: key, search, status, since, until, limit, zone, showJob }) {
+  const paging = usePaging(job, key, search, status, since, until);
+  const query = { job, key, search, status, since, until, limit, after: paging.after };
   const table = useRef(null);
 
   async function load(previous) {
-    const fresh = await getPage("runs", query);
-    if (!previous || !isInUse(table.current)) return fresh;
+    const fresh = await (status || since || until ? getPage("runs", query) : upToNow(query));
+    if (!previous || !isInUse(table.current)) {
+      return { ...fresh, zones: await zonesOfBackfills(zone ? [] : fresh.items, previous?.zones) };
+    }
     const byId = new Map(fresh.items.map((run) => [run.id, run]));
     return { ...previous, items: previous.items.map((run) => byId.get(run.id) ?? run) };
   }
   const pace = ({ items }) => (items.some(isUnderWay) ? 2 * FAST_POLL : SLOW_POLL);
   // Most filters scan the runs that do not match too, which costs too much to poll on AWS.
-  const isIndexed = !status || (!job && (status === "failed" || status === "skipped"));
+  const isIndexed =
+    !search && !key && (!status || (!job && ["failed", "skipped", "cancelled"].includes(status)));
   const page = useLoad(load, [JSON.stringify(query)], isIndexed || !isOnAws() ? pace : null);
 
   if (!page.data) return html`<${Pending} of=${page} />`;
+  const later =
+    page.data.hasMoreLater &&
+    html`<p class="card-note">
+      Runs for later times are left out.
+      <button class="link" onClick=${() => setQuery({ status: "queued" })}>
+        Show the queued runs
+      </button>
+    </p>`;
   if (!page.data.items.length && paging.number === 1) {
-    return status || since
+    if (later) return later;
+    return status || since || search || key
       ? html`<${Empty} icon="search" title="No runs match" />`
       : html`<${Empty} icon="history" title="No runs yet">Runs appear here as they start.<//>`;
   }
@@ -59,25 +103,30 @@ export function RunList({ job, status, since, until, limit, showJob }) {
     ["result", "Result"],
     ["length", "Duration"],
   ].filter(Boolean);
+  const row = (run) => {
+    const own = zone ?? (run.backfill ? page.data.zones.get(run.job) : undefined);
+    return html`<${RunRow} key=${run.id} run=${run} zone=${own} showJob=${showJob} />`;
+  };
   return html`
     <${Table} label="Runs" kind="runs" columns=${columns} stale=${page.stale} ref=${table}>
-      ${page.data.items.map((run) => html`<${RunRow} key=${run.id} run=${run} showJob=${showJob} />`)}
+      ${page.data.items.map(row)}
     <//>
+    ${later}
     <${Pager} paging=${paging} page=${page} />
   `;
 }
 
-const RunRow = ({ run, showJob }) => html`
+const RunRow = ({ run, zone, showJob }) => html`
   <tr data-link=${links.run(run.id)}>
     <td class="status"><${State} state=${stateOfRun(run)} /></td>
     ${showJob && html`<td class="job"><a href=${links.job(run.job)} tabindex="-1">${run.job}</a></td>`}
     <td class="when">
-      <a href=${links.run(run.id)} data-row><${Moment} at=${run.scheduledFor} /></a>
+      <a href=${links.run(run.id)} data-row><${Moment} at=${run.scheduledFor} zone=${zone} /></a>
     </td>
-    <td class="cause">
-      ${run.attempt > 1 ? `Retry ${run.attempt - 1}` : triggerInWords(run.trigger)}
+    <td class="cause">${causeInWords(run)}</td>
+    <td class="result">
+      ${run.key !== null && html`<span class="tag key" title="Key">${run.key}</span>`}${resultOf(run)}
     </td>
-    <td class="result">${resultOf(run)}</td>
     <td class="length"><${Length} run=${run} /></td>
   </tr>
 `;
@@ -86,8 +135,8 @@ const PREVIEW_CHARACTERS = 160;
 
 function resultOf(run) {
   if (run.error) return html`<span class="wrong">${run.error.slice(0, PREVIEW_CHARACTERS)}</span>`;
-  if (run.missed) return `Missed ${counted(run.missed.count, "slot")}`;
-  if (run.reason) return `Reason: ${run.reason}`;
+  if (run.reason) return reasonInBrief(run);
+  if (run.waitsFor) return waitInWords(run);
   if (run.branch) return `Branch: ${run.branch}`;
   if (run.output === null) return null;
   return html`<code>${JSON.stringify(run.output).slice(0, PREVIEW_CHARACTERS)}</code>`;

@@ -3,7 +3,7 @@
 import { links } from "../lib/router.js";
 import { dayAndTime, duration, lengthOf } from "../lib/time.js";
 import { classes, html } from "../lib/ui.js";
-import { look } from "../lib/words.js";
+import { look, reasonInBrief } from "../lib/words.js";
 import { Icon } from "./icon.js";
 
 /** `form` is "badge", or "mark" for the icon alone. */
@@ -20,7 +20,8 @@ export function State({ state, form }) {
 export function runInBrief(run) {
   const length = run.finishedAt && lengthOf(run);
   return [
-    look(run.status).label + (run.reason ? ` (${run.reason})` : ""),
+    look(run.status).label,
+    run.reason && reasonInBrief(run),
     dayAndTime(run.startedAt ?? run.scheduledFor, { seconds: true }),
     length !== null && duration(length),
   ]

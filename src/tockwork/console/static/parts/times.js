@@ -9,10 +9,8 @@ export const Relative = ({ at }) => html`
   <time datetime=${at} onPointerEnter=${explain(at)}>${time.relative(at, time.now.use())}</time>
 `;
 
-export const Moment = ({ at }) => html`
-  <time datetime=${at} onPointerEnter=${explain(at)}
-    >${time.dayAndTime(at, { seconds: true })}</time
-  >
+export const Moment = ({ at, zone }) => html`
+  <time datetime=${at} onPointerEnter=${explain(at)}>${time.slotTime(at, zone)}</time>
 `;
 
 const Elapsed = ({ run }) => {
@@ -28,7 +26,7 @@ export function Length({ run }) {
 /** Coming runs in the job's zone, and in the viewer's where that reads differently. */
 export function NextRuns({ times, zone }) {
   const seconds = times.some((at) => time.millis(at) % time.MINUTE >= time.SECOND);
-  const own = time.isKnownZone(zone) ? zone : "UTC";
+  const own = time.knownZone(zone);
   const there = (at) => time.dayAndTime(at, { zone: own, seconds });
   const here = (at) => time.dayAndTime(at, { seconds });
   const differs = times.some((at) => there(at) !== here(at));

@@ -1,9 +1,9 @@
 // The frame around every view.
 
-import { get } from "../lib/api.js";
+import { get, post } from "../lib/api.js";
 import { SLOW_POLL, useLoad } from "../lib/loading.js";
 import { links, restoreScroll, route } from "../lib/router.js";
-import { installation, token } from "../lib/session.js";
+import { caller, installation, token, useRole } from "../lib/session.js";
 import { setServerTime } from "../lib/time.js";
 import { html, useLayoutEffect, useRef } from "../lib/ui.js";
 import { Button } from "../parts/controls.js";
@@ -11,6 +11,7 @@ import { DialogPlace } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
 import { Toasts } from "../parts/toasts.js";
 import { HealthButton } from "./health.js";
+import { HoldBanner } from "./hold.js";
 import { FIND_KEY, findJob, showShortcuts, useShortcuts } from "./shortcuts.js";
 import { SignIn } from "./sign-in.js";
 import { ThemeButton } from "./theme.js";
@@ -21,6 +22,7 @@ const SECTIONS = [
   ["Runs", links.runs(), "history", /^\/runs/],
   ["Graph", links.graph(), "graph", /^\/graph/],
   ["Timeline", links.timeline(), "bars", /^\/timeline/],
+  ["Limits", links.limits(), "hourglass", /^\/limits/],
 ];
 
 /** The views stay in place behind the sign-in form, so that nothing typed into them is lost. */
@@ -36,7 +38,32 @@ async function loadStatus() {
   return status;
 }
 
+/** On AWS only IAM knows the roles, so each is tried on a route that does nothing. */
+async function loadCaller() {
+  const { name, roles } = await get("caller");
+  const tried = (role) =>
+    post(`caller/${role}`).then(
+      () => role,
+      (error) => error.status !== 403 && role,
+    );
+  caller.set({
+    name,
+    roles: roles ?? (await Promise.all(["run", "admin"].map(tried))).filter(Boolean),
+  });
+}
+
+function Access() {
+  const [mayRun, isAdmin] = [useRole("run"), useRole("admin")];
+  return (
+    !isAdmin &&
+    html`<span class="tag clip" title="Signed in as ${caller.get().name}"
+      >${mayRun ? "Run only" : "Read-only"}</span
+    >`
+  );
+}
+
 function Console() {
+  useLoad(loadCaller, [token.use()]);
   const { entry, path, query } = route.use();
   const status = useLoad(loadStatus, [], SLOW_POLL);
   const main = useRef(null);
@@ -54,6 +81,7 @@ function Console() {
       <${Button} kind="skip" onClick=${() => main.current.focus()}>Skip to content<//>
       <a class="brand" href=${links.jobs()}><img src="icon.svg" alt="" />Tockwork</a>
       ${status.data?.stack && html`<span class="tag clip" title="AWS stack">${status.data.stack}</span>`}
+      <${Access} />
       <nav class="tabs" aria-label="Views">${SECTIONS.map(tab)}</nav>
       <div class="actions">
         <${HealthButton} status=${status} />
@@ -70,6 +98,7 @@ function Console() {
         />
       </div>
     </header>
+    <${HoldBanner} />
     <main ref=${main} tabindex="-1"><${View} key=${path} path=${path} query=${query} /></main>
     <${DialogPlace} />
     <${Toasts} />

@@ -10,6 +10,7 @@ import { Dialog, openDialog } from "../parts/dialog.js";
 import { Icon } from "../parts/icon.js";
 import { ErrorMessage, Facts } from "../parts/surfaces.js";
 import { Relative } from "../parts/times.js";
+import { HoldButton } from "./hold.js";
 
 function verdict({ data, error }, refreshError) {
   if (error && error.status !== 401) {
@@ -18,6 +19,7 @@ function verdict({ data, error }, refreshError) {
   }
   if (!data) return ["quiet", "dashed", "Connecting"];
   if (!data.well) return ["bad", "warning", "Scheduler unhealthy"];
+  if (data.hold.held) return ["warn", "paused", "Scheduler held"];
   return refreshError
     ? ["warn", "warning", "Not up to date"]
     : ["good", "done", "Scheduler healthy"];
@@ -33,7 +35,7 @@ export function HealthButton({ status }) {
       title=${reasons?.join("\n") || undefined}
       onClick=${() => openDialog(html`<${Health} error=${status.error ?? refreshError} />`)}
     >
-      <${Icon} name=${icon} /><span aria-live="polite">${text}</span>
+      <${Icon} name=${icon} /><span class="clip" aria-live="polite">${text}</span>
     </button>
   `;
 }
@@ -57,6 +59,7 @@ function Health({ error }) {
                 ["Last heard from", html`<${Relative} at=${status.now} />`],
               ]}
             />
+            <${HoldButton} hold=${status.hold} />
           `
         }
       </div>

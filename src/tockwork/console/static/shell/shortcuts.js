@@ -8,7 +8,7 @@ import { pickJob } from "../parts/picker.js";
 const COMMAND = /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘" : "Ctrl";
 export const FIND_KEY = `${COMMAND} K`;
 
-const PLACES = { j: links.jobs, r: links.runs, g: links.graph, t: links.timeline };
+const PLACES = { j: links.jobs, r: links.runs, g: links.graph, t: links.timeline, l: links.limits };
 
 const HELP = {
   Anywhere: [
@@ -17,6 +17,7 @@ const HELP = {
     ["G R", "Runs"],
     ["G G", "Graph"],
     ["G T", "Timeline"],
+    ["G L", "Limits"],
     ["?", "This list"],
   ],
   Lists: [

@@ -10,10 +10,14 @@ const VIEWS = [
   [/^\/jobs$/, () => import("../views/jobs/jobs.js")],
   [/^\/jobs\/(?<name>[^/]+)$/, () => import("../views/job/job.js")],
   [/^\/jobs\/(?<name>[^/]+)\/edit$/, () => import("../views/editor/editor.js")],
+  [/^\/jobs\/(?<name>[^/]+)\/grid$/, () => import("../views/grid/grid.js")],
+  [/^\/jobs\/(?<name>[^/]+)\/revisions$/, () => import("../views/job/revisions.js")],
+  [/^\/jobs\/(?<name>[^/]+)\/schedules$/, () => import("../views/job/schedules.js")],
   [/^\/new$/, () => import("../views/editor/editor.js")],
   [/^\/runs$/, () => import("../views/runs/runs.js")],
   [/^\/runs\/(?<id>[^/]+)$/, () => import("../views/run/run.js")],
   [/^\/graph$/, () => import("../views/graph/graph.js")],
+  [/^\/limits$/, () => import("../views/limits/limits.js")],
   [/^\/timeline$/, () => import("../views/timeline/timeline.js")],
 ];
 

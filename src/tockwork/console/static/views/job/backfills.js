@@ -2,7 +2,7 @@
 
 import { get, jobPath, post } from "../../lib/api.js";
 import { announceChange, SLOW_POLL, useLoad } from "../../lib/loading.js";
-import { dayAndTime, isKnownZone } from "../../lib/time.js";
+import { dayAndTime } from "../../lib/time.js";
 import { html } from "../../lib/ui.js";
 import { counted } from "../../lib/words.js";
 import { ActionButton } from "../../parts/job-actions.js";
@@ -14,12 +14,10 @@ const ENDED_SHOWN = 3;
 const isRunning = (backfill) => backfill.status === "running";
 const pace = ({ items }) => (items.some((one) => isRunning(one) || one.running) ? SLOW_POLL : null);
 
-/** A new run in `runs` reveals a backfill that was started elsewhere. */
-export function Backfills({ job, runs }) {
-  const newest = runs.find((run) => run.trigger === "backfill")?.id;
-  const found = useLoad(() => get(jobPath(job.name, "/backfills")), [newest], pace).data;
+/** `news` changes with the job's backfill runs, which reveals a backfill that was started elsewhere. */
+export function Backfills({ job, zone, news }) {
+  const found = useLoad(() => get(jobPath(job, "/backfills")), [news], pace).data;
   const shown = found?.items.filter((one, place) => isRunning(one) || place < ENDED_SHOWN) ?? [];
-  const zone = isKnownZone(job.timezone) ? job.timezone : "UTC";
   return (
     shown.length > 0 &&
     html`
@@ -35,10 +33,12 @@ export function Backfills({ job, runs }) {
 function Backfill({ backfill, zone }) {
   const { id, job, status, total, succeeded, failed, running } = backfill;
   const ends = new Set([backfill.firstAt, backfill.lastAt].map((at) => dayAndTime(at, { zone })));
+  const left = total - succeeded - failed - running;
   const progress = [
     `${(succeeded + failed).toLocaleString()} of ${counted(total, "slot")} ended`,
     failed && `${failed.toLocaleString()} failed`,
     running && `${running} running`,
+    status === "cancelled" && left > 0 && `${left.toLocaleString()} not run`,
   ];
   const cancel = () => post(jobPath(job, `/backfills/${id}/stop`)).then(announceChange);
   return html`

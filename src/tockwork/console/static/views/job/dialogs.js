@@ -3,7 +3,7 @@
 import { jobPath, post, readInput, remove } from "../../lib/api.js";
 import { announceChange, useLoad, useSettled } from "../../lib/loading.js";
 import { go, links } from "../../lib/router.js";
-import { DAY, dayAndTime, isKnownZone, now } from "../../lib/time.js";
+import { DAY, dayAndTime, knownZone, localText, now } from "../../lib/time.js";
 import { html, useState } from "../../lib/ui.js";
 import { counted, sentence } from "../../lib/words.js";
 import { Checkbox, Field } from "../../parts/controls.js";
@@ -17,12 +17,16 @@ export function RunDialog({ job }) {
   const [at, setAt] = useState("");
   const { input, problem } = readInput(text);
   const isResting = useSettled(text, 600) === text;
+  const there = localText(now.use(), knownZone(job.timezone));
+  const isPast = Boolean(at) && at <= there;
+  const isLater = Boolean(at) && !isPast;
   return html`
     <${FormDialog}
       title="Run ${job.name}"
-      verb=${at ? "Queue the run" : "Run now"}
+      verb=${isLater ? "Queue the run" : isPast ? "Run now instead" : "Run now"}
+      needs="run"
       ready=${!problem}
-      onSubmit=${() => startRun(job.name, { input, at: at || null })}
+      onSubmit=${() => startRun(job.name, { input, at: isLater ? at : null })}
     >
       <${Field}
         label="Input"
@@ -41,16 +45,13 @@ export function RunDialog({ job }) {
         value=${at}
         onInput=${setAt}
       />
+      ${isPast && html`<${Callout} tone="warn" title="That time has passed">In ${job.timezone} it is already ${dayAndTime(now.get(), { zone: knownZone(job.timezone) })}.<//>`}
     <//>
   `;
 }
 
-/** As a datetime-local input wants it. Swedish happens to write dates in ISO order. */
-const localText = (instant, timeZone) =>
-  new Date(instant).toLocaleString("sv", { timeZone }).slice(0, 16).replace(" ", "T");
-
 export function BackfillDialog({ job }) {
-  const zone = isKnownZone(job.timezone) ? job.timezone : "UTC";
+  const zone = knownZone(job.timezone);
   const [range, setRange] = useState({
     from: localText(now.get() - DAY, zone),
     to: localText(now.get(), zone),

@@ -4,17 +4,19 @@ import { get, jobPath } from "../../lib/api.js";
 import { entriesOf, isAfterJobs } from "../../lib/definition.js";
 import { FAST_POLL, SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { links, setQuery } from "../../lib/router.js";
+import { knownZone } from "../../lib/time.js";
 import { html, useTitle } from "../../lib/ui.js";
-import { hasFailed, sentence, statesOfJob } from "../../lib/words.js";
+import { jobOfRun, sentence, statesOfJob } from "../../lib/words.js";
 import { Code } from "../../parts/code.js";
-import { Button, CopyButton } from "../../parts/controls.js";
+import { Button, CopyButton, RoleButton } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
 import { PauseButton, RunNowButton } from "../../parts/job-actions.js";
-import { isUnderWay, RunList, StatusChoice } from "../../parts/run-list.js";
+import { isUnderWay, RunList, StatusChoice, thePresent } from "../../parts/run-list.js";
 import { State, Tags } from "../../parts/state.js";
 import { Callout, Card, Facts, Heading, Page, Pending } from "../../parts/surfaces.js";
 import { Moment, NextRuns, Relative } from "../../parts/times.js";
 import { Backfills } from "./backfills.js";
+import { BulkDialog } from "./bulk.js";
 import { DurationChart, MOST_BARS } from "./chart.js";
 import { BackfillDialog, DeleteDialog, RunDialog } from "./dialogs.js";
 import { TriggerCard } from "./trigger.js";
@@ -26,7 +28,7 @@ export default function Job({ name, query: { status = "" } }) {
   async function load() {
     const [job, { items }] = await Promise.all([
       get(jobPath(name)),
-      get("runs", { job: name, limit: MOST_BARS }),
+      get("runs", { job: name, limit: MOST_BARS, until: thePresent() }),
     ]);
     return { job, runs: items };
   }
@@ -37,7 +39,7 @@ export default function Job({ name, query: { status = "" } }) {
     return html`<${Page}><${Pending} of=${loaded} /><//>`;
 
   const { job, runs } = loaded.data;
-  const open = (dialog) => () => openDialog(html`<${dialog} job=${job} />`);
+  const open = (dialog) => () => openDialog(html`<${dialog} job=${job} status=${status} />`);
   return html`
     <${Page} kind="job-page">
       <${Heading}
@@ -56,21 +58,26 @@ export default function Job({ name, query: { status = "" } }) {
         }
       >
         <${PauseButton} job=${job} />
-        <${Button} icon="edit" shortcut="e" href=${links.edit(name)}>Edit<//>
-        <${Button} shortcut="i" onClick=${open(RunDialog)}>Run with input…<//>
+        <${RoleButton} icon="edit" shortcut="e" href=${links.edit(name)}>Edit<//>
+        <${RoleButton} needs="run" shortcut="i" onClick=${open(RunDialog)}>Run with input…<//>
         <${RunNowButton} job=${job} />
       <//>
       <div class="columns">
         <div class="stack">
-          <${HealthWarnings} job=${job} runs=${runs} />
-          <${Backfills} job=${job} runs=${runs} />
+          <${HealthWarnings} job=${job} />
+          <${Backfills}
+            job=${name}
+            zone=${knownZone(job.timezone)}
+            news=${runs.find((run) => run.trigger === "backfill")?.id}
+          />
           <${DurationChart} runs=${runs} />
           <${Card}
             title="History"
+            note=${html`<${RoleButton} kind="plain" onClick=${open(BulkDialog)}>Rerun or cancel…<//>`}
             tools=${html`<${StatusChoice} value=${status} onChange=${(chosen) => setQuery({ status: chosen })} />`}
             flush
           >
-            <${RunList} job=${name} status=${status} limit=${PAGE} />
+            <${RunList} job=${name} status=${status} limit=${PAGE} zone=${job.timezone} />
           <//>
         </div>
         <aside class="stack">
@@ -79,7 +86,7 @@ export default function Job({ name, query: { status = "" } }) {
               ? html`<${TriggerCard} job=${job} />`
               : html`<${Schedule} job=${job} onBackfill=${open(BackfillDialog)} />`
           }
-          <${Pipeline} job=${job} />
+          <${Pipeline} job=${job} runs=${runs} />
           <${Definition} job=${job} onDelete=${open(DeleteDialog)} />
         </aside>
       </div>
@@ -87,9 +94,9 @@ export default function Job({ name, query: { status = "" } }) {
   `;
 }
 
-function HealthWarnings({ job, runs }) {
-  const failure = job.trouble.includes("failing") && runs.find(hasFailed);
-  const edit = html`<${Button} href=${links.edit(job.name)}>Edit the job<//>`;
+function HealthWarnings({ job }) {
+  const failure = job.lastFailure;
+  const edit = html`<${RoleButton} href=${links.edit(job.name)}>Edit the job<//>`;
   const warning = ({ message }) => html`
     <${Callout} tone="warn" title="Check its definition" action=${edit}>${sentence(message)}<//>
   `;
@@ -124,12 +131,16 @@ function HealthWarnings({ job, runs }) {
 }
 
 function Schedule({ job, onBackfill }) {
+  const keyed = useLoad(() => get(jobPath(job.name, "/schedules"), { limit: 1 }), []).data;
   const isHeld = job.paused || !job.enabled;
   const isClocked = entriesOf(job.definition).some((entry) => !isAfterJobs(entry));
-  const backfill = html`<${Button} kind="plain" icon="history" onClick=${onBackfill}>Backfill…<//>`;
+  const backfill = html`<${RoleButton} kind="plain" icon="history" onClick=${onBackfill}
+    >Backfill…<//
+  >`;
   return html`
     <${Card} title="Schedule" tools=${isClocked && backfill}>
       <p class="sentence">${job.schedule}</p>
+      ${keyed?.items.length > 0 && html`<p class="soft">It also runs on schedules by key, such as that of ${keyed.items[0].key}.</p>`}
       ${job.nextRuns.length > 0 && html`<${NextRuns} times=${job.nextRuns} zone=${job.timezone} />`}
       ${
         isHeld &&
@@ -139,11 +150,12 @@ function Schedule({ job, onBackfill }) {
           </p>
         `
       }
+      <a class="link" href=${links.schedules(job.name)}>Schedules by key</a>
     <//>
   `;
 }
 
-function Pipeline({ job: { name, parents, children, definition } }) {
+function Pipeline({ job: { name, parents, children, definition }, runs }) {
   const list = (names) =>
     names.length > 0 &&
     html`<span class="names"
@@ -154,29 +166,36 @@ function Pipeline({ job: { name, parents, children, definition } }) {
     ["Starts", list(children)],
     ["On failure", list(definition.onFailure ? [definition.onFailure] : [])],
   ];
-  const graph = html`<${Button} kind="plain" icon="graph" href=${links.graph({ job: name })}
-    >Show graph<//
-  >`;
+  const first = runs.length ? jobOfRun(runs[0].root) : name;
+  const tools = html`
+    <${Button} kind="plain" icon="grid" href=${links.grid(first)}>Show runs<//>
+    <${Button} kind="plain" icon="graph" href=${links.graph({ job: name })}>Show graph<//>
+  `;
   return (
     facts.some(([, value]) => value) &&
-    html`<${Card} title="Pipeline" tools=${graph}><${Facts} facts=${facts} /><//>`
+    html`<${Card} title="Pipeline" tools=${tools}><${Facts} facts=${facts} /><//>`
   );
 }
 
 function Definition({ job, onDelete }) {
-  const { origin } = job;
+  const { name, origin } = job;
   const tools = html`
     <${CopyButton} text=${job.yaml} what="the definition" />
-    <${Button}
+    <${RoleButton}
       kind="plain"
       icon="plus"
       label="New job like this one"
       href=${links.create({ like: job.name })}
     />
-    <${Button} kind="plain" icon="trash" label="Delete the job" onClick=${onDelete} />
+    <${RoleButton} kind="plain" icon="trash" label="Delete the job" onClick=${onDelete} />
   `;
   return html`
-    <${Card} title="Definition" note="revision ${job.revision}" tools=${tools} flush>
+    <${Card}
+      title="Definition"
+      note=${html`<a class="link" href=${links.revisions(name)}>revision ${job.revision}</a>`}
+      tools=${tools}
+      flush
+    >
       <${Code} text=${job.yaml} label="The definition as YAML" />
       <div class="card-body">
         <${Facts}

@@ -6,7 +6,7 @@ import { MINUTE } from "../../lib/time.js";
 import { html, useState } from "../../lib/ui.js";
 import { counted } from "../../lib/words.js";
 import { Code, jsonText } from "../../parts/code.js";
-import { Button, CopyButton } from "../../parts/controls.js";
+import { Button, CopyButton, RoleButton } from "../../parts/controls.js";
 import { Dialog, FormDialog, openDialog } from "../../parts/dialog.js";
 import { Callout, Card, ErrorMessage, Facts, Pending } from "../../parts/surfaces.js";
 import { Relative } from "../../parts/times.js";
@@ -44,7 +44,7 @@ function Webhook({ job }) {
         hook
           ? html`<code class="address">${hook.url}</code
               ><${Facts} facts=${[["Verified by", hook.verify]]} />`
-          : html`<${Button} busy=${showing.busy} onClick=${showing.start}>Show the URL<//>`
+          : html`<${RoleButton} busy=${showing.busy} onClick=${showing.start}>Show the URL<//>`
       }
       <${ErrorMessage} error=${showing.error} />
     <//>
@@ -55,7 +55,10 @@ function Watcher({ job }) {
   const { polledAt, nextPollAt, hasBaseline, failures, error, note } = job.watcher ?? {};
   const test = () => openDialog(html`<${TestPoll} job=${job} />`);
   return html`
-    <${Card} title="Watcher" tools=${html`<${Button} kind="plain" onClick=${test}>Test a poll<//>`}>
+    <${Card}
+      title="Watcher"
+      tools=${html`<${RoleButton} kind="plain" onClick=${test}>Test a poll<//>`}
+    >
       <p class="sentence">${job.schedule}</p>
       ${error && html`<${Callout} tone="bad" title="${counted(failures, "poll")} failed in a row">${error}<//>`}
       ${note && html`<${Callout}>${note}<//>`}

@@ -6,7 +6,7 @@ import { links, setQuery } from "../../lib/router.js";
 import { installation } from "../../lib/session.js";
 import { html, useRef, useTitle } from "../../lib/ui.js";
 import { counted, look } from "../../lib/words.js";
-import { Button, SearchBox } from "../../parts/controls.js";
+import { Button, RoleButton, SearchBox } from "../../parts/controls.js";
 import { Icon } from "../../parts/icon.js";
 import { pick } from "../../parts/picker.js";
 import { isUnderWay } from "../../parts/run-list.js";
@@ -66,7 +66,7 @@ export default function Jobs({ query: { search = "", tag = "" } }) {
               `
             : html`<${Button} icon="tag" shortcut="t" onClick=${pickTag}>Tags<//>`
         }
-        <${Button} kind="primary" icon="plus" shortcut="n" href=${links.create()}>New job<//>
+        <${RoleButton} kind="primary" icon="plus" shortcut="n" href=${links.create()}>New job<//>
       <//>
       <div class="card">
         ${
@@ -141,7 +141,7 @@ const NoJobs = () => html`
   <${Empty}
     icon="clock"
     title="No jobs yet"
-    action=${html`<${Button} kind="primary" icon="plus" href=${links.create()}>Create a job<//>`}
+    action=${html`<${RoleButton} kind="primary" icon="plus" href=${links.create()}>Create a job<//>`}
   >
     Create one here, or write a job file: <code>tockwork init</code> starts one, and
     <code>tockwork apply</code>

@@ -2,7 +2,7 @@ import { links } from "../../lib/router.js";
 import { viewerZone } from "../../lib/time.js";
 import { html } from "../../lib/ui.js";
 import { statesOfJob } from "../../lib/words.js";
-import { Button } from "../../parts/controls.js";
+import { RoleButton } from "../../parts/controls.js";
 import { PauseButton, RunNowButton } from "../../parts/job-actions.js";
 import { State, Strip, Tags } from "../../parts/state.js";
 import { Relative } from "../../parts/times.js";
@@ -54,7 +54,7 @@ export function JobRow({ job }) {
       <td class="tools">
         <${RunNowButton} job=${job} compact />
         <${PauseButton} job=${job} compact />
-        <${Button}
+        <${RoleButton}
           kind="plain"
           icon="edit"
           label="Edit ${name}"

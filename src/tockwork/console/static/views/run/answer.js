@@ -2,6 +2,7 @@
 
 import { post, readInput, runPath } from "../../lib/api.js";
 import { announceChange, useSettled } from "../../lib/loading.js";
+import { useRole } from "../../lib/session.js";
 import { html, useState } from "../../lib/ui.js";
 import { Field } from "../../parts/controls.js";
 import { ActionButton } from "../../parts/job-actions.js";
@@ -15,6 +16,7 @@ export function Answer({ run }) {
   // A refusal means that someone else was first, which the page should then show.
   const answer = (reject) => () =>
     post(runPath(run.id, "/answer"), { input, reject }).finally(announceChange);
+  const mayAnswer = useRole("admin");
   const disabled = Boolean(problem);
   return html`
     <${Card} title="Waiting for an answer" note=${html`until <${Moment} at=${run.answerBy} />`}>
@@ -27,6 +29,7 @@ export function Answer({ run }) {
           hint="Optional JSON, which becomes the callback's output. Reject fails the run."
           error=${isResting && problem}
           value=${text}
+          disabled=${!mayAnswer}
           onInput=${setText}
         />
         <div class="actions">

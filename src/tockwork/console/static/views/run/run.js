@@ -1,20 +1,23 @@
 // One run: what became of it, and why.
 
-import { get, jobPath, post, postOnce, runPath } from "../../lib/api.js";
+import { get, getJobs, post, postOnce, runPath } from "../../lib/api.js";
 import { announceChange, FAST_POLL, SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { go, links } from "../../lib/router.js";
-import { dayAndTime, millis, MINUTE, now } from "../../lib/time.js";
+import { millis, MINUTE, now, slotTime } from "../../lib/time.js";
 import { html, useState, useTitle } from "../../lib/ui.js";
 import {
+  causeInWords,
   isUnfinished,
   jobOfRun,
+  leadsBackfill,
   look,
   reasonInWords,
   stateOfRun,
-  triggerInWords,
+  waitInWords,
 } from "../../lib/words.js";
-import { CopyButton } from "../../parts/controls.js";
+import { Button, CopyButton } from "../../parts/controls.js";
 import { ActionButton } from "../../parts/job-actions.js";
+import { CancelButton } from "../../parts/pipeline-actions.js";
 import { State } from "../../parts/state.js";
 import { Callout, Card, Facts, Heading, Page, Pending } from "../../parts/surfaces.js";
 import { Length, Moment, Relative } from "../../parts/times.js";
@@ -40,14 +43,14 @@ export default function Run({ id }) {
   const name = jobOfRun(id);
   useTitle(`Run of ${name}`);
   const loaded = useLoad(() => get(runPath(id)), [], pace);
-  const job = useLoad(() => get(jobPath(name)), []).data;
+  const zone = useLoad(() => getJobs([name], 0), []).data?.[0]?.timezone;
   const run = loaded.data;
   if (!run) return html`<${Page}><${Pending} of=${loaded} /><//>`;
 
   return html`
     <${Page}>
       <${Heading}
-        title=${dayAndTime(run.scheduledFor, { seconds: true })}
+        title=${slotTime(run.scheduledFor, zone)}
         trail=${[
           ["Jobs", links.jobs()],
           [name, links.job(name)],
@@ -71,18 +74,23 @@ export default function Run({ id }) {
           <${Card} title="Run" tools=${html`<${CopyButton} text=${id} what="the run's id" />`}>
             <${Facts}
               facts=${[
-                ["Started by", triggerInWords(run.trigger)],
-                ["Scheduled for", html`<${Moment} at=${run.scheduledFor} />`],
+                ["Started by", causeInWords(run)],
+                ["Key", run.key],
+                ["Scheduled for", html`<${Moment} at=${run.scheduledFor} zone=${zone} />`],
                 ["Started", run.startedAt ? html`<${Moment} at=${run.startedAt} />` : "–"],
                 ["Finished", run.finishedAt ? html`<${Moment} at=${run.finishedAt} />` : "–"],
                 ["Duration", html`<${Length} run=${run} />`],
                 ["Answered by", run.answeredBy],
                 ["Branch", run.branch],
+                [
+                  "Revision",
+                  run.revision && html`<a href=${links.revisions(name)}>${run.revision}</a>`,
+                ],
                 ["Id", html`<code>${id}</code>`],
               ]}
             />
           <//>
-          ${job && html`<${Steps} run=${run} job=${job} />`}
+          <${Steps} run=${run} />
           <${Attempts} run=${run} />
           <${Relatives} run=${run} />
         </aside>
@@ -99,12 +107,20 @@ function Controls({ run }) {
   const rerun = async () => go(links.run((await postOnce(runPath(run.id, "/rerun"))).id));
   return html`
     <${ActionButton} icon="again" disabled=${!isOver} work=${rerun}>Rerun<//>
-    ${!wasOver && html`<${ActionButton} icon="stopped" disabled=${isOver || run.stopping} work=${cancel}>Cancel run<//>`}
+    ${!wasOver && html`<${CancelButton} stopsBackfill=${leadsBackfill(run)} disabled=${isOver || run.stopping} work=${cancel}>Cancel run<//>`}
   `;
 }
 
 function Verdict({ run }) {
   const { label, icon, tone } = look(run.status);
+  if (run.waitsFor) {
+    const limits = html`<${Button} href=${links.limits()}>View the limits<//>`;
+    return html`<${Callout}
+      icon=${icon}
+      title=${waitInWords(run)}
+      action=${run.waitsFor.startsWith("limit ") && limits}
+    />`;
+  }
   if (!run.error && !run.reason) return null;
   return html`
     <${Callout} tone=${tone} icon=${icon} title=${label + (run.step ? ` in step ${run.step}` : "")}>

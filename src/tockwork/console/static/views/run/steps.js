@@ -1,35 +1,29 @@
-// A run records only the step at which it stopped. Steps go in order, so that tells the rest.
+// The steps that a run started with, and how far it has come.
 
-import { millis } from "../../lib/time.js";
+import { get, runPath } from "../../lib/api.js";
+import { FAST_POLL, useLoad } from "../../lib/loading.js";
 import { html } from "../../lib/ui.js";
-import { Icon } from "../../parts/icon.js";
 import { State } from "../../parts/state.js";
 import { Card } from "../../parts/surfaces.js";
 
-export function Steps({ run, job }) {
-  const steps = job.definition.steps ?? [];
-  if (steps.length < 2 || !run.startedAt) return null;
-  const nameOf = (step, index) => String(step.name ?? index + 1);
-  const last = steps.findIndex((step, index) => nameOf(step, index) === run.step);
-
-  function stateOf(index) {
-    if (run.status === "succeeded" || index < last) return "succeeded";
-    if (last < 0) return null;
-    return index === last ? run.status : "notRun";
-  }
-  const line = (step, index) => html`
+export function Steps({ run }) {
+  const isLive = run.status === "running" && !run.answerBy;
+  const pace = ({ items }) => (isLive && items.length > 1 ? 2 * FAST_POLL : null);
+  const load = () => get(runPath(run.id, "/steps"));
+  const steps = useLoad(load, [run.status, isLive], pace).data?.items ?? [];
+  const line = ({ name, kind, status }, index) => html`
     <li>
-      ${stateOf(index) ? html`<${State} state=${stateOf(index)} form="mark" />` : html`<${Icon} name="dashed" />`}
-      <span class="clip">${step.name ?? `Step ${index + 1}`}</span>
-      <span class="faint">${step.kind}</span>
+      <${State} state=${status ?? "unknown"} form="mark" />
+      <span class="clip">${name ?? `Step ${index + 1}`}</span>
+      <span class="faint">${kind}</span>
     </li>
   `;
-  const isEdited = millis(job.updatedAt) > millis(run.startedAt);
-  return html`
-    <${Card} title="Steps" note=${isEdited && "as defined now"}>
-      <ol class="lines">
+  return (
+    steps.length > 1 &&
+    html`<${Card} title="Steps"
+      ><ol class="lines">
         ${steps.map(line)}
-      </ol>
-    <//>
-  `;
+      </ol><//
+    >`
+  );
 }

@@ -1,7 +1,7 @@
 // Runs across jobs.
 
 import { setQuery } from "../../lib/router.js";
-import { clockTime, dayAndTime, millis } from "../../lib/time.js";
+import { millis, periodInWords } from "../../lib/time.js";
 import { html, useTitle } from "../../lib/ui.js";
 import { Button } from "../../parts/controls.js";
 import { Icon } from "../../parts/icon.js";
@@ -10,7 +10,7 @@ import { Heading, Page } from "../../parts/surfaces.js";
 
 const PAGE = 50;
 
-export default function Runs({ query: { status = "", job, since, until } }) {
+export default function Runs({ query: { status = "", job, key, search, since, until } }) {
   useTitle("Runs");
   const isPeriod = millis(since) <= millis(until);
   const filter = (text, cleared) => html`
@@ -21,13 +21,16 @@ export default function Runs({ query: { status = "", job, since, until } }) {
   return html`
     <${Page}>
       <${Heading} title="Runs">
-        ${job && filter(job, { job: "" })}
-        ${isPeriod && filter(`${dayAndTime(since)} to ${clockTime(millis(until) + 1)}`, { since: "", until: "" })}
+        ${job && filter(job, { job: "" })} ${key && filter(key, { key: "" })}
+        ${search && filter(`“${search}”`, { search: "" })}
+        ${isPeriod && filter(periodInWords(since, until), { since: "", until: "" })}
         <${StatusChoice} value=${status} onChange=${(chosen) => setQuery({ status: chosen })} />
       <//>
       <div class="card">
         <${RunList}
           job=${job}
+          runKey=${key}
+          search=${search}
           status=${status}
           since=${since}
           until=${until}

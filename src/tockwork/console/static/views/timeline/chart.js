@@ -2,12 +2,16 @@
 
 import { go, links } from "../../lib/router.js";
 import { clockTime, dayAndTime } from "../../lib/time.js";
-import { classes, html, memo, useMemo, useState } from "../../lib/ui.js";
+import { classes, html, memo, useMemo, useRef, useState } from "../../lib/ui.js";
 import { counted } from "../../lib/words.js";
+import { Button } from "../../parts/controls.js";
+import { showPlanned } from "./planned.js";
 import { barsPath, scaleOf, sum } from "./scale.js";
 
 const KINDS = { ran: "Ran", failed: "Failed", skipped: "Skipped", planned: "Planned" };
 const THINNEST = 2.5;
+// As a share of the chart's width.
+const FINGER = 0.06;
 
 const percent = (share) => `${100 * share}%`;
 
@@ -25,6 +29,7 @@ export function Chart({ timeline }) {
   const scale = useMemo(() => scaleOf(timeline), [timeline]);
   const ticks = useMemo(scale.ticks, [scale]);
   const [pointed, point] = useState(null);
+  const isTouch = useRef(false);
   const { total, rows, jobs } = timeline;
 
   function locate(event) {
@@ -35,23 +40,28 @@ export function Chart({ timeline }) {
     const row = rows.find((one) => one.job === lane.dataset.job) ?? total;
     return { row, bucket: Math.max(0, Math.min(scale.size - 1, bucket)) };
   }
-  function openRuns({ row, bucket }) {
-    const [since, until] = [scale.startOf(bucket), scale.startOf(bucket + 1) - 1].map((at) =>
-      new Date(at).toISOString(),
-    );
-    if (row.runs[bucket]) go(links.runs({ job: row.job, since, until }));
+  const filterOf = ({ row, bucket }) => ({
+    ...scale.periodOf(bucket),
+    ...(row.job ? { job: row.job } : { search: timeline.search }),
+  });
+  function open(place) {
+    if (place.row.runs[place.bucket]) go(links.runs(filterOf(place)));
+    else if (place.row.planned[place.bucket]) showPlanned(filterOf(place));
   }
   function onKeyDown(event) {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const bucket = pointed?.bucket ?? Math.floor(scale.shareOf(timeline.now) * scale.size);
     if (step) point({ row: total, bucket: (bucket + step + scale.size) % scale.size });
-    else if (event.key === "Enter" && pointed) openRuns(pointed);
+    else if (event.key === "Enter" && pointed) open(pointed);
   }
   function onClick(event) {
     const place = locate(event);
-    // A finger cannot hover, so its tap only reads the bucket.
-    if (event.pointerType === "touch") point(place);
-    else if (place) openRuns(place);
+    if (!place) return;
+    // A finger cannot hover, so its first tap reads a bar and its second opens it.
+    const near = isTouch.current ? nearestBar(place, scale.size) : place;
+    const isRead = near.row === pointed?.row && near.bucket === pointed.bucket;
+    if (isTouch.current && !isRead) point(near);
+    else open(near);
   }
 
   const cut = scale.shareOf(timeline.completeFrom);
@@ -61,13 +71,24 @@ export function Chart({ timeline }) {
         <p class="reading clip" aria-live="polite">
           ${pointed ? readingOf(pointed, scale) : html`<span class="faint">Point at a bar for its counts.</span>`}
         </p>
+        <div class="actions for-fingers">
+          <${Button} disabled=${!pointed?.row.runs[pointed.bucket]} onClick=${() => open(pointed)}
+            >Open the runs<//
+          >
+          <${Button}
+            disabled=${!pointed?.row.planned[pointed.bucket]}
+            onClick=${() => showPlanned(filterOf(pointed))}
+            >Open the planned<//
+          >
+        </div>
         <ul class="legend">
           ${Object.entries(KINDS).map(([kind, name]) => html`<li class=${kind}>${name}</li>`)}
         </ul>
       </header>
       <div
         class="lanes"
-        onPointerMove=${(event) => point(locate(event))}
+        onPointerDown=${(event) => (isTouch.current = event.pointerType === "touch")}
+        onPointerMove=${(event) => event.pointerType === "touch" || point(locate(event))}
         onPointerLeave=${(event) => event.pointerType === "touch" || point(null)}
         onClick=${onClick}
       >
@@ -105,7 +126,7 @@ export function Chart({ timeline }) {
             class="lane-plot"
             tabindex="0"
             role="group"
-            aria-label="All jobs. The arrow keys read each bar."
+            aria-label="All jobs. The arrow keys read each bar, and Enter opens it."
             onKeyDown=${onKeyDown}
           >
             <${Histogram} counts=${total} />
@@ -124,6 +145,17 @@ export function Chart({ timeline }) {
       }
     </section>
   `;
+}
+
+/** On a phone a bar is a pixel or two wide, so a tap near one counts. */
+function nearestBar({ row, bucket }, size) {
+  for (let distance = 0; distance <= size * FINGER; distance++) {
+    const found = [bucket - distance, bucket + distance].find(
+      (one) => row.runs[one] || row.planned[one],
+    );
+    if (found !== undefined) return { row, bucket: found };
+  }
+  return { row, bucket };
 }
 
 function readingOf({ row, bucket }, scale) {

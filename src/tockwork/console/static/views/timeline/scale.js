@@ -21,7 +21,12 @@ export function scaleOf({ start, end, bucketSeconds, total }) {
       return [{ share, isMajor, isDay: !minutes, label: minutes ? clockTime(at) : day(at) }];
     });
   }
-  return { size: total.runs.length, shareOf, startOf, ticks };
+  /** From one bucket to another, as the API's filters take it. */
+  const periodOf = (bucket, through = bucket) => ({
+    since: new Date(startOf(bucket)).toISOString(),
+    until: new Date(startOf(through + 1) - 1).toISOString(),
+  });
+  return { size: total.runs.length, shareOf, startOf, periodOf, ticks };
 }
 
 /** Bars on a height of 100. `extent(bucket)` gives the bottom and the top of one, from below. */

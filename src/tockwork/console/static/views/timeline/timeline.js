@@ -9,6 +9,7 @@ import { counted } from "../../lib/words.js";
 import { Button, Choice, SearchBox } from "../../parts/controls.js";
 import { Callout, Empty, Heading, Page, Pending } from "../../parts/surfaces.js";
 import { Chart } from "./chart.js";
+import { showPlanned } from "./planned.js";
 import { scaleOf, sum } from "./scale.js";
 
 /** For each time span in hours, the minutes in a bucket. */
@@ -22,8 +23,10 @@ export default function Timeline({ query }) {
   const hours = Object.hasOwn(BUCKETS, query.hours) ? query.hours : "24";
   const sought = useSettled(search.trim(), 300);
   // Counting reads every run of the period and every schedule, so no timer repeats it.
-  const load = () =>
-    get("timeline", { hours, bucketMinutes: BUCKETS[hours], search: sought, rows: ROWS });
+  const load = async () => {
+    const query = { hours, bucketMinutes: BUCKETS[hours], search: sought, rows: ROWS };
+    return { ...(await get("timeline", query)), search: sought };
+  };
   const loaded = useLoad(load, [hours, sought]);
   const { data } = loaded;
 
@@ -54,7 +57,7 @@ export default function Timeline({ query }) {
                 <div class="stack" aria-busy=${loaded.stale}>
                   <${Figures} timeline=${data} />
                   <${Gaps} timeline=${data} />
-                  <${Chart} timeline=${data} />
+                  <${Chart} key=${[data.now, data.start, data.search].join()} timeline=${data} />
                 </div>
               `
             : html`<div class="card"><${Nothing} isFiltered=${Boolean(sought)} /></div>`
@@ -66,14 +69,18 @@ export default function Timeline({ query }) {
 function Figures({ timeline }) {
   const { runs, failed, planned } = timeline.total;
   const most = Math.max(...planned);
-  const peak = scaleOf(timeline).startOf(planned.indexOf(most));
+  const { periodOf, size } = scaleOf(timeline);
+  const { search } = timeline;
+  const peak = { ...periodOf(planned.indexOf(most)), search };
   const figure = (name, value, note) =>
     html`<div>
       <dt>${name}</dt>
       <dd>${value}${note && html`<span class="faint">${note}</span>`}</dd>
     </div>`;
   const failures = html`
-    <a href=${links.runs({ status: "failed" })}>${sum(failed).toLocaleString()}</a>
+    <a href=${links.runs({ status: "failed", search, ...periodOf(0, size - 1) })}
+      >${sum(failed).toLocaleString()}</a
+    >
   `;
   return html`
     <dl class="card figures">
@@ -82,8 +89,12 @@ function Figures({ timeline }) {
       ${figure("Planned", sum(planned).toLocaleString())}
       ${figure(
         `Busiest ${timeline.bucketSeconds > 60 ? `${timeline.bucketSeconds / 60} minutes` : "minute"} ahead`,
-        most ? counted(most, "run") : "–",
-        most > 0 && dayAndTime(peak),
+        most
+          ? html`<button class="link" onClick=${() => showPlanned(peak)}>
+              ${counted(most, "run")}
+            </button>`
+          : "–",
+        most > 0 && dayAndTime(peak.since),
       )}
     </dl>
   `;

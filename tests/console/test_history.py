@@ -1,0 +1,170 @@
+"""A job's past, on the virtual clock. The viewer is in London."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+from playwright.sync_api import expect
+
+from testbed.browser import button, card, field, sign_in, tab
+from tests.api.caller import Caller
+from tests.api.serving import TOKEN, serving
+from tockwork.actions.attempt import Finished
+
+FAILED = Finished("failed", error="no route")
+
+
+@pytest.fixture(scope="module")
+def api():
+    return Caller()
+
+
+@pytest.fixture(scope="module")
+def page(browser):
+    with tab(browser, timezone_id="Europe/London") as page:
+        yield page
+
+
+@pytest.fixture(scope="module")
+def visit(page, api):
+    with serving(api.answer) as served:
+        load = sign_in(page, served.url, TOKEN)
+
+        def visit(path):
+            api.world.wait()
+            page.clock.set_system_time(datetime.fromtimestamp(api.world.now / 1000, UTC))
+            load(path)
+
+        yield visit
+
+
+def start(api, name, **body):
+    run = api("POST", f"/v1/jobs/{name}/runs", body)["id"]
+    api.world.wait("1s")
+    return run
+
+
+def cells(page, column):
+    return page.locator(f".runs td.{column}")
+
+
+def test_skips_and_reminders_hide_neither_a_failure_nor_todays_runs(page, visit, api):
+    api.save("noisy", schedule="* * * * *", minDelay="1d")
+    api.world.outcomes["noisy"] = FAILED
+    api.world.wait("90m")
+    for day in range(1, 29):
+        start(api, "noisy", at=f"2028-02-{day:02}")
+    visit("/jobs/noisy")
+    expect(page.get_by_role("alert")).to_contain_text("no route")
+    expect(cells(page, "result").first).to_have_text("Too soon after the last run")
+    button(page, "Show the queued runs").click()
+    expect(cells(page, "cause")).to_have_text(["Reminder"] * 20)
+
+    button(page, "Rerun or cancel…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("That is 0 runs")
+    field(page, "From").fill("2028-02-02T00:00")
+    field(page, "Also reminders that are not yet due").check()
+    button(page, "Cancel 27 runs").click()
+    expect(cells(page, "cause")).to_have_count(1)
+    field(page, "Cancelled").check()
+    expect(cells(page, "result")).to_have_text(["Cancelled on request"] * 20)
+    api("DELETE", "/v1/jobs/noisy", expect=204)
+
+
+def test_a_retry_counts_as_failing_and_each_cause_has_its_name(page, visit, api):
+    api.save("flaky", retry={"count": 1, "delays": ["1h"]})
+    api.world.outcomes["flaky"] = FAILED
+    start(api, "flaky")
+    visit("/jobs")
+    expect(page.locator(".heading")).to_contain_text("1 failing")
+    api.world.wait("2h")
+    del api.world.outcomes["flaky"]
+    visit("/jobs/flaky")
+    button(page, "Rerun or cancel…").click()
+    button(page, "Rerun 1 run").click()
+    expect(cells(page, "cause")).to_have_text(["Rerun", "Retry 1", "Run now"])
+
+
+def test_a_backfill_is_named_by_its_jobs_days_and_is_not_stopped_unawares(page, visit, api):
+    api.save(
+        "night", schedule="30 0 * * *", timezone="Europe/Helsinki", action={"kind": "callback"}
+    )
+    api.world.outcomes["night"] = None
+    api("POST", "/v1/jobs/night/backfill", {"from": "2027-02-10", "to": "2027-02-12"})
+    slot = re.compile("10 Feb, 00:30:00 Helsinki")
+    for path in ("/jobs/night", "/runs?job=night"):
+        visit(path)
+        expect(cells(page, "when")).to_have_text(slot)
+    cells(page, "when").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(slot)
+    button(page, "Cancel run").click()
+    expect(page.get_by_role("dialog")).to_contain_text("its remaining slots will not run")
+    button(page, "Stop the backfill").click()
+    expect(page.locator(".heading .badge")).to_have_text("Stopping")
+    api.world.finish("cancelled")
+    visit("/jobs/night/grid")
+    expect(card(page, "Backfills")).to_contain_text("1 of 3 slots ended, 1 failed, 2 not run")
+    expect(page.locator(".grid button")).to_contain_text("10 Feb, 00:30")
+
+
+def test_revisions_show_their_differences_and_roll_back(page, visit, api):
+    api.save("report", schedule="0 9 * * *")
+    api.save("report", schedule="0 7 * * *")
+    visit("/jobs/report")
+    page.get_by_role("link", name="revision 2").click()
+    expect(page.locator(".entries li")).to_contain_text(["Changed schedule", "Created"])
+    button(page, "Differences in revision 2").click()
+    expect(page.locator("del, ins")).to_contain_text(["0 9", "0 7"])
+    page.keyboard.press("Escape")
+    button(page, "Roll back to revision 1").click()
+    expect(page.locator("del, ins")).to_contain_text(["0 7", "0 9"])
+    api.save("report", schedule="0 5 * * *")
+    button(page, "Roll back").click()
+    expect(page.locator("del, ins")).to_contain_text(["0 5", "0 9"])
+    button(page, "Roll back").click()
+    expect(card(page, "Definition")).to_contain_text(re.compile("revision 4.*0 9", re.DOTALL))
+    assert api.get("/v1/jobs/report/revisions")["items"][0]["via"] == "console"
+
+
+def test_the_grid_counts_a_large_fan_out_and_repairs_a_slot_by_keyboard(page, visit, api):
+    api.save("shops", schedule="0 * * * *")
+    api.save(
+        "load", schedule={"kind": "afterParent", "parent": "shops", "forEach": "range(60) | list"}
+    )
+    api.world.wait("1h")
+    api.world.outcomes["load"] = lambda attempt: (
+        FAILED if attempt.data["item"] == "7" else Finished("succeeded")
+    )
+    api.world.wait("1h")
+    visit("/jobs/load")
+    page.get_by_role("link", name="Show runs").click()
+    expect(page.locator(".grid-jobs a")).to_have_text(["shops", "load"])
+    page.get_by_title("59 succeeded, 1 failed").wait_for()
+    page.get_by_title("60 succeeded").wait_for()
+
+    page.locator(".grid button").first.focus()
+    for key in ("Enter", "ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("alert")).to_contain_text("no route")
+    page.go_back()
+    del api.world.outcomes["load"]
+    page.locator(".grid").wait_for()
+    button(page, "Rerun failed").click()
+    expect(page.locator(".toast")).to_have_text("Rerunning 1 run.")
+    api.world.wait()
+    expect(page.get_by_title("60 succeeded")).to_have_count(2)
+
+
+def test_back_returns_to_the_page_and_the_place(page, visit, api):
+    api.world.apply({f"many-{n:03}": {} for n in range(110)})
+    visit("/jobs?search=many")
+    button(page, "Next").click()
+    link = page.get_by_role("link", name="many-090", exact=True)
+    link.hover()
+    place = link.bounding_box()
+    assert page.evaluate("scrollY") > 0
+    link.click()
+    card(page, "History").wait_for()
+    page.go_back()
+    expect(link).to_be_in_viewport()
+    assert link.bounding_box() == place
