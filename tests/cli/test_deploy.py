@@ -28,7 +28,9 @@ def calls(server, monkeypatch):
     monkeypatch.setattr(stack, "deploy", deploy)
     monkeypatch.setattr(stack, "remove", remove)
     monkeypatch.setattr(bundle, "folder_on_stack", lambda name, folder: str(folder))
-    monkeypatch.setattr("tockwork.client.calls.StackConnection", lambda _: LocalConnection(server.state))
+    monkeypatch.setattr(
+        "tockwork.client.calls.StackConnection", lambda _: LocalConnection(server.state)
+    )
     return made
 
 

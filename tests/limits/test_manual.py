@@ -9,6 +9,7 @@ from tockwork.backends.aws import secrets
 from tockwork.backends.aws.deploy import bundle
 from tockwork.backends.aws.deploy.template import load_template
 from tockwork.backends.local import connections, hosting
+from tockwork.engine.commands import renaming
 from tockwork.expressions import budget, sandbox, syntax
 from tockwork.jobs import document, model
 from tockwork.jobs.compile import AWS_TIMEOUT
@@ -48,6 +49,7 @@ def test_the_table_of_limits():
         [limits.SCHEDULE_POINTS, limits.STEPS, limits.RETRIES],
         [limits.PARENTS, limits.CHILDREN, limits.CHAIN_DEPTH],
         [limits.RELINKED_BYTES],
+        [renaming.MOST_NEIGHBOURS],
         [limits.CONCURRENCY],
         [text.LONGEST_TEXT, cron.LONGEST_EXPRESSION],
         [timetable.MOST_DATES, timetable.MOST_REGIONS],

@@ -96,7 +96,7 @@ def _finished(status: str) -> str:
 
 def _keys(job: Job, runs: list[str]) -> list[Key]:
     for run in runs:
-        if not ids.is_run_id(run) or ids.job_of(run_key(run)) != job.name:
+        if not ids.is_run_id(run) or ids.job_of(run_key(run)) not in job.names:
             raise TockworkError(f"{quoted(run)} is not a run of {job.name}")
     return list(map(run_key, runs))
 

@@ -33,14 +33,14 @@ def call_hook(backend: Backend, job: str, body: Request) -> Response:
     """Start a run from a webhook's call. The answer comes once the run is stored."""
     if len(body.body) > limits.DATA_BYTES:
         return error_response(413, f"the body is larger than {limits.DATA_BYTES // limits.MB} MB")
-    found = job_views.find_job(backend.engine, job)
+    found = job_views.find_job(backend.engine, job) or backend.engine.job_once_named(job)
     trigger = found.spec.trigger if found else None
     if not found or not trigger or not (kind := triggers.pushed_kind(trigger.kind)):
         return _UNVERIFIED
     if "secret" in trigger.fields:
         secret = JobSecrets(backend.secrets).get(trigger.fields["secret"])
     else:
-        secret = backend.tokens.expected(found.name, found.incarnation, found.hook_generation)
+        secret = backend.tokens.expected(found.first_name, found.incarnation, found.hook_generation)
     query = by_name(parse_qsl(body.query, keep_blank_values=True))
     call = Call(body.method, body.body, body.headers, query, backend.engine.now())
     received = kind.receive(trigger.fields, call, secret)

@@ -42,7 +42,7 @@ def get_grid(
         if len(named) > MOST_ROOTS:
             raise TooLarge(f"`roots` holds up to {MOST_ROOTS} runs")
         runs = engine.read_many(Run, [run_key(one) for one in named if ids.is_run_id(one)])
-        page = Page([run for run in runs if run.job == job], None)
+        page = Page([run for run in runs if run.incarnation == found.incarnation], None)
     else:
         page = grid_views.roots(engine, found, limit=min(limit, MOST_COLUMNS), after=after)
     trees = grid_views.trees(engine, page.items, whole=bool(roots))

@@ -21,7 +21,7 @@ def shown_run(backend: Backend, run_id: str) -> Run:
     run = backend.engine.run(run_id)
     if not run_views.is_shown(run, backend.engine.now()):
         raise NotFound(f"the run {run_id} is older than its job's retention")
-    return run
+    return backend.engine.names().follow(run)
 
 
 def zone_of(backend: Backend, job: Job | None) -> str:

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypedDict
 
 from tockwork.api.schemas import KeyChange
 
-Change = Literal["created", "updated", "paused", "resumed", "deleted"]
+Change = Literal["created", "updated", "paused", "resumed", "renamed", "deleted"]
 
 
 class Revision(TypedDict):

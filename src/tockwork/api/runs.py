@@ -128,9 +128,10 @@ def cancel_run(backend: Backend, run: str) -> schemas.Run:
     return run_json(backend.engine, control.cancel(backend.engine, run))
 
 
-def rerun(backend: Backend, run: str) -> schemas.Run:
+def rerun(backend: Backend, run: str, idempotency_key: str | None) -> schemas.Run:
     """Run the current definition with that run's input, parent and `scheduledFor`."""
-    return run_json(backend.engine, reruns.rerun(backend.engine, shown_run(backend, run).id))
+    original, request = shown_run(backend, run), _request(idempotency_key, run)
+    return run_json(backend.engine, reruns.rerun(backend.engine, original.id, request))
 
 
 def answer(backend: Backend, run: str, body: Reply, caller: str) -> schemas.Run:

@@ -160,8 +160,8 @@ class Client(AccessCalls, BackupCalls, BulkCalls, FlowCalls, RevisionCalls):
     def cancel_reminder(self, name: str, key: str) -> schemas.Run:
         return self._call(schemas.Run, "POST", ["jobs", name, "cancel"], {"key": key})
 
-    def rerun(self, run_id: str) -> schemas.Run:
-        return self._call(schemas.Run, "POST", ["runs", run_id, "rerun"])
+    def rerun(self, run_id: str, *, idempotency_key: str | None = None) -> schemas.Run:
+        return self._start(["runs", run_id, "rerun"], None, idempotency_key)
 
     def backfill(
         self,

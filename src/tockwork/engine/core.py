@@ -11,6 +11,7 @@ from tockwork.engine.ids import is_run_id, run_id
 from tockwork.engine.ports import Blobs, Queue, Store
 from tockwork.engine.records import (
     HOLD_KEY,
+    RENAMES,
     SPREAD,
     Cursor,
     FanOut,
@@ -21,11 +22,13 @@ from tockwork.engine.records import (
     Key,
     MatchedJoin,
     Reconciliation,
+    Rename,
     Run,
     SlotRange,
     job_key,
     run_key,
 )
+from tockwork.engine.rules.names import Names
 from tockwork.errors import NotFound, Unavailable
 from tockwork.jobs.workers import Workers
 from tockwork.schedule.instants import SECOND
@@ -36,6 +39,7 @@ TRIES = 64
 
 
 _INDEX_LAG = 10 * SECOND
+_RENAMES_PER_READ = 500
 
 
 def in_turn(work: Callable[[Any], Any], things: Sequence[Any]) -> list[Any]:
@@ -119,7 +123,25 @@ class Engine:
     ) -> Job | None:
         """None if the job has been deleted, even if a new one has its name."""
         job = self.read(Job, job_key(item.job))
+        if (job is None or job.incarnation != item.incarnation) and (
+            name := self.names().of(item.incarnation)
+        ):
+            job = self.read(Job, job_key(name))
         return job if job and job.incarnation == item.incarnation else None
+
+    def job_once_named(self, name: str, at: int = 0) -> Job | None:
+        """The job that had this name at that time, if it has been renamed since."""
+        present = self.names().present(name, at)
+        return None if present == name else self.read(Job, job_key(present))
+
+    def names(self) -> Names:
+        renames: list[Item] = []
+        while len(renames) % _RENAMES_PER_READ == 0:
+            above = renames[-1].key[1] if renames else ""
+            if not (page := self.store.partition(RENAMES, above=above, limit=_RENAMES_PER_READ)):
+                break
+            renames += page
+        return Names(cast("list[Rename]", renames))
 
     def hold(self) -> Hold | None:
         return self.read(Hold, HOLD_KEY)

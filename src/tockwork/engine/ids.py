@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from hashlib import blake2b
 
-from tockwork.engine.records import SPREAD, Key, KeyedSchedule
+from tockwork.engine.records import SPREAD, Cursor, Key, KeyedSchedule, SlotRange, name_at
 from tockwork.schedule.instants import from_iso, to_iso
 from tockwork.schedule.timetable import Slot
 
@@ -41,10 +41,9 @@ def unnumbered(numbered_tail: str) -> tuple[str, int]:
     return numbered_tail[:-5], int(numbered_tail[-5:])
 
 
-def slot_run_id(
-    job: str, incarnation: str, slot: Slot, schedule: KeyedSchedule | None = None
-) -> str:
-    return run_id(job, slot.at, slot_tail(schedule, incarnation, slot.point))
+def slot_run_id(of: Cursor | SlotRange, slot: Slot) -> str:
+    job = name_at(of.former_names, of.job, slot.at)
+    return run_id(job, slot.at, slot_tail(of.schedule, of.incarnation, slot.point))
 
 
 def slot_tail(schedule: KeyedSchedule | None, *parts: object) -> str:

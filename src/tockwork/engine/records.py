@@ -193,6 +193,33 @@ class Author(Struct, frozen=True, omit_defaults=True, rename="camel"):
     rolled_back_to: int | None = None
 
 
+FormerNames = tuple[tuple[str, int], ...]
+"""A renamed job's earlier names, oldest first, each with the last instant whose runs have it in
+their ids. Ids are derived from their cause, and must stay the same across a rename."""
+
+
+def name_at(former: FormerNames, present: str, instant: int) -> str:
+    return (
+        next((name for name, until in former if instant <= until), present) if former else present
+    )
+
+
+RENAMES = "renames"
+
+
+class Rename(Record, kw_only=True):
+    """Leads from a name in an older record to the job that had it."""
+
+    old: str
+    new: str
+    incarnation: str
+    until_at: int
+
+    @property
+    def key(self) -> Key:
+        return RENAMES, f"{self.old} {self.until_at:020}"
+
+
 class Job(Record, kw_only=True):
     name: str
     incarnation: str
@@ -211,6 +238,7 @@ class Job(Record, kw_only=True):
     """Changes whenever its slots do, so that hints planned before then are ignored."""
     children: tuple[str, ...] = ()
     hook_generation: int = 0
+    former_names: FormerNames = ()
     has_keys: bool = False
     """It has, or once had, `per` or run-time schedules."""
     stopped_at: int | None = None
@@ -230,6 +258,15 @@ class Job(Record, kw_only=True):
         return Place("jobs", self.name)
 
     @property
+    def first_name(self) -> str:
+        """Its semaphore, wait queue, joins, receipts and backfills stay under this name."""
+        return name_at(self.former_names, self.name, 0)
+
+    @property
+    def names(self) -> list[str]:
+        return [*dict.fromkeys([self.name, *(name for name, _ in self.former_names)])]
+
+    @property
     def active(self) -> bool:
         return self.spec.enabled and not self.paused
 
@@ -241,7 +278,7 @@ class Revision(Record, kw_only=True):
     revision: int
     position: int = 0
     """0 for the definition, and counting up for what followed it."""
-    change: Literal["saved", "paused", "resumed", "deleted"]
+    change: Literal["saved", "paused", "resumed", "renamed", "deleted"]
     made_at: int
     author: Author
     definition: str | None = None
@@ -306,6 +343,11 @@ class Cursor(Record, kw_only=True):
     rewound_to_at: int = 0
     """Where it stood before and after the clock was last set back."""
     schedule: KeyedSchedule | None = None
+    former_names: FormerNames = ()
+
+    @property
+    def first_name(self) -> str:
+        return name_at(self.former_names, self.job, 0)
 
     @property
     def key(self) -> Key:
@@ -390,6 +432,8 @@ class Run(Record, kw_only=True):
     """It starts despite `minDelay` or a pause."""
     in_wait_queue: bool = False
     holds_semaphore: bool = False
+    renamed_from: str | None = None
+    """Its job's first name, if that has been renamed."""
     per: str | None = None
     """Its key for flow control. It keeps the one that it was given."""
     schedule: str | None = None
@@ -464,6 +508,14 @@ class Run(Record, kw_only=True):
     @property
     def root_id(self) -> str:
         return self.root or self.first_run or self.id
+
+    @property
+    def first_name(self) -> str:
+        return self.renamed_from or self.job
+
+    def follow_rename(self, name: str) -> None:
+        if name != self.job:
+            self.job, self.renamed_from = name, self.first_name
 
     @property
     def shown_key(self) -> str | None:
@@ -739,6 +791,7 @@ class SlotRange(Record, kw_only=True):
     successor: str | None = None
     """The slot range that waits for this one to end."""
     schedule: KeyedSchedule | None = None
+    former_names: FormerNames = ()
 
     # The rest is for backfills.
     created_at: int = 0
@@ -756,8 +809,12 @@ class SlotRange(Record, kw_only=True):
     cancelled: bool = False
 
     @property
+    def first_name(self) -> str:
+        return name_at(self.former_names, self.job, 0)
+
+    @property
     def key(self) -> Key:
-        return slot_range_key(self.job, self.id)
+        return slot_range_key(self.first_name, self.id)
 
     @property
     def blob_folder(self) -> str | None:
@@ -917,6 +974,7 @@ class Settings(Record, kw_only=True):
 
 Item = (
     Job
+    | Rename
     | Revision
     | HandlerUse
     | HandlerList

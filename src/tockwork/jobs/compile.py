@@ -219,6 +219,7 @@ def _spec(
         notify=_notify(job.notify) if job.notify else None,
         expect_success_every=job.expect_success_every,
         retention=job.retention or _USUAL.retention,
+        renamed_from=job.renamed_from,
         description=job.description,
         tags=tuple(dict.fromkeys(job.tags)),
         folder=folder,

@@ -1,6 +1,5 @@
 """Validates a job's `trigger`, and its `action` or `steps`, each by the fields of its kind."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from tockwork.expressions import check_template
 from tockwork.expressions.template import templates_in
 from tockwork.jobs.model import JOB_KEYS, Span, keys_of
 from tockwork.jobs.paths import Path
+from tockwork.jobs.sources import source_of
 from tockwork.jobs.spec import Trigger
 from tockwork.jobs.validation import (
     Expression,
@@ -110,8 +110,7 @@ def compile_trigger(job: str, written: Any, backend: str, found: Findings) -> Tr
     if isinstance(kind, triggers.PushedKind):
         return Trigger(name, fields, keys.when)
     assert isinstance(keys, WatcherKeys)
-    watched = hashlib.sha256(kind.source(job, fields).encode()).hexdigest()[:32]
-    return Trigger(name, fields, keys.when, keys.every, f"{name}.{watched}")
+    return Trigger(name, fields, keys.when, keys.every, source_of(job, name, fields))
 
 
 def _usable_kind(written: Any, kinds: Registry, path: Path, found: Findings) -> str | None:

@@ -160,6 +160,9 @@ class Job(Timing):
         None,
         description="How long finished runs are shown. By default 30d.",
     )
+    renamed_from: JobName | None = Field(
+        None, description="Its earlier name. It takes over that job, with all its state."
+    )
     description: Word = ""
     tags: Annotated[
         list[Annotated[Word, Field(min_length=1, max_length=100)]],

@@ -121,6 +121,7 @@ class Spec(Value, frozen=True):
     notify: Notify | None = None
     expect_success_every: int | None = None
     retention: int = 30 * DAY
+    renamed_from: str | None = None
     description: str = ""
     tags: tuple[str, ...] = ()
     folder: str | None = None

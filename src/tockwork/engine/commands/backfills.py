@@ -92,6 +92,7 @@ def start(
         folder = f"series.{(range_id := engine.token())}"
         record = SlotRange(
             job=name,
+            former_names=job.former_names,
             incarnation=job.incarnation,
             id=range_id,
             trigger="backfill",
@@ -127,7 +128,8 @@ def cancel(engine: Engine, name: str, range_id: str) -> SlotRange:
 
 
 def find(engine: Engine, name: str, range_id: str) -> SlotRange:
-    record = engine.read(SlotRange, slot_range_key(name, range_id)) if range_id.isalnum() else None
+    key = slot_range_key(engine.job(name).first_name, range_id)
+    record = engine.read(SlotRange, key) if range_id.isalnum() else None
     if record is None or record.trigger != "backfill":
         raise NotFound(f"{name} has no backfill {range_id!r}")
     return with_progress(engine, record)
@@ -184,7 +186,7 @@ def _begin(engine: Engine, change: Change, record: SlotRange, job: Job, slot: Sl
     """A receipt names the slot's pipeline run, so that two backfills cannot both start one."""
     now = engine.now()
     name = digest(job.incarnation, "slot", slot.at, record.taken, size=16)
-    receipt = engine.read(Receipt, receipt_key(job.name, name))
+    receipt = engine.read(Receipt, receipt_key(job.first_name, name))
     known = msgspec.json.decode(
         payloads.load(engine.blobs, record.roots), type=dict[int, list[str]]
     )
@@ -204,7 +206,7 @@ def _begin(engine: Engine, change: Change, record: SlotRange, job: Job, slot: Sl
         run.ready_at, run.slot_range, run.backfill = now, record.id, True
         run.repair = record.id if record.every_slot else None
         transitions.enqueue(change, run, job, now)
-        receipt = receipt or Receipt(job=job.name, id=name, run="")
+        receipt = receipt or Receipt(job=job.first_name, id=name, run="")
         receipt.run, receipt.expires_at = run.id, now + max(MIN_RETENTION, job.spec.retention)
         change.puts.append(receipt)
         record.in_flight += (run.id,)
@@ -229,6 +231,8 @@ def _pipeline_runs(
         if run.status != "skipped" or run.rerun_by
         if (run.trigger != "manual" or run.rerun_of) and run.attempt == 1 and not run.schedule
     ]
-    old = old_runs.Reruns(engine)
-    statuses = engine.each(lambda root: pipeline_views.pipeline(engine, root, old).status, roots)
+    old, names = old_runs.Reruns(engine), engine.names()
+    statuses = engine.each(
+        lambda root: pipeline_views.pipeline(engine, root, old, names).status, roots
+    )
     return zip(roots, statuses, strict=True)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import edits, handlers, limit_queues, revisions
+from tockwork.engine.commands import edits, handlers, limit_queues, renaming, revisions
 from tockwork.engine.core import Engine, in_turn
 from tockwork.engine.queries import job_views
 from tockwork.engine.records import SETTINGS_KEY, Author, Job, Settings, job_key
@@ -48,23 +48,27 @@ def apply(
     not in `drafts`, those to delete."""
     given = {draft.name: draft for draft in drafts}
     stored = {job.name: job for job in engine.read_many(Job, [job_key(name) for name in given])}
+    renamed = renaming.sources(engine, given, stored)
+    leaving = {job.name: job for job in renamed.values()}
     doomed = {
         job.name: job
         for job in (job_views.all_jobs(engine) if prune else ())
-        if prune and job.name not in given and prune(job)
+        if prune and job.name not in given and job.name not in leaving and prune(job)
     }
     differences = [Difference(name, "deleted", job.definition) for name, job in doomed.items()]
     changed: dict[str, Draft] = {}
     for name, draft in given.items():
-        old = stored.get(name)
-        change = _compare(old, draft, keep_edits)
+        old = stored.get(name) or renamed.get(name)
+        change = "updated" if name in renamed else _compare(old, draft, keep_edits)
         differences.append(Difference(name, change, old.definition if old else None))
         if change != "kept" and (change != "unchanged" or (old and _moved(old, draft))):
             changed[name] = draft
-    _check(engine, {name: draft.spec for name, draft in changed.items()}, doomed, stored)
+    _check(engine, {name: draft.spec for name, draft in changed.items()}, doomed | leaving, stored)
     if dry_run:
         return Applied(differences, 0)
 
+    for name, job in renamed.items():
+        stored[name] = renaming.rename(engine, job.name, name, author)
     known = stored | doomed
     plan = handlers.Plan(
         {draft.spec.on_failure or "" for draft in changed.values()} & changed.keys(),
@@ -121,6 +125,11 @@ def save(
         return revised if old else replace(revised, paused=paused)
 
     with engine.store.batch():
+        if draft.spec.renamed_from and not engine.read(Job, job_key(draft.name)):
+            for source in renaming.sources(engine, {draft.name: draft}, {}).values():
+                _check(engine, {draft.name: draft.spec}, {source.name: source}, {})
+                renaming.rename(engine, source.name, draft.name, author)
+                revision = None
         job = _edit(engine, draft.name, decide, author)
     assert job is not None
     return job
@@ -200,7 +209,7 @@ def _compare(
     if keep_edits and old.edited and same_in_file:
         return "kept"
     # As JSON, because a stored spec has lists where a new one may have tuples.
-    same_spec = msgspec.json.encode(edits.dated(draft.spec, old.spec, 0)) == msgspec.json.encode(
+    same_spec = msgspec.json.encode(edits.dated(draft.spec, old, 0)) == msgspec.json.encode(
         old.spec
     )
     return "unchanged" if same_spec and same_definition(old, draft) else "updated"
@@ -223,7 +232,7 @@ def _revised(engine: Engine, old: Job | None, draft: Draft, now: int) -> Job:
     return replace(
         old,
         definition=draft.definition,
-        spec=edits.dated(draft.spec, old.spec, now),
+        spec=edits.dated(draft.spec, old, now),
         revision=old.revision + 1,
         updated_at=now,
         origin=draft.origin or old.origin,
@@ -307,4 +316,7 @@ def _in_use(problem: Problem, specs: Mapping[str, Spec], doomed: Collection[str]
     needed = spec and sorted({*spec.parents, spec.on_failure or ""}.intersection(doomed))
     if not needed:
         return problem
+    if new := [name for name, one in specs.items() if one.renamed_from == needed[0]]:
+        message = f"it names {needed[0]}, which is renamed to {new[0]}; change both in one apply"
+        return problem._replace(message=message)
     return problem._replace(message=f"it needs {needed[0]}, which therefore cannot be deleted")

@@ -35,6 +35,7 @@ from tockwork.engine.rules import debounce, holds, slots, transitions
 from tockwork.engine.rules.admission import Refuse, Wait, admit
 from tockwork.engine.rules.transitions import Related
 from tockwork.errors import NotFound
+from tockwork.jobs.spec import Spec
 from tockwork.schedule.instants import SECOND
 
 LEASE_MARGIN = 45 * SECOND
@@ -63,14 +64,14 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
         job, hold = engine.store.get_many([job_key(job_of(hint.key)), HOLD_KEY])
         guard = None
         if run is None:
-            if job is None or not 0 <= now - hint.at <= slots.MISSED_AFTER:
+            if not 0 <= now - hint.at <= slots.MISSED_AFTER:
                 return None
             if hold and hint.at < holds.held_until(hold):
                 return None  # The tick catches up on it after the hold.
             guarded = now - hint.at > slots.FRESH_SLOT
             if (found := cursors.slot_run(engine, hint, job, guarded=guarded)) is None:
                 return None
-            run, guard = found
+            job, run, guard = found
         elif not _is_ready(run, now):
             return None
 
@@ -94,8 +95,10 @@ def _is_ready(run: Run, now: int) -> bool:
 def _decide(
     engine: Engine, run: Run, job: Job | None, hold: Hold | None, token: str, now: int
 ) -> tuple[Change, Attempt | None]:
-    if job and job.incarnation != run.incarnation:
-        job = None
+    if job is None or job.incarnation != run.incarnation:
+        job = engine.job_of(run)
+    if job and job.former_names:
+        run.follow_rename(job.name)
     if run.stop_reason or (job is None and run.status == "running"):
         run.reason = run.stop_reason or "deleted"
         return settle.ending(engine, run, "cancelled", now), None
@@ -143,7 +146,7 @@ def _wait_queue(engine: Engine, run: Run, job: Job | None) -> list[QueueEntry]:
     if job is None or not job.spec.uses_wait_queue or run.holds_semaphore:
         return []
     entries = engine.store.partition(
-        wait_queue_of(job.name, job.incarnation, run.per),
+        wait_queue_of(job.first_name, job.incarnation, run.per),
         reverse=job.spec.overlap == "replace",
         limit=job.spec.concurrency + 1,
     )
@@ -180,6 +183,8 @@ def _start(
         run.started_at, run.revision = now, job.revision
         if any(map(actions.takes_answer, spec.steps)):
             run.callback_token = "".join(engine.token() for _ in range(3))
+    if spec.edges and any(name.startswith("parents.") for name in data):
+        _use_present_names(engine, spec, data)
     if (key := run.shown_key) is not None:
         data["key"] = msgspec.json.encode(key).decode()
     run.status = "running"
@@ -223,6 +228,13 @@ def _pass_semaphore(change: Change, run: Run, related: Related) -> None:
         transitions.take_semaphore(change, run, semaphore)
     elif semaphore and spec.uses_semaphore:
         transitions.take_semaphore(change, run, semaphore)
+
+
+def _use_present_names(engine: Engine, spec: Spec, data: dict[str, str]) -> None:
+    """A join that fired before a parent was renamed runs the definition that has the new name."""
+    given = {name.removeprefix("parents.") for name in data if name.startswith("parents.")}
+    for old in given - spec.parents:
+        data[f"parents.{engine.names().present(old, 0)}"] = data.pop(f"parents.{old}")
 
 
 def _failure(engine: Engine, admitted: Run, now: int) -> Change:

@@ -140,9 +140,9 @@ def _add(engine: Engine, job: Job, run: Run, now: int, request: Request | None =
 
 def _reminder(engine: Engine, job: Job, key: str) -> tuple[Receipt, Run | None]:
     name = digest(job.incarnation, "key", key, size=16)
-    receipt = engine.read(Receipt, receipt_key(job.name, name))
+    receipt = engine.read(Receipt, receipt_key(job.first_name, name))
     if receipt is None:
-        return Receipt(job=job.name, id=name, run=""), None
+        return Receipt(job=job.first_name, id=name, run=""), None
     run = engine.read(Run, run_key(receipt.run))
     return receipt, run if run and run.status == "queued" else None
 

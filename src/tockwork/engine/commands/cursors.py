@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from tockwork.engine.changes import Change, Hint
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import id_of, time_of
+from tockwork.engine.ids import id_of, job_of, time_of
 from tockwork.engine.records import Cursor, Item, Job, Key, Run, cursor_key, schedule_key
 from tockwork.engine.rules import slots
 
@@ -52,10 +52,19 @@ def send_first_hints(engine: Engine, cursor: Cursor, written_at: int) -> None:
 
 
 def slot_run(
-    engine: Engine, hint: Hint, job: Job, *, guarded: bool = False
-) -> tuple[Run, Cursor | None] | None:
-    """The run for a slot's hint, or None if the hint is outdated. If `guarded`, also the cursor,
-    which must be written with the run."""
+    engine: Engine, hint: Hint, named: Job | None, *, guarded: bool = False
+) -> tuple[Job, Run, Cursor | None] | None:
+    """The job and the run for a slot's hint, or None if the hint is outdated. `named` is the job
+    with the name in the hint. If `guarded`, also the cursor, which must be written with the run."""
+    if named and (found := _slot_run(engine, hint, named, guarded)):
+        return found
+    renamed = engine.job_once_named(job_of(hint.key), time_of(hint.key))
+    return _slot_run(engine, hint, renamed, guarded) if renamed else None
+
+
+def _slot_run(
+    engine: Engine, hint: Hint, job: Job, guarded: bool
+) -> tuple[Job, Run, Cursor | None] | None:
     assert hint.schedule_version is not None
     slot_at, cursor = time_of(hint.key), None
     scope, of_schedule, _ = hint.schedule_version.partition(".")
@@ -70,4 +79,4 @@ def slot_run(
     if of_schedule and hint.at in slots.last_stop(job):
         return None
     run = slots.run_of(cursor or job, id_of(hint.key), slot_at, hint.at - slot_at)
-    return run, cursor if guarded else None
+    return job, run, cursor if guarded else None

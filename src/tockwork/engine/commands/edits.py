@@ -1,6 +1,6 @@
 """Replacing one job with its next state, together with everything that depends on that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar, cast
 
 import msgspec
@@ -34,6 +34,7 @@ from tockwork.engine.records import (
 )
 from tockwork.engine.rules import health, slots
 from tockwork.errors import InvalidJobs, Problem
+from tockwork.jobs.sources import source_of
 from tockwork.jobs.spec import Edge, Spec
 from tockwork.schedule.timetable import Point
 
@@ -43,17 +44,28 @@ _RUNS_CONSULTED = 50
 _HOLDERS_ADOPTED = 10
 
 
-def dated(spec: Spec, earlier: Spec | None, now: int) -> Spec:
-    """Gives each point the time when it was first saved, so that no edit acts backwards."""
+def dated(spec: Spec, job: Job | None, now: int) -> Spec:
+    """Gives each point the time when it was first saved, so that no edit acts backwards. What
+    depends on a name stays as it was before any rename."""
+    earlier = job.spec if job else Spec(steps=())
 
-    def date(points: tuple[P, ...], known: tuple[P, ...]) -> tuple[P, ...]:
+    def date(points: Iterable[P], known: tuple[P, ...]) -> tuple[P, ...]:
         since = {point.id: point.since for point in known}
         in_order = sorted(points, key=lambda point: point.id)
         return tuple(replace(point, since=since.get(point.id, now)) for point in in_order)
 
-    points = date(spec.timetable.points, earlier.timetable.points if earlier else ())
-    edges = date(spec.edges, earlier.edges if earlier else ())
-    return replace(spec, timetable=replace(spec.timetable, points=points), edges=edges)
+    ids = {edge.id for edge in spec.edges}
+    gone = {replace(edge, id="", since=0): edge for edge in earlier.edges if edge.id not in ids}
+    kept = {edge.id for edge in earlier.edges}
+    edges = (
+        edge if edge.id in kept else gone.pop(replace(edge, id="", since=0), edge)
+        for edge in spec.edges
+    )
+    points = date(spec.timetable.points, earlier.timetable.points)
+    timetable, trigger = replace(spec.timetable, points=points), spec.trigger
+    if job and job.former_names and trigger and trigger.source:
+        trigger = replace(trigger, source=source_of(job.first_name, trigger.kind, trigger.fields))
+    return replace(spec, timetable=timetable, edges=date(edges, earlier.edges), trigger=trigger)
 
 
 Addition = Callable[[Change, Job | None, Job | None, int], bool]
@@ -162,6 +174,7 @@ class _Edit:
             catch_up=spec.catch_up,
             catch_up_window=spec.catch_up_window,
             retention=spec.retention,
+            former_names=job.former_names,
             catch_up_range=old.catch_up_range if old and spec.catch_up == "all" else None,
         )
         if old:
@@ -232,12 +245,14 @@ class _Edit:
         if self.new and _semaphore_use(old) == _semaphore_use(job):
             return
         semaphore = (
-            self.engine.read(Semaphore, semaphore_key(job.name, job.incarnation)) if old else None
+            self.engine.read(Semaphore, semaphore_key(job.first_name, job.incarnation))
+            if old
+            else None
         )
         if self.new is None:
             self.change.deletes += [semaphore] if semaphore else []
             return
-        semaphore = semaphore or Semaphore(job=job.name, incarnation=job.incarnation)
+        semaphore = semaphore or Semaphore(job=job.first_name, incarnation=job.incarnation)
         semaphore.uses_wait_queue = job.spec.uses_wait_queue
         self.change.puts.append(semaphore)
         if old and not old.spec.uses_semaphore:
@@ -287,10 +302,13 @@ class _Edit:
         job = self.job
         if self.new and not self.new.active:
             return
-        partitions = [wait_queue_of(job.name, job.incarnation), pause_queue_of(job.incarnation)]
+        partitions = [
+            wait_queue_of(job.first_name, job.incarnation),
+            pause_queue_of(job.incarnation),
+        ]
         dropped = set(self.old.spec.limits if self.old else ())
         dropped -= set(self.new.spec.limits if self.new else ())
-        partitions += [] if self.new else [f"runs#{job.name}"]
+        partitions += [] if self.new else [f"runs#{name}" for name in job.names]
         self._reconcile_later((*partitions, *(LIMIT_QUEUE + name for name in sorted(dropped))))
 
     def _reconcile_later(

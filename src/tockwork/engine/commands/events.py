@@ -86,7 +86,7 @@ def _store(engine: Engine, job: Job, pairs: Sequence[tuple[Event, Run]], now: in
             transitions.trigger(part, run, job, now)
         if event.id is not None:
             name = digest(job.incarnation, event.id, size=16)
-            receipt = Receipt(job=job.name, id=name, run=run.id, expires_at=now + REMEMBERED)
+            receipt = Receipt(job=job.first_name, id=name, run=run.id, expires_at=now + REMEMBERED)
             part.puts.append(receipt)
         parts.append((run, receipt, part))
 

@@ -32,7 +32,8 @@ def advance(engine: Engine, fan_out: FanOut) -> bool:
     change, now, job = Change(fan_out), engine.now(), engine.job_of(fan_out)
     fan_out.due_at = None
     if job and (anchor := engine.read(Run, run_key(fan_out.anchor))):
-        scan = Scan(engine, anchor, fan_out.route)
+        names, at = engine.names(), anchor.finished_at or 0
+        scan = Scan(engine, anchor, (names.present(one, at) for one in fan_out.route), names=names)
         if awaited := scan.first_unfinished():
             pipelines.subscribe(change, awaited, fan_out.key, now)
             return engine.commit(change)

@@ -4,7 +4,7 @@ They are stored a page at a time, each page together with the run's checkpoint, 
 neither misses nor doubles any.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -65,6 +65,7 @@ class _FollowUp:
         """False after a lost race."""
         run = self.run
         job = self.engine.job_of(run)
+        run.follow_rename(job.name if job else run.job)
         wait_queue.promote(self.engine, run, job)
         if job is None and run.followed is None:
             run.next_attempt = run.retry_at = None  # No retry will come, so its failure counts.
@@ -106,25 +107,34 @@ class _FollowUp:
             self._add_own(job)
             yield ""
         names = run.retrigger[:1] if run.retrigger else job.children
-        jobs = self.engine.read_many(Job, [job_key(name) for name in names])
-        joins = [] if run.retrigger or self.begun_in_format_1 else self._anchored_joins(jobs)
+        jobs = self._jobs_named(names)
+        if any(run.job not in child.spec.parents for child in jobs):
+            self.engine.names().follow(run)  # Its job may have been renamed since it was read.
+        joins = [] if run.retrigger or self.begun_in_format_1 else self._anchored_joins(job, jobs)
         for child in jobs:
             for edge in sorted(child.spec.edges, key=lambda edge: digest(edge.id)):
-                place = f"{child.name} {digest(edge.id)} "
+                place = f"{child.first_name} {digest(edge.id)} "
                 if f"{place}~" > done and self._fires(child, edge):
                     yield from self._add_children(child, edge, place, done)
         for child, edge, routes in joins:
             # `}` sorts after every job's name, and before FOLLOWED.
-            if (place := f"}}{child.name} {digest(edge.id)}") > done:
+            if (place := f"}}{child.first_name} {digest(edge.id)}") > done:
                 join = joining.create(self.engine, run, child, edge, routes)
                 self.change.puts.append(join)
                 self.links.append(Link(child.name, "join", join.id))
                 yield place
 
+    def _jobs_named(self, names: Sequence[str]) -> list[Job]:
+        """In an order that no rename changes, since the checkpoint is a position in it."""
+        jobs = self.engine.read_many(Job, [job_key(name) for name in names])
+        for gone in sorted(set(names) - {job.name for job in jobs}):
+            jobs += filter(None, [self.engine.job_once_named(gone)])
+        return sorted(jobs, key=lambda job: job.first_name)
+
     def _wake_waiters(self) -> Iterator[str]:
         run = self.run
         if run.slot_range and not run.next_attempt and run.followed != FOLLOWED:
-            run.awaited_by = (*{*run.awaited_by, slot_range_key(run.job, run.slot_range)},)
+            run.awaited_by = (*{*run.awaited_by, slot_range_key(run.first_name, run.slot_range)},)
         for key in sorted(run.awaited_by):
             waiter = self.engine.store.get(key)
             if isinstance(waiter, SlotRange) and waiter.id == run.slot_range:
@@ -143,24 +153,28 @@ class _FollowUp:
         if run.reports_fan_out:
             fan_outs.report(self.engine, self.change, run)
         name = job.spec.on_failure
-        if name and run.status in FAILURES and (handler := self.engine.read(Job, job_key(name))):
+        for handler in self._jobs_named([name]) if name and run.status in FAILURES else ():
             tail = children.tail_of(run, handler, "failure")
             child = children.child_of(run, handler, tail)
             child.trigger, child.anchors = "failure", None
-            self.links.append(Link(name, "handler", tail))
+            self.links.append(children.link_to(run, handler, "handler", tail))
             self._add(child, handler, children.inheritance(run))
 
-    def _anchored_joins(self, jobs: list[Job]) -> list[tuple[Job, Edge, dict[str, list[str]]]]:
+    def _anchored_joins(
+        self, own_job: Job, jobs: list[Job]
+    ) -> list[tuple[Job, Edge, dict[str, list[str]]]]:
         """The first run looks up the anchors once, so that no other has to read the graph."""
         run = self.run
-        if run.lacks_root or (run.anchors is not None and run.job not in run.anchors):
+        if run.lacks_root or (
+            run.anchors is not None and set(own_job.names).isdisjoint(run.anchors)
+        ):
             return []
         below = pipeline_views.joins_below(self.engine, jobs)
         ancestry = pipeline_views.ancestry_above(self.engine, below)
         found = [(job, edge, ancestry.anchors(edge)) for job in below for edge in job.spec.joins]
         run.anchors = tuple(sorted({anchor for _, _, anchors in found for anchor in anchors}))
         own = [(job, edge) for job, edge, anchors in found if run.job in anchors]
-        own.sort(key=lambda pair: f"{pair[0].name} {digest(pair[1].id)}")
+        own.sort(key=lambda pair: f"{pair[0].first_name} {digest(pair[1].id)}")
         return [
             (job, edge, ancestry.routes(edge, run.job))
             for job, edge in own
@@ -190,17 +204,20 @@ class _FollowUp:
                 link = joining.arrive(self.engine, self.change, run, job, edge, tail)
                 self.pieces += len(edge.parents)
             elif edge.for_each is None:
-                link = Link(job.name, "child", tail)
+                link = children.link_to(run, job, "child", tail)
                 self._add(children.child_of(run, job, tail), job, inherited)
             else:
                 items = self._items(job, edge.for_each, inherited)
-                link = Link(job.name, "items", tail, len(items))
+                link = children.link_to(run, job, "items", tail, len(items))
         except Unavailable:
             raise
         except (ExpressionError, TockworkError) as error:
             if edge.is_join and run.status != "succeeded":
                 return  # A run that failed has no output to take a key from.
-            link, child = Link(job.name, "child", tail), children.child_of(run, job, tail)
+            link, child = (
+                children.link_to(run, job, "child", tail),
+                children.child_of(run, job, tail),
+            )
             child.error = f"{'match' if edge.is_join else 'forEach'}: {error}"
             self._add(child, job, inherited)
         if link not in self.links:

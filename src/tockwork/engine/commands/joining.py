@@ -1,6 +1,7 @@
 """Firing joins: by ancestry once all that they await has ended, and by key as parents arrive."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 
@@ -58,9 +59,10 @@ def advance(engine: Engine, join: Join) -> bool:
     """Waits for one more run, or decides. False after a lost race."""
     now, change = engine.now(), Change(join)
     if join.pending and not join.replaced and (anchor := engine.read(Run, run_key(join.anchor))):
-        routes = pipeline_views.routes_of(engine, join)
+        names = engine.names()
+        routes = pipeline_views.routes_of(engine, join, names)
         jobs = {job for route in routes.values() for job in route}
-        scan = Scan(engine, anchor, jobs)
+        scan = Scan(engine, anchor, jobs, names=names)
         if awaited := scan.first_unfinished():
             if anchor.expires_at and anchor.expires_at < now + _RENEWED_EVERY + DAY:
                 _renew(engine, Scan(engine, anchor, jobs).read_all(), now)
@@ -204,8 +206,9 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
 
     def read_or_make(match: str, *identity: object) -> MatchedJoin:
         join_id = digest(job.incarnation, *identity, size=10)
-        return engine.read(MatchedJoin, join_key(job.name, join_id)) or MatchedJoin(
-            job=job.name,
+        stored = engine.read(MatchedJoin, join_key(job.first_name, join_id))
+        return (stored and _follow_renames(engine, stored, job)) or MatchedJoin(
+            job=job.first_name,
             incarnation=job.incarnation,
             id=join_id,
             match=match,
@@ -217,29 +220,34 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
     if edge.match is None and (old := pipeline_views.old_diamond(engine, run, job, edge)):
         join, met = read_or_make("latest", edge.id, old.anchor), old.arrivals
         if met is None or met == join.arrivals:
-            return Link(job.name, "match", join.id)
+            return Link(job.first_name, "match", join.id)
         join.arrivals, fires = met, True
     elif edge.match in (None, "latest"):
-        blank = LatestJoin(job=job.name, point=digest(job.incarnation, edge.id, edge.since))
+        blank = LatestJoin(job=job.first_name, point=digest(job.incarnation, edge.id, edge.since))
         latest = engine.read(LatestJoin, blank.key) or blank
+        if latest.arrivals.keys() - set(edge.parents):
+            present, arrivals = engine.names().present, latest.arrivals.items()
+            latest.arrivals = {present(name, one.finished_at): one for name, one in arrivals}
         join = read_or_make("latest", latest.point, latest.firings)
         latest.expires_at = max(latest.expires_at or 0, kept_until)
         change.puts.append(latest)
         if (met := joins.arrive_latest(latest, edge, run, engine.hold())) is None:
-            return Link(job.name, "match", join.id)
+            return Link(job.first_name, "match", join.id)
         join.arrivals, fires = met, True
     else:
         key = _key(engine, run, job, edge)
         # Not by the edge's id, so that an edit of the point keeps what has arrived.
         twins = [one for one in job.spec.joins if one.parents == edge.parents and one.match]
-        which = (edge.parents, twins.index(edge)) if len(job.spec.joins) > 1 else ()
+        which: tuple[object, ...] = ()
+        if len(job.spec.joins) > 1:
+            which = tuple(sorted(map(engine.names().first, edge.parents))), twins.index(edge)
         join = read_or_make(quoted(key), *which, key)
         joins.take_parents(join, edge)
         if join.fired and not run.repair:
             duplicate = children.child_of(run, job, tail)
             duplicate.error = f"it has already run for {join.match}"
             change.puts.append(transitions.skipped(duplicate, "duplicate", job.spec.retention, now))
-            return Link(job.name, "child", tail)
+            return children.link_to(run, job, "child", tail)
         counted = next((one for one in _arrived(engine, join) if one.job == run.job), None)
         fires = joins.arrive(join, edge, run, counted, engine.hold())
 
@@ -247,13 +255,13 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
     change.puts.append(join)
     if fires:
         _fire(engine, change, join, run, job, edge)
-    return Link(job.name, "match", join.id)
+    return Link(job.first_name, "match", join.id)
 
 
 def give_up(engine: Engine, join: MatchedJoin) -> bool:
     change, job, now = Change(join), engine.job_of(join), engine.now()
     join.due_at = None
-    edge = job and _edge_of(join, job)
+    edge = job and _edge_of(_follow_renames(engine, join, job), job)
     if edge:
         window = joins.window_of(edge)
         join.due_at = holds.postponed(engine.hold(), join.closes_at - window, window, now)
@@ -274,7 +282,11 @@ def give_up(engine: Engine, join: MatchedJoin) -> bool:
 def fire_if_complete(engine: Engine, join: MatchedJoin, repair: str) -> Run | None:
     """For a repair: fires a key whose last parent came too late."""
     job = engine.job_of(join)
-    if job is None or (edge := _edge_of(join, job)) is None or join.match == "latest":
+    if (
+        job is None
+        or (edge := _edge_of(_follow_renames(engine, join, job), job)) is None
+        or join.match == "latest"
+    ):
         return None
     joins.take_parents(join, edge)
     if len(arrived := _arrived(engine, join)) < len(join.parents):
@@ -283,6 +295,15 @@ def fire_if_complete(engine: Engine, join: MatchedJoin, repair: str) -> Run | No
     last.repair = repair
     _fire(engine, change, join, last, job, edge)
     return engine.run(join.results[-1]) if engine.commit(change) else None
+
+
+def _follow_renames(engine: Engine, join: MatchedJoin, job: Job) -> MatchedJoin:
+    if not job.spec.parents.issuperset(join.parents):
+        present = partial(engine.names().present, at=0)
+        known = {name: name if name in job.spec.parents else present(name) for name in join.parents}
+        join.parents = tuple(sorted(known.values()))
+        join.arrivals = {known.get(name, name): run for name, run in join.arrivals.items()}
+    return join
 
 
 def _edge_of(join: MatchedJoin, job: Job) -> Edge | None:
@@ -315,6 +336,9 @@ def _fire(
 def _arrived(engine: Engine, join: MatchedJoin, but: str = "") -> list[Run]:
     """A key waits anew for a parent whose run a rerun has replaced."""
     runs = engine.read_many(Run, [run_key(one) for one in join.arrivals.values() if one != but])
+    parent_of = {run: parent for parent, run in join.arrivals.items()}
+    for run in runs:
+        run.follow_rename(parent_of[run.id])
     return [run for run in runs if join.match == "latest" or not run.rerun_by]
 
 

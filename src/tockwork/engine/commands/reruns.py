@@ -2,7 +2,8 @@
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import followups, joining, replacing
+from tockwork.engine.commands import followups, joining, keys, replacing, requests
+from tockwork.engine.commands.requests import Request
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered, run_id
 from tockwork.engine.queries import pipeline_views, places
@@ -13,10 +14,12 @@ from tockwork.engine.rules.tree import is_unfinished, keys_of
 from tockwork.errors import Conflict
 
 
-def rerun(engine: Engine, original_id: str) -> Run:
+def rerun(engine: Engine, original_id: str, request: Request | None = None) -> Run:
     """Run now, with what that run was given. Everything below it then runs again."""
-    original = engine.run(original_id)
+    original = engine.names().follow(engine.run(original_id))
     job = engine.job(original.job)
+    if earlier := requests.answered(engine, job, request):
+        return earlier
     if original.missed and original.missed.count > 1:
         raise Conflict(f"this record stands for {original.missed.count:,} slots; use backfill")
     if pipelines.has_nothing_to_run(original):
@@ -26,7 +29,7 @@ def rerun(engine: Engine, original_id: str) -> Run:
             f"a rerun further up has replaced {original.id}; "
             f"`tockwork show {original.root_id}` has the runs that count now"
         )
-    again = _again(engine, original, job, engine.token(), run_now=True)
+    again = _again(engine, original, job, engine.token(), run_now=True, request=request)
     if again is None:
         raise Conflict(f"{original.id} has already been rerun, or the run above it has expired")
     return again
@@ -54,14 +57,14 @@ def repair(engine: Engine, root: Run, token: str, *, backfill: bool = False) -> 
 
     # The others fire when the run that replaces their parent's arrives.
     replaced = pipelines.replaced_by_repair(tree, root.id)
-    keys = [
+    open_keys = [
         one
         for one in tree.items.values()
         if isinstance(one, MatchedJoin)
         if not one.fired and replaced.isdisjoint(one.arrivals.values())
     ]
     with engine.store.batch():
-        late = [joining.fire_if_complete(engine, key, token) for key in keys]
+        late = [joining.fire_if_complete(engine, key, token) for key in open_keys]
         return list(filter(None, late + engine.each(again, broken)))
 
 
@@ -114,6 +117,7 @@ def _again(
     backfill: bool = False,
     only_last: bool = False,
     position: int | None = None,
+    request: Request | None = None,
 ) -> Run | None:
     """With `only_last`, a run that someone else has just rerun is left alone."""
     if original.started_at is None and (original.error or "").startswith(("forEach:", "match:")):
@@ -123,6 +127,7 @@ def _again(
     new_id = run_id(job.name, now, tail)
     run = children.in_place_of(original, new_id, "backfill" if backfill else "manual", now)
     run.incarnation, run.rerun_of, run.repair = job.incarnation, original.id, token
+    run.job, run.renamed_from = job.name, job.first_name if job.former_names else None
     run.run_now, run.backfill = run_now, backfill or original.backfill
     if run.parent_run is None:
         run.anchors = None  # The graph may have changed since.
@@ -130,11 +135,15 @@ def _again(
     run.data = copies.hand(run.id, children.given(original))
     copies.make()
     addition = Change()
+    keys.assign(engine, run, job)
     transitions.enqueue(addition, run, job, now)
+    requests.add_receipt(addition, job, request, run, now)
     for losses in engine.tries():
         if losses and engine.read(Run, run.key):
             engine.announce([run])  # The write had succeeded, and its answer was lost.
             break
+        if losses and (earlier := requests.answered(engine, job, request)):
+            return earlier
         last = places.runs_in_place_of(engine, original)[-1]
         if only_last and last.id != original.id:
             return None

@@ -23,7 +23,6 @@ from tockwork.engine.records import (
     Semaphore,
     Watch,
     cursor_key,
-    job_key,
     join_key,
     semaphore_key,
 )
@@ -79,7 +78,7 @@ def _rewind_job(engine: Engine, job: Job, now: int) -> None:
             change.deletes.append(record)
         slots.rewind(cursor, passed_at)
         change.puts.append(cursor)
-    semaphore = engine.read(Semaphore, semaphore_key(job.name, job.incarnation))
+    semaphore = engine.read(Semaphore, semaphore_key(job.first_name, job.incarnation))
     if semaphore and (semaphore.last_finished_at or 0) > now:
         semaphore.last_finished_at = now
         change.puts.append(semaphore)
@@ -112,7 +111,7 @@ def _wrongly_missed(engine: Engine, cursor: Cursor, present: int) -> Run | None:
 
 
 def _rewind_joins(engine: Engine, job: Job, now: int) -> None:
-    partition, after = join_key(job.name, "")
+    partition, after = join_key(job.first_name, "")
     while page := engine.store.partition(partition, above=after, limit=indexes.PAGE):
         after = page[-1].key[1]
         for join in (one for one in page if isinstance(one, LatestJoin)):
@@ -160,7 +159,7 @@ def _rewind_run(engine: Engine, change: Change, run: Run, now: int, by: int) -> 
             run.due_at = moved(run.due_at)
             run.answer_by_at = run.answer_by_at and moved(run.answer_by_at)
     elif run.ready_at > now and _is_for_a_chosen_time(run):
-        job = engine.read(Job, job_key(run.job))
+        job = engine.job_of(run)
         transitions.leave_wait_queue(change, run, settle.read_related(engine, run, job).entry)
         run.due_at = run.ready_at
     else:

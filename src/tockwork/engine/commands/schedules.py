@@ -191,6 +191,7 @@ def _cursor(
         catch_up=spec.catch_up,
         catch_up_window=spec.catch_up_window,
         retention=spec.retention,
+        former_names=job.former_names,
         schedule=replace(schedule, follows=shape.digest),
     )
 

@@ -141,8 +141,11 @@ def ending(
     job: Any
     health: Any
     job, health = engine.store.get_many([job_key(run.job), health_key(run.job)])
-    if job and job.incarnation != run.incarnation:
-        job = None
+    if job is None or job.incarnation != run.incarnation:
+        job, health = engine.job_of(run), None
+        if job:
+            run.follow_rename(job.name)
+            health = engine.store.get(health_key(job.name))
     related = read_related(engine, run, job)
     if health:
         related = related._replace(health=health)
@@ -156,12 +159,12 @@ def read_related(engine: Engine, run: Run, job: Job | None, names: Sequence[str]
     uses_semaphore = bool(job and job.spec.uses_semaphore and not transitions.lacks_key(run, job))
     semaphore = entry = parking = None
     if run.holds_semaphore or run.in_wait_queue or uses_semaphore:
-        keys = [semaphore_key(run.job, run.incarnation, run.per)]
+        keys = [semaphore_key(run.first_name, run.incarnation, run.per)]
         keys += [transitions.entry_key(run)] if run.in_wait_queue else []
         found: list[Any] = engine.store.get_many(keys)
         semaphore, entry = found[0], found[1] if run.in_wait_queue else None
         if semaphore is None and (uses_semaphore or run.per is not None):
-            semaphore = Semaphore(job=run.job, incarnation=run.incarnation, per=run.per)
+            semaphore = Semaphore(job=run.first_name, incarnation=run.incarnation, per=run.per)
         elif run.per is not None and (semaphore.last_finished_at or 0) > engine.now() + SKEW:
             semaphore.last_finished_at = None  # The clock was set back, and could not find it.
     if not (names or run.parked or run.calls or run.limits):

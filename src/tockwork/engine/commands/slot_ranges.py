@@ -23,7 +23,9 @@ def advance(engine: Engine, slot_range: SlotRange) -> bool:
         transitions.enqueue(change, run, job, now)
     else:
         slot_range.expires_at = now
-        successor = slot_range.successor and slot_range_key(slot_range.job, slot_range.successor)
+        successor = slot_range.successor and slot_range_key(
+            slot_range.first_name, slot_range.successor
+        )
         if successor and (then := engine.read(SlotRange, successor)):
             then.due_at = now
             change.puts.append(then)
@@ -42,7 +44,7 @@ def take(engine: Engine, slot_range: SlotRange) -> Iterator[Slot]:
 
 def _next_run(engine: Engine, slot_range: SlotRange) -> Run | None:
     for slot in take(engine, slot_range):
-        slot_run = slot_run_id(slot_range.job, slot_range.incarnation, slot, slot_range.schedule)
+        slot_run = slot_run_id(slot_range, slot)
         if engine.store.get(run_key(slot_run)) is None:
             return slots.run_of(slot_range, slot_run, slot.at, slot_range.timetable.jitter)
     return None

@@ -28,7 +28,7 @@ _LET_GO_AT_ONCE = 10
 def promote(engine: Engine, run: Run, job: Job | None) -> None:
     """After a run has made room, wakes as many of the oldest queue entries as may now start."""
     if job and job.spec.uses_wait_queue:
-        key = semaphore_key(run.job, run.incarnation, run.per)
+        key = semaphore_key(run.first_name, run.incarnation, run.per)
         semaphore = engine.read(Semaphore, key)
         room = job.spec.concurrency - (len(semaphore.holders) if semaphore else 0)
         if job.spec.overlap == "replace":
@@ -38,7 +38,7 @@ def promote(engine: Engine, run: Run, job: Job | None) -> None:
         room = 0 if run.per is None else _LET_GO_AT_ONCE
     # A resume cannot find a key's queue, so its first runs move to the pause's queue meanwhile.
     if room > 0 and (run.per is not None or (job and job.active)):
-        queue = wait_queue_of(run.job, run.incarnation, run.per)
+        queue = wait_queue_of(run.first_name, run.incarnation, run.per)
         for entry in cast("list[QueueEntry]", engine.store.partition(queue, limit=room)):
             _wake(engine, run_key(entry.run), run.incarnation, cancel=False)
 

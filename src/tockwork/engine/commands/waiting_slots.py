@@ -16,11 +16,11 @@ def store_as_queued(engine: Engine, hint: Hint) -> None:
     """For the only worker, in the tick's own thread. Does nothing if the slot has a record."""
     job, now = engine.read(Job, job_key(job_of(hint.key))), engine.now()
     is_on_time = 0 <= now - hint.at <= slots.MISSED_AFTER
-    if not (job and is_on_time) or hint.at < holds.held_until(engine.hold()):
+    if not is_on_time or hint.at < holds.held_until(engine.hold()):
         return
     if found := cursors.slot_run(engine, hint, job):
         change = Change()
-        transitions.enqueue(change, found[0], job, hint.at)
+        transitions.enqueue(change, found[1], found[0], hint.at)
         engine.commit(change)
 
 

@@ -24,14 +24,15 @@ def roots(engine: Engine, job: Job, *, limit: int, after: str) -> Page[Run]:
         )
 
     history = run_views.history(engine, job, until=now, below=after or None, first_page=limit + 1)
-    return page_of(((run.key[1], root(run)) for run in history), limit)
+    return page_of(((run.listing.order, root(run)) for run in history), limit)
 
 
 def trees(engine: Engine, firsts: list[Run], *, whole: bool) -> list[Tree]:
     old_reruns, most = old_runs.Reruns(engine), None if whole else SMALL_FAN_OUT
+    names = engine.names()
 
     def read(root: Run) -> Tree:
-        return Scan(engine, root, old_reruns=old_reruns, most_items=most).read_all()
+        return Scan(engine, root, old_reruns=old_reruns, most_items=most, names=names).read_all()
 
     return engine.each(read, firsts)
 

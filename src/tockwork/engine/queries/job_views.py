@@ -240,7 +240,9 @@ def listeners(engine: Engine, watch: Watch) -> list[Job]:
 def slot_ranges(engine: Engine, job: Job) -> Iterator[SlotRange]:
     """Its backfills, and the missed slots that it is catching up on."""
     after = ""
-    while page := engine.store.partition(slot_range_key(job.name, "")[0], above=after, limit=PAGE):
+    while page := engine.store.partition(
+        slot_range_key(job.first_name, "")[0], above=after, limit=PAGE
+    ):
         yield from (
             one for one in cast("list[SlotRange]", page) if one.incarnation == job.incarnation
         )

@@ -5,13 +5,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from tockwork.engine import payloads
 from tockwork.engine.core import Engine
+from tockwork.engine.ids import time_of
 from tockwork.engine.queries import old_runs, run_views
 from tockwork.engine.queries.indexes import Page
 from tockwork.engine.records import Job, Join, Key, MatchedJoin, Run, job_key, run_key
 from tockwork.engine.rules import children, joins, pipelines
+from tockwork.engine.rules.names import Names
 from tockwork.engine.rules.pipelines import PipelineStatus
 from tockwork.engine.rules.tree import Link, Tree, is_unfinished, keys_of
 from tockwork.errors import NotFound
@@ -39,8 +42,25 @@ def links_of(engine: Engine, run: Run) -> list[Link]:
     return _decode_links(payloads.load(engine.blobs, stored)) if stored else []
 
 
-def routes_of(engine: Engine, join: Join) -> dict[str, list[str]]:
-    return msgspec.json.decode(payloads.load(engine.blobs, join.routes), type=dict[str, list[str]])
+def present_links(engine: Engine, run: Run, names: Names) -> list[Link]:
+    """For reading only: each has its job's present name."""
+
+    def present(link: Link) -> Link:
+        # A join with `match` is stored under its job's first name.
+        name = names.present(link.job, 0 if link.kind == "match" else run.finished_at or 0)
+        return replace(link, job=name, stored_under=link.job)
+
+    links = links_of(engine, run)
+    return list(map(present, links)) if names else links
+
+
+def routes_of(engine: Engine, join: Join, names: Names) -> dict[str, list[str]]:
+    stored = payloads.load(engine.blobs, join.routes)
+    at = time_of(run_key(join.anchor))
+    return {
+        names.present(parent, at): [names.present(job, at) for job in route]
+        for parent, route in msgspec.json.decode(stored, type=dict[str, list[str]]).items()
+    }
 
 
 class Scan:
@@ -55,11 +75,13 @@ class Scan:
         jobs: Iterable[str] | None = None,
         old_reruns: old_runs.Reruns | None = None,
         most_items: int | None = None,
+        names: Names | None = None,
     ) -> None:
-        self._engine, self._start, self._most_items = engine, start, most_items
+        self._names = engine.names() if names is None else names
+        self._engine, self._start, self._most_items = engine, self._names.follow(start), most_items
         self._old_reruns = old_reruns or old_runs.Reruns(engine)
         self._jobs = None if jobs is None else set(jobs)
-        self.tree = Tree({start.key: start})
+        self.tree = Tree({start.key: start}, names=self._names)
 
     def first_unfinished(self) -> Run | Join | None:
         """Something to wait for, or None with the whole tree read.
@@ -100,6 +122,9 @@ class Scan:
         reads = [new[at : at + _KEYS_PER_READ] for at in range(0, len(new), _KEYS_PER_READ)]
         found = self._engine.each(self._engine.store.get_many, reads)
         self.tree.items.update(zip(new, (item for some in found for item in some), strict=True))
+        for item in map(self.tree.items.get, new) if self._names else ():
+            if isinstance(item, Run):
+                self._names.follow(item)
 
     def _after_run(self, run: Run) -> Iterator[Key]:
         whole = self._jobs is None
@@ -110,7 +135,7 @@ class Scan:
             yield from map(run_key, later if whole else later[:1])
             if later and not whole:
                 return
-        links = self.tree.links[run.id] = links_of(self._engine, run)
+        links = self.tree.links[run.id] = present_links(self._engine, run, self._names)
         for link in links:
             if link.kind == "match":
                 yield from self._matched(run, link) if whole else ()
@@ -138,7 +163,7 @@ class Scan:
 
     def _widens(self, join: Join) -> bool:
         """A join's decision is checked against its own parents, so those must be read too."""
-        routes = self.tree.routes[join.key] = routes_of(self._engine, join)
+        routes = self.tree.routes[join.key] = routes_of(self._engine, join, self._names)
         needed = {job for route in routes.values() for job in route}
         if self._jobs is None or needed <= self._jobs:
             return False
@@ -158,8 +183,10 @@ def _find_root(engine: Engine, run: Run) -> Run | None:
     return run if run.root_id == run.id else engine.read(Run, run_key(run.root_id))
 
 
-def pipeline(engine: Engine, root: Run, old_reruns: old_runs.Reruns | None = None) -> Pipeline:
-    tree = Scan(engine, root, old_reruns=old_reruns).read_all()
+def pipeline(
+    engine: Engine, root: Run, old_reruns: old_runs.Reruns | None = None, names: Names | None = None
+) -> Pipeline:
+    tree = Scan(engine, root, old_reruns=old_reruns, names=names).read_all()
     return Pipeline(root, pipelines.status(tree, root.id), tree)
 
 
@@ -168,7 +195,7 @@ def newest(
 ) -> Page[Pipeline]:
     """With `name`, the pipeline runs in which that job has a run."""
     found: dict[str, Pipeline] = {}
-    room, old_reruns = _RECORDS_PER_CALL, old_runs.Reruns(engine)
+    room, old_reruns, names = _RECORDS_PER_CALL, old_runs.Reruns(engine), engine.names()
     while True:
         page = run_views.runs(engine, name=name, limit=max(limit, 200), after=after)
         for run in page.items:
@@ -180,7 +207,7 @@ def newest(
                 root = _find_root(engine, run)
                 if root is None or root.id in found:
                     continue
-                if _is_listed_at(run, one := pipeline(engine, root, old_reruns)):
+                if _is_listed_at(run, one := pipeline(engine, root, old_reruns, names)):
                     found[root.id] = one
                     room -= len(one.tree.items)
         if (after := page.next) is None:
@@ -190,7 +217,7 @@ def newest(
 def _is_listed_at(run: Run, found: Pipeline) -> bool:
     """A pipeline run is listed once: at its root, or else at the job's newest run in it."""
     own = (one for one in found.tree.items.values() if isinstance(one, Run) and one.job == run.job)
-    return run is found.root or all(one.id <= run.id for one in own if one.root == run.root)
+    return run is found.root or all(one.key[1] <= run.key[1] for one in own if one.root == run.root)
 
 
 def ancestry_above(engine: Engine, jobs: Collection[Job]) -> Ancestry:

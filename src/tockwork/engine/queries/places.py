@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import time_of
 from tockwork.engine.queries import old_runs, pipeline_views
-from tockwork.engine.records import Join, MatchedJoin, Run, join_key, run_key
-from tockwork.engine.rules.tree import Link
+from tockwork.engine.records import Join, MatchedJoin, Run, run_key
+from tockwork.engine.rules.tree import Link, keys_of
 
 
 def runs_in_place_of(
@@ -51,15 +51,16 @@ def _holders(engine: Engine, run: Run) -> list[Run] | None:
     first = run
     while earlier := _read(engine, first.rerun_of or first.first_run):
         first = earlier
+    names = engine.names()
     for above in _upwards(engine, parent):
-        for link in pipeline_views.links_of(engine, above):
-            if link.job != run.job:
+        for link in pipeline_views.present_links(engine, above, names):
+            if link.job != names.follow(run).job:
                 continue
             if link.kind not in ("join", "match"):
                 if above is parent and _leads_to(parent, link, first):
                     return [parent]
                 continue
-            join = engine.store.get(join_key(link.job, link.tail))
+            join = engine.store.get(next(keys_of(above, link)))
             if isinstance(join, Join | MatchedJoin) and first.id in join.results:
                 if first.id != join.results[-1]:
                     return []

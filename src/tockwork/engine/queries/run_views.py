@@ -1,5 +1,6 @@
 """Reading runs: a job's history, filtered lists and logs."""
 
+import heapq
 from collections.abc import Iterator
 from itertools import islice
 from typing import Literal, cast
@@ -26,12 +27,25 @@ def history(
     below: str | None = None,
     first_page: int = PAGE,
 ) -> Iterator[Run]:
-    """One job's records, newest first, whether or not they are still shown."""
+    """One job's records, newest first, whether or not they are still shown. `below` is a place
+    in the listing."""
     above, top = bounds(since, until)
-    below, size = min(below or top, top), first_page
+
+    def under(name: str) -> Iterator[Run]:
+        start = min(searching.sort_key_at(below, name), top) if below else top
+        return _stored_under(engine, job, name, above, start, first_page)
+
+    if not job.former_names:
+        return under(job.name)
+    return heapq.merge(*map(under, job.names), key=lambda run: run.listing.order, reverse=True)
+
+
+def _stored_under(
+    engine: Engine, job: Job, name: str, above: str, below: str, size: int
+) -> Iterator[Run]:
     while True:
         page = engine.store.partition(
-            f"runs#{job.name}",
+            f"runs#{name}",
             above=above,
             below=below,
             reverse=True,
@@ -40,6 +54,7 @@ def history(
         )
         for run in cast("list[Run]", page):
             if run.incarnation == job.incarnation:
+                run.follow_rename(job.name)
                 yield run
             elif run.ready_at < job.created_at:
                 return  # From here on, all belongs to an earlier job of this name.
@@ -67,7 +82,10 @@ def runs(
     above, below = bounds(since, until)
     below = min(after or below, below)
 
+    names, own_names = engine.names(), job.names if job else None
+
     def wanted(run: Run | None) -> Run | None:
+        run = run and names.follow(run)
         if run and is_shown(run, now) and has_status(run, status) and sought in run.job.casefold():
             return run if job is None or run.incarnation == job.incarnation else None
         return None
@@ -77,13 +95,12 @@ def runs(
             page = engine.store.index(
                 index, group, above=above, below=below, reverse=True, limit=size
             )
-            return searching.read(engine, page, name)
+            return searching.read(engine, page, own_names)
 
         return way
 
     def own(below: str, size: int) -> list[searching.Candidate]:
         assert job is not None
-        below = searching.sort_key_at(below, job.name)
         newest = history(engine, job, since=since, below=below, first_page=size)
         return [(run.listing.order, run) for run in islice(newest, size)]
 
@@ -94,7 +111,7 @@ def runs(
     elif status in UNFINISHED:
         lane = cast("Literal['queued', 'running']", status)
         between = above, below
-        pages = searching.unfinished(engine, lane, name, everything, between, limit + 1)
+        pages = searching.unfinished(engine, lane, own_names, everything, between, limit + 1)
     elif status in (None, "succeeded", "completed"):
         pages = searching.pages([everything], below, limit + 1)
     else:

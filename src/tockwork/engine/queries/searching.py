@@ -4,7 +4,7 @@ There are two ways to each answer, and either may be the long one: a job's own h
 of all jobs' runs. So they take turns, and a search costs about twice the shorter.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import cycle, islice
 from typing import Literal
 
@@ -38,8 +38,8 @@ def sort_key_at(order: str, job: str) -> str:
     return f"{stamp}~" if order > own else stamp
 
 
-def read(engine: Engine, page: Sequence[Entry], job: str | None) -> list[Candidate]:
-    keys = [key for key, _ in page if job is None or ids.job_of(key) == job]
+def read(engine: Engine, page: Sequence[Entry], names: Container[str] | None) -> list[Candidate]:
+    keys = [key for key, _ in page if names is None or ids.job_of(key) in names]
     found = {run.key: run for run in engine.read_many(Run, keys)}
     return [(order, found.get(key)) for key, order in page]
 
@@ -56,7 +56,7 @@ def pages(ways: Sequence[Way], below: str, size: int) -> Iterator[list[Candidate
 def unfinished(
     engine: Engine,
     lane: Literal["queued", "running"],
-    job: str | None,
+    names: Container[str] | None,
     way: Way,
     between: tuple[str, str],
     size: int,
@@ -77,8 +77,10 @@ def unfinished(
             return
         yield page
         below, share = page[-1][0], share * 3
-    own = (Entry(key, order_of(key)) for key in set(keys) if job in (None, ids.job_of(key)))
+    own = (
+        Entry(key, order_of(key)) for key in set(keys) if names is None or ids.job_of(key) in names
+    )
     rest = sorted((one for one in own if above < one.order < below), key=lambda one: one.order)
     rest.reverse()
     for start in range(0, len(rest), size):
-        yield read(engine, rest[start : start + size], job)
+        yield read(engine, rest[start : start + size], names)

@@ -5,8 +5,9 @@ import msgspec
 from tockwork import limits
 from tockwork.engine.changes import SKEW
 from tockwork.engine.ids import digest, numbered, run_id
-from tockwork.engine.records import FAILURES, Job, Message, Payload, Run
+from tockwork.engine.records import FAILURES, Job, Message, Payload, Run, name_at
 from tockwork.engine.rules.transitions import GIVEN, new_run
+from tockwork.engine.rules.tree import Link, LinkKind
 from tockwork.jobs.spec import Edge
 
 LISTED = 12
@@ -62,12 +63,16 @@ def tail_of(parent: Run, job: Job, cause: str) -> str:
     return digest(parent.id, job.incarnation, cause)
 
 
+def link_to(parent: Run, job: Job, kind: LinkKind, tail: str, items: int = 1) -> Link:
+    return Link(name_at(job.former_names, job.name, parent.finished_at or 0), kind, tail, items)
+
+
 def child_of(parent: Run, job: Job, tail: str, position: int = 0, at: int | None = None) -> Run:
     """A child shares its parent's `scheduledFor`, so a backfilled chain works on one slot.
     It is ready at `at`, or else when its parent finished."""
     assert parent.finished_at is not None and parent.shown_until_at is not None
     at = parent.finished_at if at is None else at
-    child_id = run_id(job.name, at, numbered(tail, position))
+    child_id = run_id(name_at(job.former_names, job.name, at), at, numbered(tail, position))
     child = new_run(job, child_id, "parent", parent.scheduled_for)
     child.ready_at, child.parent_run, child.depth = at, parent.id, parent.depth + 1
     _inherit(child, parent)

@@ -1,6 +1,6 @@
 """Which runs a join combines, and whether it fires."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tockwork.engine.ids import digest
@@ -37,10 +37,13 @@ class Gathered:
     """Those on the way."""
     causes: list[str] = field(default_factory=list)
     """Why a parent, or one of its items, has no success."""
+    first_name: Callable[[str], str] = str
 
     @property
     def signature(self) -> str:
-        return digest([(job, _ids(found)) for job, found in sorted(self.parents.items())], size=10)
+        # By first names, so that a rename does not make the join fire again.
+        named = [(self.first_name(job), _ids(found)) for job, found in self.parents.items()]
+        return digest(sorted(named, key=lambda one: one[0]), size=10)
 
     @property
     def runs(self) -> list[Run]:
@@ -61,7 +64,7 @@ def runs_in(found: Found) -> Iterator[Run]:
 
 def gather(tree: Tree, anchor: Run, routes: Mapping[str, list[str]]) -> Gathered:
     """Finds each parent's runs below the anchor. All on the routes must have ended."""
-    gathered = Gathered()
+    gathered = Gathered(first_name=tree.names.first)
 
     def find(run: Run | None, parent: str, route: set[str]) -> Found:
         while run:

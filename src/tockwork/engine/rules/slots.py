@@ -47,7 +47,7 @@ class Plan(NamedTuple):
 
 
 def key_of(cursor: Cursor, slot: Slot) -> Key:
-    return run_key(slot_run_id(cursor.job, cursor.incarnation, slot, cursor.schedule))
+    return run_key(slot_run_id(cursor, slot))
 
 
 def run_of(of: Job | Cursor | SlotRange, slot_run: str, slot_at: int, jitter: int) -> Run:
@@ -60,7 +60,7 @@ def run_of(of: Job | Cursor | SlotRange, slot_run: str, slot_at: int, jitter: in
 
 
 def queued(cursor: Cursor, slot: Slot, now: int) -> Run:
-    slot_run = slot_run_id(cursor.job, cursor.incarnation, slot, cursor.schedule)
+    slot_run = slot_run_id(cursor, slot)
     run = run_of(cursor, slot_run, slot.at, cursor.timetable.jitter)
     run.due_at = now
     return run
@@ -145,7 +145,7 @@ def may_run_late(cursor: Cursor, now: int) -> list[Slot]:
 
 def earlier_catch_up(cursor: Cursor) -> Key | None:
     if cursor.catch_up_range:
-        return slot_range_key(cursor.job, cursor.catch_up_range)
+        return slot_range_key(cursor.first_name, cursor.catch_up_range)
     return run_key(cursor.catch_up_run) if cursor.catch_up_run else None
 
 
@@ -208,6 +208,7 @@ def _catch_up(
             last_at=newest.at,
             left_out=_already_run(missed, recorded, start),
             schedule=cursor.schedule,
+            former_names=cursor.former_names,
             due_at=now,
         )
         change.puts.append(slot_range)

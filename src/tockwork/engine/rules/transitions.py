@@ -52,11 +52,18 @@ def new_run(of: Job | Cursor | Run | SlotRange, new_id: str, trigger: str, at: i
         id=new_id,
         job=of.name if isinstance(of, Job) else of.job,
         incarnation=of.incarnation,
+        renamed_from=_renamed_from(of),
         status="queued",
         trigger=trigger,
         scheduled_for=at,
         ready_at=at,
     )
+
+
+def _renamed_from(of: Job | Cursor | Run | SlotRange) -> str | None:
+    if isinstance(of, Run):
+        return of.renamed_from
+    return of.former_names[0][0] if of.former_names else None
 
 
 def enqueue(change: Change, run: Run, job: Job, now: int) -> None:
@@ -85,11 +92,11 @@ def trigger(change: Change, run: Run, job: Job, now: int) -> None:
 def join_wait_queue(change: Change, run: Run) -> None:
     if not run.in_wait_queue:
         run.in_wait_queue = True
-        change.puts.append(_entry(run, None if run.per is None else entry_key(run)))
+        change.puts.append(_entry(run, entry_key(run) if run.per or run.renamed_from else None))
 
 
 def entry_key(run: Run) -> Key:
-    return wait_queue_of(run.job, run.incarnation, run.per), run.key[1]
+    return wait_queue_of(run.first_name, run.incarnation, run.per), run.key[1]
 
 
 def _entry(run: Run, place: Key | None) -> QueueEntry:

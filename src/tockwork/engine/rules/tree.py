@@ -8,17 +8,23 @@ from msgspec import Struct
 
 from tockwork.engine.ids import numbered, run_id
 from tockwork.engine.records import UNFINISHED, Item, Join, Key, Run, join_key, run_key
+from tockwork.engine.rules.names import Names
 
 FOLLOWED = "~"
 """As `Run.followed`: all its children are stored, and only its waking of others is left."""
 
 
+LinkKind = Literal["child", "handler", "items", "join", "match"]
+
+
 class Link(Struct, frozen=True, array_like=True, omit_defaults=True):
     job: str
-    kind: Literal["child", "handler", "items", "join", "match"]
+    kind: LinkKind
     tail: str
     """The end of the runs' ids, or the id of the join."""
     items: int = 1
+    stored_under: str | None = None
+    """Set on reading, when `job` is replaced by the job's present name."""
 
 
 @dataclass
@@ -32,6 +38,7 @@ class Tree:
     """Of each join."""
     linked: list[Key] = field(default_factory=list)
     """The records that others name."""
+    names: Names = field(default_factory=lambda: Names(()))
     unread: set[str] = field(default_factory=set)
     """The jobs whose fan-outs were left out for their size."""
 
@@ -52,11 +59,13 @@ class Tree:
 
 def keys_of(run: Run, link: Link) -> Iterator[Key]:
     if link.kind in ("join", "match"):
-        yield join_key(link.job, link.tail)
+        yield join_key(link.stored_under or link.job, link.tail)
         return
     assert run.finished_at is not None
     for position in range(link.items):
-        yield run_key(run_id(link.job, run.finished_at, numbered(link.tail, position)))
+        yield run_key(
+            run_id(link.stored_under or link.job, run.finished_at, numbered(link.tail, position))
+        )
 
 
 def is_unfinished(item: Item | None) -> bool:
