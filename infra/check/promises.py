@@ -14,6 +14,7 @@ import urllib3
 from tockwork import Client
 from tockwork.api.schemas import Run
 from tockwork.backends.aws.account import Stack
+from tockwork.backends.aws.secrets import secrets_path
 from tockwork.backends.aws.transport import StackTransport
 from tockwork.engine.changes import Hint
 from tockwork.engine.records import run_key
@@ -51,7 +52,8 @@ class Promises:
         self.slots = max(3, round(minutes * 60 / SLOT_SECONDS))
         stack = Stack(name)
         self.outputs = stack.outputs()
-        self.s3, self.sqs = stack.client("s3"), stack.client("sqs")
+        self.s3, self.sqs, self.ecs = map(stack.client, ("s3", "sqs", "ecs"))
+        self.secrets = secrets_path(name)
         self.address = StackTransport(name).address
 
     def in_order(self) -> dict[str, Callable[[], str | None]]:
@@ -65,6 +67,9 @@ class Promises:
             "An action that runs out of memory spares its worker": self.memory,
             "Copies of a message start a run once": self.copies,
             "The tick makes good a purged queue": self.purge,
+            "A named worker reaches only its own secret": self.confinement,
+            "A job on Fargate streams its log, and is cancelled with SIGTERM": self.fargate,
+            "A run is interrupted when its task is stopped": self.stopped_task,
             "The status is healthy": self.status,
         }
 
@@ -143,8 +148,46 @@ class Promises:
         expect("executions", self._executions()[run["id"]], 1)
         return f"its run started {_lateness(run) // SECOND} s late"
 
+    def confinement(self) -> str:
+        for name in ("word", "other"):
+            self.client.set_secret(name, "open-sesame")
+        self.s3.put_object(
+            Bucket=self.outputs["BucketName"], Key=(mail := "mail/other/a/b/request")
+        )
+        things = {"secrets": self.secrets, "mail": mail}
+        things |= {"table": self.outputs["TableName"], "queue": self.outputs["QueueUrl"]}
+        started = [self.client.run(job, things) for job in ("confined", "confined-task")]
+        runs = list(map(self._finish, started))
+        for run in runs:
+            expect(run["job"], (run["error"], run["output"]), (None, ["its secret"]))
+        return "it took {} ms on Lambda, and {} ms on Fargate".format(*map(_duration, runs))
+
+    def fargate(self) -> str:
+        run = self._at_work_on_fargate()
+        said = self.client.log(run["id"]).strip()
+        self.client.cancel(run["id"])
+        expect("the status", self._finish(run)["status"], "cancelled")
+        expect("its trap", "terminated" in self.client.log(run["id"]), True)
+        return said
+
+    def stopped_task(self) -> None:
+        run, cluster = self._at_work_on_fargate(), self.outputs["ClusterName"]
+        for task in self.ecs.list_tasks(cluster=cluster, desiredStatus="RUNNING")["taskArns"]:
+            self.ecs.stop_task(cluster=cluster, task=task)
+        expect("the status", self._finish(run)["status"], "interrupted")
+
     def status(self) -> None:
         expect("complaints", self.client.status()["reasons"], [])
+
+    def _at_work_on_fargate(self) -> Run:
+        run = self.client.run("lasting")
+
+        def is_at_work() -> bool:
+            expect("its error", self.client.get_run(run["id"])["error"], None)
+            return "at work" in self.client.log(run["id"])
+
+        wait_for("its live log", is_at_work)
+        return run
 
     def _run_in(self, seconds: int) -> Run:
         return self.client.run("once", at=datetime.now(UTC) + timedelta(seconds=seconds))
@@ -169,6 +212,10 @@ class Promises:
 
 def _lateness(run: Run) -> int:
     return from_iso(run["startedAt"] or "") - from_iso(run["scheduledFor"])
+
+
+def _duration(run: Run) -> int:
+    return from_iso(run["finishedAt"] or "") - from_iso(run["startedAt"] or "")
 
 
 def _gaps(runs: list[Run]) -> set[int]:

@@ -80,6 +80,6 @@ def test_a_broken_promise_is_reported_and_an_interrupted_check_removes_its_stack
 def test_every_promise_is_kept_and_lateness_is_measured(emulator, whole_check):
     report = whole_check.stdout.read()
     assert whole_check.wait() == 0, report
-    assert len(re.findall(r"^ok ", report, re.M)) == 9
+    assert len(re.findall(r"^ok ", report, re.M)) == 12
     assert re.search(r"lateness of 3 runs: median \d+ ms", report)
     assert things_of(emulator, re.search(r"Stack (\S+) in account", report)[1]) == []
