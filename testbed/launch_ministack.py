@@ -4,7 +4,8 @@ It unpacks each layer only once. By itself it unpacks the library's 100 MB for e
 every function, which makes a cold start take seconds and the clearing up afterwards minutes.
 
 It runs an ECS task, which without Docker it would only record, as a local process. The "image" is
-a bare Python, in a folder named after the task's id, whose file `pid` has the process's id.
+a bare Python, in a folder named after the task's id, whose file `pid` has the process's id. Its
+`apt-get` only notes its arguments, in the file `installed`.
 """
 
 import contextvars
@@ -56,9 +57,11 @@ def start(task, overrides):
     (container,) = definition["containerDefinitions"]
     (folder := Path("tasks", arn.rpartition("/")[2]).absolute()).mkdir(parents=True)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    (apt := folder / "bin" / "apt-get").write_text(f'#!/bin/sh\necho "$@" >> {folder}/installed\n')
+    apt.chmod(0o755)
     function = arn.replace(":ecs:", ":lambda:").partition(":task/")[0] + ":function:task"
     environment = {
-        "PATH": os.pathsep.join([str(folder / "bin"), str(Path("image-bin").absolute()), "/bin"]),
+        "PATH": os.pathsep.join([str(folder / "bin"), "/bin"]),
         "TMPDIR": tempfile.gettempdir(),
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"],

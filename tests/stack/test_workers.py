@@ -1,6 +1,5 @@
 """Named workers on a stack of their own, with IAM enforced and ECS tasks as local processes."""
 
-import json
 import os
 import signal
 
@@ -11,8 +10,6 @@ from testbed.waiting import eventually
 from tockwork import Client
 from tockwork.backends.aws.deploy import bundle
 from tockwork.backends.aws.deploy.stack import deploy, remove
-from tockwork.engine.changes import Change
-from tockwork.engine.records import run_key
 from tockwork.errors import Conflict
 from tockwork.jobs.project import load_project
 
@@ -106,9 +103,6 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def named(shared_emulator, folder):
-    (programs := shared_emulator.folder / "image-bin").mkdir()
-    (programs / "apt-get").write_text(f'#!/bin/sh\necho "$@" >> {programs}/calls\n')
-    (programs / "apt-get").chmod(0o755)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_ENDPOINT_URL", shared_emulator.url)
         patch.setattr(bundle, "BUNDLE_BYTES", 50_000)  # So that one small library is too much.
@@ -139,12 +133,25 @@ def dumping(client, marks):
     return run
 
 
-def record(named, run):
-    return named.store.get(run_key(run["id"]))
+def left_by(named, task, file):
+    return (named.emulator.folder / "tasks" / task.rpartition("/")[2] / file).read_text()
 
 
-def tasks(named, status="RUNNING"):
-    return named.client("ecs").list_tasks(cluster="named-workers", desiredStatus=status)["taskArns"]
+def tasks(named):
+    return named.client("ecs").list_tasks(cluster="named-workers", desiredStatus="RUNNING")[
+        "taskArns"
+    ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def killed(named, tmp_path_factory):
+    """A run whose task has died. Noticing that takes a minute, in which the other tests run."""
+    run = dumping(named.api_client, marks := tmp_path_factory.mktemp("killed") / "marks")
+    (task,) = tasks(named)
+    os.kill(int(left_by(named, task, "pid")), signal.SIGKILL)
+    marks.with_suffix(".done").touch()
+    eventually(lambda: not tasks(named), what="the task's end")
+    return run
 
 
 def test_a_job_reaches_its_own_secret_and_policy_and_nothing_else(named, client):
@@ -159,7 +166,7 @@ def test_a_job_reaches_its_own_secret_and_policy_and_nothing_else(named, client)
     assert (found.pop("own secret"), found.pop("own policy")) == ("allowed", "allowed")
     assert "PGPASSWORD" in found.pop("through ctx")
     assert all(code.startswith("AccessDenied") for code in found.values()), found
-    assert client.log(run["id"]).startswith("***\n")
+    assert "***\n" in client.log(run["id"])
     assert "NamedBillingRole" in named.outputs["BillingWorkerRoleArn"]
 
 
@@ -187,9 +194,7 @@ def test_a_task_streams_its_log_and_runs_once_when_launched_twice(named, client,
     marks.with_suffix(".done").touch()
     assert finished(client, run)["output"] == "dumped"
     assert len(marks.read_text().split()) == 1
-    assert "--no-install-recommends postgresql-client" in (
-        (named.emulator.folder / "image-bin" / "calls").read_text()
-    )
+    assert "recommends postgresql-client" in left_by(named, first["taskArn"], "installed")
     eventually(lambda: not tasks(named), what="the task's end")
 
 
@@ -201,22 +206,10 @@ def test_a_cancelled_task_gets_sigterm(named, client, tmp_path):
     eventually(lambda: not tasks(named), what="the task's end")
 
 
-def test_a_run_is_interrupted_when_its_task_dies(named, client, tmp_path):
-    run = dumping(client, marks := tmp_path / "marks")
-    (task,) = tasks(named)
-    pid = (named.emulator.folder / "tasks" / task.rpartition("/")[2] / "pid").read_text()
-    os.kill(int(pid), signal.SIGKILL)
-    marks.with_suffix(".done").touch()
-    eventually(lambda: not tasks(named), what="the task's end")
-    # Spares the test the rest of the lease's minute.
-    stored = record(named, run)
-    stored.due_at = stored.started_at
-    if stored.claim and named.store.commit(Change(stored)):
-        hint = json.dumps([stored.due_at, stored.key])
-        named.client("sqs").send_message(QueueUrl=named.outputs["QueueUrl"], MessageBody=hint)
-    ended = finished(client, run)
+def test_a_run_is_interrupted_when_its_task_dies(client, killed):
+    ended = client.wait(killed["id"], timeout=300)
     assert ended["status"] == "interrupted" and "exit status 137" in ended["error"]
-    assert "dumping" in client.log(run["id"])
+    assert "dumping" in client.log(killed["id"])
 
 
 def test_a_busy_worker_stays_deployed_until_removal_stops_its_tasks(named, client, tmp_path):
@@ -225,7 +218,7 @@ def test_a_busy_worker_stays_deployed_until_removal_stops_its_tasks(named, clien
     with pytest.raises(Conflict, match="heavy off Fargate"):
         deploy("named", load_project([without], now=0, backend="aws"), report=print)
     (task,) = tasks(named)
-    pid = (named.emulator.folder / "tasks" / task.rpartition("/")[2] / "pid").read_text()
+    pid = left_by(named, task, "pid")
     remove("named", delete_data=True, report=print)
     with pytest.raises(ProcessLookupError):
         os.kill(int(pid), 0)

@@ -64,8 +64,9 @@ def _cpu(written: Any) -> float:
 
 
 def _check_secret(name: str) -> None:
+    # The message leaves the value out, as it may be the credential itself.
     if not re.fullmatch(r"[\w.-]{1,100}\*?|\*", name, re.ASCII):
-        raise ValueError(f"{quoted(name)} is not a secret's name, or the start of one and a *")
+        raise ValueError("give the name of a secret, such as MY_KEY, or its start, such as MY_*")
 
 
 def _check_package(name: str) -> None:
@@ -144,6 +145,9 @@ class NamedWorker(Worker):
     cpu: Annotated[float, Parse(_cpu, float)] | None = Field(None, description="Fargate's vCPUs.")
     secrets: Annotated[list[Annotated[Word, Check(_check_secret)]], one_or_many(str)] | None = (
         Field(None, description="The only secrets that its jobs can read. A name may end in *.")
+    )
+    concurrency: Annotated[Whole, Field(ge=1, le=limits.CONCURRENCY)] | None = Field(
+        None, description="On AWS, the most runs that it has in flight. The others wait."
     )
     requirements: Word | None = Field(
         None, description="A requirements file, relative to the file that has these settings."

@@ -14,10 +14,11 @@ import msgspec
 from msgspec.structs import replace
 
 from tockwork import limits
-from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended
+from tockwork.actions.attempt import Attempt, Finished, Outcome, Suspended, step_record
 from tockwork.backends.aws.named.mail import Mail
 from tockwork.backends.aws.named.mailbox import PREFIX, Begun, Launch, Mailbox, folder_of
 from tockwork.backends.aws.named.platforms import Platform, Refused, State
+from tockwork.engine import payloads
 from tockwork.engine.commands import handovers, settle
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
@@ -30,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 GIVEN_UP_AFTER = 150 * SECOND
 """Of silence. A runner that cannot be heard stops its action a minute sooner."""
+_GIVEN_UP_AFTER_A_CRASH = 40 * SECOND
+"""Were one launch to make two tasks, the one that runs would be heard from within this."""
 _ALLOWANCES = (MINUTE, 5 * MINUTE, 15 * MINUTE, 45 * MINUTE)
 """For each launch that may fail. They grow, since a throttled function is silent too."""
 _SLOWEST_START = HOUR
@@ -157,12 +160,15 @@ class Launcher:
         heard_at = max(began_at, box.alive_at() or 0)
         # A task that lost `begun` to another ends too, but without an error.
         state = self._state(run) if begun and begun.launch == handover.launches else None
-        if (state and state.crashed) or now - heard_at >= GIVEN_UP_AFTER:
+        patience = _GIVEN_UP_AFTER_A_CRASH if state and state.crashed else GIVEN_UP_AFTER
+        if now - heard_at >= patience:
             cause = f": {state.reason}" if state and state.ended and state.reason else ""
             error = f"its worker stopped without reporting an outcome{cause}"
             return self._end(run, box, Finished("interrupted", error=error))
 
         if attempt := box.request():
+            if len(attempt.steps) > 1 and (step := box.step()) < len(attempt.steps):
+                payloads.save_live_log(self.engine.blobs, step_record(run.id), str(step))
             allowed = attempt.grace + _TIME_TO_REPORT
             if handover.stopping_at and now > handover.stopping_at + allowed:
                 return self._end(run, box, Finished("cancelled", error="cancelled while it ran"))
@@ -170,8 +176,8 @@ class Launcher:
                 return self._end(run, box, Finished("timedOut", error="it outlasted its timeout"))
         if run.stop_reason and handover.stopping_at is None:
             box.ask_to_stop()
-            handover = replace(handover, stopping_at=now)
-        lease = min(handovers.LEASE, heard_at + GIVEN_UP_AFTER - now)
+            handover = replace(handover, stopping_at=self.engine.now())
+        lease = min(handovers.LEASE, heard_at + patience - now)
         handovers.renew(self.engine, run, replace(handover, began_at=began_at), lease)
         return None
 

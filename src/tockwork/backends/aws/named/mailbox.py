@@ -1,7 +1,7 @@
 """What the scheduler and a named worker tell each other about one claim.
 
-The scheduler writes `request` and `stop`. A runner writes `alive`, `log`, and `failure` if it
-cannot start. Two objects are only ever created, by whichever side comes first. `begun` decides
+The scheduler writes `request` and `stop`. A runner writes `alive`, `log`, `step`, and `failure` if
+it cannot start. Two objects are only ever created, by whichever side comes first. `begun` decides
 who runs the action, or that nobody does, and `outcome` decides how it ended.
 
 A job's code has its runner's role, so nothing that a runner wrote is trusted.
@@ -19,8 +19,8 @@ from tockwork.engine.records import Run
 from tockwork.schedule.durations import LONGEST
 
 PREFIX = "mail"
-WRITTEN_BY_RUNNERS = ("alive", "begun", "failure", "log", "outcome")
-NOTIFIED = ("failure", "outcome")
+WRITTEN_BY_RUNNERS = ("alive", "begun", "failure", "log", "outcome", "step")
+NOTIFIED = ("failure", "outcome", "step")
 """S3 tells the scheduler's queue when these are written."""
 
 _OUTCOME_BYTES = 32 * limits.MB
@@ -98,6 +98,13 @@ class Mailbox:
         letter = self._mail.get(self._key("log"), limits.LOG_BYTES)
         return letter.content.decode(errors="ignore") if letter else ""
 
+    def save_step(self, number: str) -> None:
+        self._mail.put(self._key("step"), number.encode())
+
+    def step(self) -> int:
+        letter = self._mail.get(self._key("step"), _NOTE_BYTES)
+        return _number(letter.content) if letter else 0
+
     def report_failure(self, launch: int, reason: str) -> None:
         self._mail.put(self._key("failure"), f"{launch} {reason}".encode(errors="replace"))
 
@@ -123,7 +130,7 @@ class Mailbox:
 
     def clear(self) -> None:
         """`begun` stays, against launches that are still on their way. The bucket expires it."""
-        names = "request", "stop", "alive", "failure", "log", "outcome"
+        names = "request", "stop", "alive", "failure", "log", "step", "outcome"
         self._mail.delete([self._key(name) for name in names])
 
     def _take_begun(self, content: bytes) -> bool:
@@ -149,7 +156,7 @@ def _checked(content: bytes) -> Outcome:
     if outcome is None:
         raise ValueError("it is empty")
     if isinstance(outcome, Suspended):
-        data, wait, names = outcome.progress, outcome.wait, ""
+        data, wait, names = outcome.progress, outcome.wait, str(outcome.step)
     else:
         data, wait = outcome.output or "null", outcome.retry_after or 0
         names = f"{outcome.step}{outcome.branch}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar, cast
 
-from tockwork.actions.attempt import Attempt, Finished, Outcome
+from tockwork.actions.attempt import Attempt, Finished, Outcome, step_record
 from tockwork.backends.aws.named.mail import Mail
 from tockwork.backends.aws.named.mailbox import Launch, Mailbox
 from tockwork.errors import Unavailable
@@ -21,8 +21,6 @@ _LOOK_SECONDS = 2
 _SIGN_OF_LIFE_SECONDS = 15
 _LONGEST_SILENCE_SECONDS = 90
 """The scheduler gives up on a silent run, which may then be retried. So it must not go on."""
-_SLOWEST_LOG_SECONDS = 15
-"""A log is saved ever more rarely, since each save is billed."""
 _WAITS_SECONDS = (1, 2, 4, 8, 15, 30, 30, 30)
 _TIME_TO_REPORT = 15 * SECOND
 
@@ -39,8 +37,8 @@ class Logs:
 
     unsent: dict[str, str] = field(default_factory=dict)
 
-    def __call__(self, run_id: str, text: str) -> None:
-        self.unsent[run_id] = text
+    def __call__(self, name: str, text: str) -> None:
+        self.unsent[name] = text
 
 
 @dataclass
@@ -90,24 +88,22 @@ class Runner:
     ) -> bool:
         """Returns when the execution has ended. True if it was stopped for being silent."""
         clock = asyncio.get_running_loop().time
-        began = logged_at = clock()
         silent = False
 
         async def exchange() -> None:
-            nonlocal heard_at, logged_at
+            nonlocal heard_at
             if (now := clock()) - heard_at >= _SIGN_OF_LIFE_SECONDS:
                 await self.blocking(box.show_life)
                 heard_at = now
             if await self.blocking(box.is_asked_to_stop):
                 self.executor.stop(run_id, "cancelled")
-            pause = min((now - began) / 30, _SLOWEST_LOG_SECONDS)
-            if now - logged_at >= pause and (text := self.logs.unsent.pop(run_id, None)):
-                logged_at = now
-                try:
-                    await self.blocking(box.save_log, text)
-                except Unavailable:
-                    self.logs.unsent.setdefault(run_id, text)
-                    raise
+            for name, save in ((run_id, box.save_log), (step_record(run_id), box.save_step)):
+                if text := self.logs.unsent.pop(name, None):
+                    try:
+                        await self.blocking(save, text)
+                    except Unavailable:
+                        self.logs.unsent.setdefault(name, text)
+                        raise
 
         # In a task of its own, so that a slow S3 delays neither the outcome nor the check below.
         exchanging: asyncio.Future[None] | None = None

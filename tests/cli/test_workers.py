@@ -1,0 +1,99 @@
+"""Named workers in `validate`, and on a local server."""
+
+import json
+
+import pytest
+
+from tests.cli.support import cli, cli_json
+from tockwork.backends.aws.deploy import archives, bundle
+from tockwork.jobs.project import load_project
+
+SHELL = {"kind": "shell", "command": "true"}
+TASKS = "def read(ctx):\n    return len(ctx.secret(ctx.input))\n"
+
+
+def write(folder, workers, **jobs):
+    (folder / "tasks.py").write_text(TASKS)
+    (folder / "jobs.json").write_text(json.dumps({"settings": {"workers": workers}, "jobs": jobs}))
+    return folder / "jobs.json"
+
+
+def test_a_local_server_honours_each_workers_secrets(server, tmp_path):
+    python = {"action": {"kind": "python", "call": "tasks:read"}}
+    value = {"action": {"kind": "value", "value": "{{ $secrets[$input] | length }}"}}
+    jobs = {
+        "charge": python | {"worker": "billing"},
+        "dump": value | {"worker": "heavy", "timeout": "6h"},
+        "unnamed": python,
+        "shared": value,
+    }
+    workers = {
+        "billing": {"memory": 2048, "secrets": ["STRIPE_KEY"]},
+        "heavy": {"runsOn": "fargate", "packages": ["postgresql-client"], "secrets": "PG*"},
+    }
+    names, client = ("STRIPE_KEY", "PGPASSWORD"), server.client
+    for name in names:
+        client.set_secret(name, "open-sesame")
+
+    def readable(job):
+        runs = {name: client.wait(client.run(job, name)["id"], timeout=60) for name in names}
+        return [name for name, run in runs.items() if run["status"] == "succeeded"]
+
+    client.apply(write(tmp_path, workers, **jobs))
+    assert [readable(job) for job in jobs] == [["STRIPE_KEY"], ["PGPASSWORD"], [*names], [*names]]
+    client.apply(write(tmp_path, workers | {"default": None}, **jobs))
+    assert (readable("unnamed"), readable("shared")) == ([], [*names])
+    assert "not among the `secrets`" in client.log(next(client.runs("unnamed"))["id"])
+
+
+@pytest.mark.parametrize(
+    ("workers", "job", "complaint"),
+    [
+        ({"billing": {}}, {"worker": "biling"}, "did you mean 'billing'"),
+        ({}, {"worker": "heavy"}, "settings.workers has no 'heavy'"),
+        ({"a": {}}, {"worker": "a", "timeout": "1h"}, "'runsOn: fargate'"),
+        ({"a": {"packages": ["git"]}}, {}, "'packages' needs 'runsOn: fargate'"),
+        ({"a": {"memory": 20_000}}, {}, "needs 'runsOn: fargate'"),
+        ({"a": {"runsOn": "fargate", "cpu": 3}}, {}, "0.25, 0.5, 1, 2, 4, 8, 16"),
+        ({"a": {"runsOn": "fargate", "cpu": 1, "memory": 9000}}, {}, "at most 8192 MB"),
+        ({"a": {"runsOn": "fargate", "packages": "-o x"}}, {}, "not the name of a Debian package"),
+        ({"a": {"secrets": "a/b"}}, {}, "give the name of a secret"),
+        ({"a": {"requirements": "absent.txt"}}, {}, "there is no file"),
+        ({"a/b": {}}, {}, "not a worker's name"),
+        ({"a": {"runsOn": "fargate"}}, {"worker": "a", "timeout": "none", "grace": "1h"}, None),
+        ({"default": {"runsOn": "fargate"}}, {"timeout": "6h"}, None),
+    ],
+)
+def test_validate_checks_workers_for_a_stack(tmp_path, workers, job, complaint):
+    file = write(tmp_path, workers, job=job | {"action": SHELL})
+    told = cli("validate", file, "--stack", "prod", exits=1 if complaint else 0)
+    assert (complaint or "Valid") in told.stdout + told.stderr
+
+
+def test_validate_reports_what_will_not_fit(tmp_path, monkeypatch):
+    def install(lists, target, architecture):
+        (target / "library.so").write_bytes(bytes(int(lists[0].read_text())))
+
+    def errors(size, workers, exits=0):
+        (tmp_path / "requirements.txt").write_text(str(size))
+        file = write(tmp_path, workers, job={"action": SHELL})
+        report = cli_json("validate", file, "--stack", "prod", exits=exits)
+        return "".join(error["message"] for error in report["errors"])
+
+    monkeypatch.setattr(bundle, "install", install)
+    monkeypatch.setattr(bundle, "BUNDLE_BYTES", 10_000)
+    monkeypatch.setattr(archives, "UNPACKED_BYTES", 100_000)
+    assert errors(1000, {}) == errors(20_000, {"default": {}}) == ""
+    assert "Add a worker named default" in errors(20_000, {}, exits=1)
+    assert "Give it 'runsOn: fargate'" in errors(200_000, {"default": {}}, exits=1)
+    assert errors(200_000, {"default": {"runsOn": "fargate"}}) == ""
+
+
+def test_a_stack_changes_one_key_of_a_worker(tmp_path):
+    (tmp_path / "jobs.yaml").write_text("""
+        settings: { workers: { heavy: { runsOn: fargate, secrets: [KEY] } } }
+        stacks: { prod: { settings: { workers: { heavy: { memory: 8192 } } } } }
+        jobs: {}
+    """)
+    heavy = load_project([tmp_path], now=0, stack="prod").settings["workers"]["heavy"]
+    assert heavy == {"runsOn": "fargate", "secrets": ["KEY"], "memory": 8192}
