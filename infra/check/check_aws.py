@@ -30,8 +30,15 @@ note = partial(click.echo, err=True)
     show_default=True,
     help="How long to measure lateness.",
 )
+@click.option(
+    "--burst",
+    type=click.IntRange(1, 500),
+    default=200,
+    show_default=True,
+    help="How many slow runs fall due at once.",
+)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-def main(minutes: float, yes: bool) -> None:
+def main(minutes: float, burst: int, yes: bool) -> None:
     """Deploy a scratch stack to the account and region of your AWS profile, check the main
     promises on it, and remove it with its data. Exits 1 if a promise is broken."""
     name = f"tockwork-check-{secrets.token_hex(2)}"
@@ -47,7 +54,7 @@ def main(minutes: float, yes: bool) -> None:
         note(f"If this is killed, clear up with: tockwork remove --stack {name} --delete-data")
         try:
             deploy(name)
-            kept = check(Promises(name, minutes))
+            kept = check(Promises(name, minutes, burst))
         finally:
             remove(name)
     except TockworkError as error:

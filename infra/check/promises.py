@@ -26,6 +26,8 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 300
 SLOT_SECONDS = 5
 COPIES = 20
+BURST_AHEAD_SECONDS = 165
+"""Beyond what the API sends messages for itself, so that it is the tick that finds the burst."""
 
 
 class Broken(Exception):
@@ -47,7 +49,8 @@ def wait_for(what: str, look: Callable[[], T | None], seconds: float = PATIENCE_
 
 
 class Promises:
-    def __init__(self, name: str, minutes: float) -> None:
+    def __init__(self, name: str, minutes: float, burst: int) -> None:
+        self.burst_size, self.burst_runs = burst, list[Run]()
         self.client = Client(stack=name)
         self.slots = max(3, round(minutes * 60 / SLOT_SECONDS))
         stack = Stack(name)
@@ -60,11 +63,13 @@ class Promises:
         """Lateness is measured first, while nothing else loads the stack."""
         return {
             "Every slot runs once, and none early": self.slots_run_once,
+            "The runs of a burst are accepted": self.plan_burst,
             "A retry hands a megabyte on to its child": self.retry_and_child,
             "The API needs a signature, and a webhook its token": self.outsiders,
             "A secret reaches its job, and stays out of the log": self.secret,
             "A timeout stops an action": self.timeout,
             "An action that runs out of memory spares its worker": self.memory,
+            "A burst starts once, and not early": self.burst,
             "Copies of a message start a run once": self.copies,
             "The tick makes good a purged queue": self.purge,
             "A named worker reaches only its own secret": self.confinement,
@@ -129,6 +134,21 @@ class Promises:
         # Had the worker died too, nobody would have reported, and it would be `interrupted`.
         expect("the status", run["status"], "failed")
         return run["error"] or ""
+
+    def plan_burst(self) -> None:
+        """The checks that follow fill the wait."""
+        at = datetime.now(UTC) + timedelta(seconds=BURST_AHEAD_SECONDS + self.burst_size / 5)
+        self.burst_runs = [self.client.run("crowd", at=at) for _ in range(self.burst_size)]
+
+    def burst(self) -> str:
+        expect("the runs", len(self.burst_runs), self.burst_size)
+        runs = list(map(self._finish, self.burst_runs))
+        expect("statuses", {run["status"] for run in runs}, {"succeeded"})
+        counts = self._executions()
+        expect("executions of a run", {counts[run["id"]] for run in runs}, {1})
+        late = sorted(map(_lateness, runs))
+        expect("early starts", [one for one in late if one < 0], [])
+        return f"{len(late)} runs: half within {late[len(late) // 2]} ms, all within {late[-1]} ms"
 
     def copies(self) -> None:
         run = self._run_in(seconds=5)
