@@ -7,7 +7,7 @@ import sys
 import time
 from collections import Counter
 
-from tests.simulation import scenario
+from tests.simulation import bursts, scenario
 from tests.simulation.pipelines import story
 
 
@@ -17,7 +17,10 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed (default: 0)")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print its trace as JSON lines")
     parser.add_argument("--pipelines", action="store_true", help="simulate graphs of jobs")
+    parser.add_argument("--bursts", action="store_true", help="print when bursts start on AWS")
     options = parser.parse_args()
+    if options.bursts:
+        return bursts.report()
     simulate = story.simulate if options.pipelines else scenario.simulate
     if options.replay is not None:
         result = simulate(options.replay)

@@ -16,7 +16,8 @@ from tests.simulation.services import Bucket, Channel, Sqs, Table
 from tests.simulation.world import Crash
 from tests.worker.machines import ample_machine
 from tockwork import notices
-from tockwork.backends.aws import reactor, store, worker
+from tockwork.backends.aws import bursts, reactor, store, worker
+from tockwork.backends.aws import tick as aws_tick
 from tockwork.backends.aws.queue import BestEffort, DroppedHints, SqsQueue, should_relay
 from tockwork.backends.aws.tick import Ticker
 from tockwork.backends.local.worker import LocalWorker
@@ -46,8 +47,9 @@ def confined(world, integrations):
 
     def process_batch(event, handle_record, processor):
         def fails(record):
+            body = record["body"] if isinstance(record, dict) else record
             try:
-                complete(handle_record(SimpleNamespace(body=record)))
+                complete(handle_record(SimpleNamespace(body=body)))
             except Exception:
                 return True
             return False
@@ -85,6 +87,8 @@ def confined(world, integrations):
             "random": world.random,
         },
         reactor: {"from_attributes": services.from_attributes},
+        bursts: {"random": world.random},
+        aws_tick: {"EphemeralMetrics": ignore},
         tasks: {"poll": integrations.poll},
         notices: {"send": integrations.send},
         socket: {"getaddrinfo": no_network},
@@ -154,13 +158,15 @@ class Aws(Backend):
         self.messages = Channel(world, "message", self._work, retry_after=930 * SECOND, tries=5)
         self.stream = Channel(world, "stream record", self._react, retry_after=SECOND, tries=4)
         self.table.on_record = self.stream.send
-        sqs = Sqs(world, self.messages)
-        queue = SqsQueue(sqs, "queue", now=world.now, sleep=world.sleep_seconds, each=world.each)
+        self.sqs = Sqs(world, self.messages)
+        queue = SqsQueue(
+            self.sqs, "queue", now=world.now, sleep=world.sleep_seconds, each=world.each
+        )
         self._api = self.make_engine(BestEffort(queue))
         self._reactor = reactor.Reactor(self.make_engine(queue))
-        self._ticker = Ticker(self.make_engine(queue), self._share)
+        self.ticker = Ticker(self.make_engine(queue), self._share)
         if world.chance(1 / 3):  # So that a few jobs are enough to spread a tick.
-            self._ticker.pages_per_share, self._ticker.page_size = 1, 3
+            self.ticker.pages_per_share, self.ticker.page_size = 1, 3
         self._invocations = {}
 
         async def blocking(call, /, *args, **named):
@@ -172,6 +178,12 @@ class Aws(Backend):
         self._worker = worker.Worker(
             self.make_engine(None), integrations, None, "stack", Path(), blocking, sleep, 15
         )
+
+    def allow_bursts(self, invoke, *, most, batch):
+        queue = self.ticker.engine.queue
+        workers = bursts.BurstWorkers(self.make_engine(queue), lambda: queue, invoke, most, batch)
+        self.ticker.engine.queue = bursts.BurstQueue(workers)
+        self._worker.burst_workers = workers
 
     def request(self, call):
         if "api" not in self.world.down:
@@ -197,7 +209,7 @@ class Aws(Backend):
         self.stream.resume()
 
     def _tick(self, event):
-        self.in_step(self._ticker.handle, event)
+        self.in_step(self.ticker.handle, event)
 
     def _share(self, event):
         task = self._invoke(lambda context: self._tick(event), 2 * MINUTE)
@@ -206,11 +218,14 @@ class Aws(Backend):
             raise Unavailable("the tick function failed")
 
     def _work(self, bodies, done):
+        self.work({"Records": bodies}, done)
+
+    def work(self, event, done):
         short = self.world.strikes("little time left")
         self._invoke(
-            lambda context: self._worker.handle({"Records": bodies}, context),
+            lambda context: self._worker.handle(event, context),
             self.world.between(0, 3 * MINUTE) if short else 15 * MINUTE,
-            lambda failed: done(range(len(bodies)) if failed is None else failed),
+            lambda failed: done(range(len(event["Records"])) if failed is None else failed),
         )
 
     def _react(self, records, done):

@@ -107,10 +107,20 @@ def late_slots_follow_catch_up(history):
         elif late > 2 * MINUTE:
             history.seen["catchUp latest"] += 1
             jobs = [version.job for version in run.incarnation.during(run.created)]
-            if not any(job.get("catchUp", "latest") == "latest" for job in jobs):
+            wishes = {job.get("catchUp", "latest") for job in jobs}
+            if "latest" not in wishes and not ("all" in wishes and _waited_its_turn(history, run)):
                 yield f"{run.id} was caught up against its job's wish"
             if all(late > _window(job) for job in jobs):
                 yield f"{run.id} was caught up from beyond its window"
+
+
+def _waited_its_turn(history, run):
+    """It was stored as queued while another run was at work, as far as a lagging read can tell."""
+    since = run.created["beganAt"] - 4 * MINUTE
+    return run.states[0][1]["status"] == "queued" and any(
+        other.claimed["index"] < run.created["index"] and other.ended["at"] > since
+        for other in history.runs.values()
+    )
 
 
 def _window(job):
