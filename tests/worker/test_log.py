@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -105,3 +106,18 @@ def test_a_short_run_saves_nothing(bench, monkeypatch):
 
     assert bench.call("print('hi')").log == "hi\n"
     assert bench.saved == []
+
+
+@pytest.mark.parametrize(("slowest", "saves"), [(0, 560), (15, 72)])
+def test_the_saves_of_a_log_slow_down_where_they_cost_money(monkeypatch, slowest, saves):
+    timers, saved = [], []
+    loop = SimpleNamespace(
+        call_later=lambda seconds, call: timers.append((seconds, call)) or "timer",
+        run_in_executor=lambda _, call, *arguments: call(*arguments),
+    )
+    monkeypatch.setattr(log_module, "asyncio", SimpleNamespace(get_running_loop=lambda: loop))
+    log = log_module.Log(saved.append, lambda: Masker([]), slowest)
+    while sum(seconds for seconds, _ in timers) < 14 * 60:
+        log.write(b".")
+        timers[-1][1]()
+    assert (timers[0][0], len(saved)) == (1.5, saves)

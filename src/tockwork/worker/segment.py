@@ -288,7 +288,7 @@ class Segment:
     def _open_log(self) -> Log:
         if self.log is None:
             save = partial(self._services.save_log, self.attempt.run_id)
-            self.log = Log(save, self._masker)
+            self.log = Log(save, self._masker, self._services.slowest_log)
         return self.log
 
     def secret(self, name: str) -> str | None:
