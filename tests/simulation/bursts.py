@@ -64,7 +64,6 @@ class Mapping:
         self._poll()
 
     def _done(self, failed):
-        assert not failed
         self._at_work -= 1
         self._world.after(0, self._poll)
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from tockwork.backends.aws import store
 from tockwork.engine.commands import (
     claims,
-    edits,
+    cursors,
     events,
     followups,
     settle,
     slot_ranges,
     tick,
+    waiting,
     watching,
 )
 from tockwork.engine.rules import admission, children, joins, slots, transitions
@@ -54,9 +55,9 @@ MUTATIONS = {
         claims.claim, "run.claim == token", "False", "only_a_lost_worker_interrupts", 35
     ),
     "an edit voids the slots planned before it": Mutation(
-        claims.claim,
-        "or job.schedule_version != hint.schedule_version",
-        "",
+        cursors.slot_run,
+        "job.schedule_version != hint.schedule_version",
+        "False",
         "each_slot_is_accounted_for_once",
         1,
     ),
@@ -77,21 +78,25 @@ MUTATIONS = {
         claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
     ),
     "a run falls asleep only if the semaphore is unchanged": Mutation(
-        claims._wait,
+        waiting.for_its_job,
         "change.checks.append((semaphore.key, semaphore.version))",
         "pass",
         "no_run_sleeps_without_cause",
         44,
     ),
     "a run falls asleep only if its job is unchanged": Mutation(
-        claims._wait,
+        waiting.for_its_job,
         "change.checks.append((job.key, job.version))",
         "pass",
         "no_run_sleeps_without_cause",
         35,
     ),
     "a start is written to the semaphore": Mutation(
-        claims._start, "change.puts.append(semaphore)", "pass", "starts_respect_the_limits", 1
+        transitions.take_semaphore,
+        "change.puts.append(semaphore)",
+        "pass",
+        "starts_respect_the_limits",
+        1,
     ),
     "a queue keeps its order": Mutation(
         admission._apply_overlap,
@@ -131,7 +136,7 @@ MUTATIONS = {
         6,
     ),
     "an edit records the slots already due": Mutation(
-        edits._Edit._record_due_slots, "len(pending)", "0", "each_slot_is_accounted_for_once", 7
+        cursors.record_due_slots, "len(pending)", "0", "each_slot_is_accounted_for_once", 7
     ),
     "the tick sends lost hints again": Mutation(
         tick._should_send,
