@@ -11,7 +11,7 @@ from benchmarks import prices
 from benchmarks.prices import GB, MILLION, MINUTES_A_MONTH
 from benchmarks.rows import Row
 from testbed.meter import item_bytes
-from testbed.metered import Metered
+from testbed.metered import DEFAULTS, Metered
 from testbed.table import INDEXES, index_entry
 from tockwork.backends.aws.items import Attributes
 from tockwork.schedule.instants import DAY, from_iso
@@ -51,7 +51,8 @@ def write_units(title: str, definition: dict[str, Any], **targets: float) -> Row
 
 
 def million_runs() -> Iterator[Row]:
-    cloud, chance, by_minute = Metered(), random.Random(1), defaultdict(list)
+    cloud = Metered(burst_workers=DEFAULTS["BurstWorkers"])
+    chance, by_minute = random.Random(1), defaultdict(list)
     for number in range(JOBS):
         by_minute[chance.randrange(60)].append(number)
     for minute, numbers in by_minute.items():

@@ -27,14 +27,13 @@ LARGE = {
     "Shards": 16,
     "WarmWrites": 40_000,
     "TickMemory": 1769,
-    "WorkerMemory": 1024,
-    "WorkerPollers": 50,
+    "WorkerConcurrency": 500,
 }
 
 PARTITION_WRITES = 1000
 NEW_TABLE_WRITES, NEW_TABLE_READS = 4000, 12_000
 """Units a second. Each index has as many as the table."""
-FIRST_WORKERS, MORE_WORKERS_A_SECOND, WORKERS_A_POLLER = 5, 5, 10
+FIRST_WORKERS, MORE_WORKERS_A_SECOND = 5, 5
 
 MINUTES_READ = 2.5
 """The tick's look-ahead: so many minutes' cursors are read besides those that it moves."""
@@ -142,8 +141,7 @@ def workers_need(sample: Sample, parameters: dict[str, int]) -> int:
     for second in count(1):
         # The second that a new worker takes to start is lost.
         ramp = FIRST_WORKERS + MORE_WORKERS_A_SECOND * (second - 2)
-        ready = parameters["WorkerPollers"] * WORKERS_A_POLLER if second > 1 else 0
-        left -= ready or min(ramp, parameters["WorkerConcurrency"])
+        left -= min(ramp, parameters["WorkerConcurrency"])
         if left <= 0:
             break
     return second

@@ -50,7 +50,7 @@ class Invocation:
 
 
 class Metered(Cloud):
-    def __init__(self, shards: int = DEFAULTS["Shards"]) -> None:
+    def __init__(self, shards: int = DEFAULTS["Shards"], burst_workers: int = 0) -> None:
         self.table, self.shards = Table(), shards
         self.invocations: list[Invocation] = []
         self._under_way: list[Invocation] = []
@@ -59,6 +59,8 @@ class Metered(Cloud):
         sqs = self._client("sqs", self.messages)
         self.meter.listen(sqs)
         self.engine.queue = SqsQueue(sqs, "queue", now=self.engine.now, sleep=self.sleep)
+        if burst_workers:
+            self.allow_bursts(burst_workers)
         for client in (self.dynamodb, sqs):
             self._leave_out_the_meter(client)
         handlers = {"tick": self.ticker, "worker": self.worker, "reactor": self.reactor}
@@ -90,7 +92,7 @@ class Metered(Cloud):
 
     def _invoke(self, function: str, handle: Callable[..., Any], event: Any, *context: Any) -> Any:
         self.meter.invoked(function)
-        if function == "worker":
+        if function == "worker" and "lease" not in event:
             self.meter.delivered_batch()
         invocation = Invocation(function, event)
         self.invocations.append(invocation)
