@@ -69,12 +69,12 @@ class Promises:
             "A secret reaches its job, and stays out of the log": self.secret,
             "A timeout stops an action": self.timeout,
             "An action that runs out of memory spares its worker": self.memory,
-            "A burst starts once, and not early": self.burst,
-            "Copies of a message start a run once": self.copies,
-            "The tick makes good a purged queue": self.purge,
             "A named worker reaches only its own secret": self.confinement,
             "A job on Fargate streams its log, and is cancelled with SIGTERM": self.fargate,
             "A run is interrupted when its task is stopped": self.stopped_task,
+            "A burst starts once, and not early": self.burst,
+            "Copies of a message start a run once": self.copies,
+            "The tick makes good a purged queue": self.purge,
             "The status is healthy": self.status,
         }
 

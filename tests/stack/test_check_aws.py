@@ -8,7 +8,7 @@ import pytest
 
 from testbed.tools import CHECKOUT
 
-COMMAND = CHECKOUT / "scripts" / "check-aws", "--yes", "--minutes", "0.25"
+COMMAND = CHECKOUT / "scripts" / "check-aws", "--yes", "--minutes", "0.25", "--burst", "12"
 
 
 @contextmanager
@@ -80,6 +80,6 @@ def test_a_broken_promise_is_reported_and_an_interrupted_check_removes_its_stack
 def test_every_promise_is_kept_and_lateness_is_measured(emulator, whole_check):
     report = whole_check.stdout.read()
     assert whole_check.wait() == 0, report
-    assert len(re.findall(r"^ok ", report, re.M)) == 12
+    assert len(re.findall(r"^ok ", report, re.M)) == 14
     assert re.search(r"lateness of 3 runs: median \d+ ms", report)
     assert things_of(emulator, re.search(r"Stack (\S+) in account", report)[1]) == []
