@@ -8,7 +8,7 @@ import pytest
 
 from testbed.tools import CHECKOUT
 
-COMMAND = CHECKOUT / "scripts" / "check-aws", "--yes", "--minutes", "0.25", "--burst", "12"
+COMMAND = CHECKOUT / "scripts" / "check-aws", "--yes", "--minutes", "0.25", "--burst", "20"
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from botocore.credentials import Credentials
 from botocore.stub import Stubber
 
 from testbed.loopback import reply
+from tests.backends.aws.account import BUCKET, TABLE
 from tockwork.backends.aws.deploy import archives, build, bundle, changes
 from tockwork.backends.aws.deploy.parameters import (
     choose_parameters,
@@ -23,7 +24,7 @@ from tockwork.backends.aws.deploy.parameters import (
     with_concurrency,
 )
 from tockwork.backends.aws.deploy.plan import plan_for
-from tockwork.backends.aws.deploy.stack import add_code, template_for
+from tockwork.backends.aws.deploy.stack import _delete_data, add_code, template_for
 from tockwork.backends.aws.deploy.template import load_template
 from tockwork.backends.aws.named import bootstrap
 from tockwork.backends.aws.named.mailbox import Launch
@@ -110,6 +111,18 @@ def test_a_stack_has_only_what_its_workers_need(tmp_path, workers, types):
     added = {one["Type"] for name, one in resources.items() if name not in usual["Resources"]}
     assert {one.split("::")[1] for one in added} - {"IAM", "Logs", "Serverless"} == types
     assert not any("Nat" in one for one in added)
+
+
+def test_every_role_takes_the_permissions_boundary(tmp_path):
+    template = template_of(tmp_path, workers=WORKERS)
+    resources = template["Resources"]
+    makers_of_roles = [
+        template["Globals"]["Function"],
+        resources["Tick"]["Properties"]["Events"]["Minute"]["Properties"],
+        *(one["Properties"] for one in resources.values() if one["Type"] == "AWS::IAM::Role"),
+    ]
+    choice = ["HasBoundary", {"Ref": "PermissionsBoundary"}, {"Ref": "AWS::NoValue"}]
+    assert [one["PermissionsBoundary"] for one in makers_of_roles] == [{"Fn::If": choice}] * 3
 
 
 def test_an_actions_grant_goes_to_its_worker_and_a_notices_to_the_shared_one(tmp_path):
@@ -219,6 +232,20 @@ def test_an_upgrade_drops_the_pollers_and_suits_the_new_defaults_to_the_account(
     client.get_event_source_mapping.return_value = mapping
     turn_pollers_off(stack)
     client.update_event_source_mapping.assert_called_once_with(UUID="u", ProvisionedPollerConfig={})
+
+
+def test_deleting_the_data_leaves_no_backup_of_the_table(account):
+    account.blobs()
+    calls = []
+    account.dynamodb.meta.events.register(
+        "provide-client-params", lambda params, model, **_: calls.append((model.name, params))
+    )
+    stack = Mock(client=account.client)
+    stack.name = "test"
+    _delete_data(stack, TABLE, BUCKET)
+    off = {"PointInTimeRecoverySpecification": {"PointInTimeRecoveryEnabled": False}}
+    table = {"TableName": TABLE}
+    assert calls == [("UpdateContinuousBackups", table | off), ("DeleteTable", table)]
 
 
 def test_warm_writes_are_never_lowered():

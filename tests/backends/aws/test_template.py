@@ -86,7 +86,7 @@ def test_every_public_route_is_throttled_and_the_released_one_keeps_its_key():
     assert public["HooksRoute"] == "POST /hooks/{job}"
 
 
-def deployer_may(action, resource):
+def deployer_may(action, resource, partition="aws"):
     policy = (STACK_ROOT / "infra" / "deployer-policy.json").read_text().replace("STACK", "prod")
 
     def covers(patterns, value):
@@ -94,7 +94,7 @@ def deployer_may(action, resource):
         return any(fnmatchcase(value, pattern) for pattern in patterns)
 
     return any(
-        covers(one["Action"], action) and covers(one["Resource"], f"arn:aws:{resource}")
+        covers(one["Action"], action) and covers(one["Resource"], f"arn:{partition}:{resource}")
         for one in json.loads(policy)["Statement"]
     )
 
@@ -108,10 +108,13 @@ def deployer_may(action, resource):
         ("lambda:DeleteFunction", "lambda:r:1:function:prod-tick", "lambda:r:1:function:prod-a"),
         ("sqs:DeleteQueue", "sqs:r:1:prod-DeadLetters-A1", "sqs:r:1:prod-orders"),
         ("iam:PassRole", "iam::1:role/prod-TickMinuteRole-A1", "iam::1:role/prod-admin"),
+        ("iam:CreateRole", "iam::1:role/prod-NamedHeavyRole-A1", "iam::1:role/prod-heavy"),
+        ("ecs:StopTask", "ecs:r:1:task/prod-workers/a1", "ecs:r:1:task/prod/a1"),
     ],
 )
 def test_the_deployer_reaches_the_stacks_resources_and_not_their_namesakes(action, own, another):
     assert deployer_may(action, own) and not deployer_may(action, another)
+    assert deployer_may(action, own, "aws-us-gov")
 
 
 def test_the_pins_cover_the_dependencies_and_name_no_registry():
