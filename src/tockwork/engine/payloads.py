@@ -62,9 +62,10 @@ def identity(stored: Stored) -> str | None:
     return f"{name} {stored.size}" if name.startswith("parent.") else None
 
 
-def live_log(run_id: str) -> str:
-    """The blob in which a worker keeps a run's log while it runs."""
-    return f"{run_id}/log"
+def live_log(name: str) -> str:
+    """The blob in which a worker keeps a run's log while it runs. `name` is the run's id, or its
+    `step_record`, which is a blob's name already."""
+    return name if "/" in name else f"{name}/log"
 
 
 def save_live_log(blobs: Blobs, run_id: str, text: str) -> None:
