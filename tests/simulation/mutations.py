@@ -55,7 +55,7 @@ MUTATIONS = {
         claims.claim, "run.claim == token", "False", "only_a_lost_worker_interrupts", 35
     ),
     "an edit voids the slots planned before it": Mutation(
-        cursors.slot_run,
+        cursors._slot_run,
         "job.schedule_version != hint.schedule_version",
         "False",
         "each_slot_is_accounted_for_once",

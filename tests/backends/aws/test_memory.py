@@ -38,9 +38,11 @@ TASKS = """
                 os._exit(0)
         open("forked", "w").write("yes")
         wait()
+"""
+WITH_BOTO3 = """
+    import os, boto3, certifi
 
-    def with_boto3(ctx):
-        import boto3, certifi
+    def main(ctx):
         boto3.client("s3")
         certifi.where()
         return os.getpid()
@@ -99,3 +101,15 @@ def test_memory_that_forks_share_counts_once(bench, start):
     assert machine.used > machine.memory
     bench.write("", "go")
     assert [bench.finish(run).status for run in runs] == ["succeeded"] * 2
+
+
+def test_the_next_batch_finds_its_libraries_imported(bench):
+    bench.write(WITH_BOTO3)
+
+    def batch():
+        runs = [bench.start(bench.attempt(python("main"))) for _ in range(2)]
+        processes = {output(bench.finish(run)) for run in runs}
+        bench.finish(bench.executor.flush())
+        return processes
+
+    assert batch() & batch()

@@ -1,5 +1,6 @@
 """An attempt starts at most once and never early, and its record tells what became of it."""
 
+import json
 from collections import Counter, defaultdict
 from itertools import pairwise
 
@@ -29,8 +30,9 @@ def attempts_start_when_due_and_recorded(history):
             continue
         if start["latest"] + history.skew < run["readyAt"]:
             yield f"{run.id} started early"
+        given = run.data | {"key": json.dumps(run["per"] or run["schedule"] or run["reminder"])}
         for name, text in start["data"].items():
-            if name not in ("progress", "log") and text != run.data.get(name):
+            if name not in ("progress", "log") and text != given.get(name):
                 yield f"{run.id} was given the wrong {name}"
 
 
