@@ -57,11 +57,11 @@ class Mailbox:
         self._nonce = os.urandom(16).hex()
 
     def send_request(self, attempt: Attempt) -> None:
-        self._mail.put(self._key("request"), msgspec.msgpack.encode(attempt))
+        self._mail.put(self._key("request"), msgspec.json.encode(attempt))
 
     def request(self) -> Attempt | None:
         letter = self._mail.get(self._key("request"))
-        return letter and msgspec.msgpack.decode(letter.content, type=Attempt)
+        return letter and msgspec.json.decode(letter.content, type=Attempt)
 
     def begin(self, launch: int) -> bool:
         """True for only one Mailbox, however often that one asks."""
