@@ -577,7 +577,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub ${AWS::StackName}-missed
-      AlarmDescription: Slots are being missed, or no worker takes up what is due.
+      AlarmDescription: A slot was missed although the tick had sent it.
       Namespace: Tockwork
       MetricName: Missed
       Dimensions: [{ Name: service, Value: !Ref AWS::StackName }]
