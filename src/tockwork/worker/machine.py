@@ -38,15 +38,16 @@ class _Process:
 class Machine:
     """`computing` and `used` are as of the last `survey`. They stay 0 where there is no /proc."""
 
-    _share = 0.5
+    dedicated = False
+    """Nothing else runs on it, so memory that we leave free is wasted."""
 
     def __init__(self, root: Path = Path("/")) -> None:
         self._proc = str(root / "proc")
         self.cores = _cores(root)
         self.memory = _memory(root)
         if megabytes := os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE"):
-            # No control group shows Lambda's limit, and nothing else runs there.
-            self.memory, self._share = int(megabytes) * MB, 1
+            # No control group shows Lambda's limit.
+            self.memory, self.dedicated = int(megabytes) * MB, True
         self.descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.computing = 0
         """How many of our descendants are on a processor, or waiting for one."""
@@ -68,7 +69,7 @@ class Machine:
     @property
     def memory_taken(self) -> float:
         """As a share of what we allow ourselves, which is half of a shared machine's."""
-        return self.used / (self._share * self.memory)
+        return (1 if self.dedicated else 2) * self.used / self.memory
 
     def survey(self) -> None:
         """Does nothing if the last one is recent."""
