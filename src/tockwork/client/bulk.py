@@ -39,7 +39,7 @@ class BulkCalls(Calls):
         if runs is None:
             runs = self.runs_to_cancel(job, status, since=since, until=until, future=future)
         # Newest first, or each would let the next in the wait queue start.
-        return self._act(job, "bulk-cancel", status, sorted(runs, reverse=True), on_progress)
+        return self._act(job, "bulk-cancel", status, _by_time(runs)[::-1], on_progress)
 
     def runs_to_rerun(
         self, job: str, status: str, *, since: Moment | None = None, until: Moment | None = None
@@ -61,7 +61,7 @@ class BulkCalls(Calls):
         gives their number. `runs` is a list from `runs_to_rerun`, to take instead."""
         if runs is None:
             runs = self.runs_to_rerun(job, status, since=since, until=until)
-        return self._act(job, "bulk-rerun", status, sorted(runs), on_progress)
+        return self._act(job, "bulk-rerun", status, _by_time(runs), on_progress)
 
     def _act(
         self, job: str, action: str, status: str, runs: list[str], on_progress: Progress | None
@@ -74,3 +74,8 @@ class BulkCalls(Calls):
             if on_progress:
                 on_progress(len(some))
         return count
+
+
+def _by_time(runs: Sequence[str]) -> list[str]:
+    """A renamed job's older ids begin with its former name."""
+    return sorted(runs, key=lambda run: run.rsplit(".", 2)[1:])

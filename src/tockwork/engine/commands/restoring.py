@@ -10,7 +10,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import holds, settle
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import INSTALLATION
-from tockwork.engine.records import Hold, Item, Key, Run, Tick
+from tockwork.engine.records import BurstLease, Hold, Item, Key, Run, Tick
 from tockwork.errors import Conflict
 from tockwork.schedule.instants import NEVER
 
@@ -38,8 +38,9 @@ def begin(engine: Engine, archive: str, by: str) -> bool:
     return engine.blobs.get(_LOADED) == archive.encode()
 
 
-def is_under_way(engine: Engine) -> bool:
-    return engine.blobs.get(_LOADING) is not None
+def refuse_if_incomplete(engine: Engine) -> None:
+    if engine.blobs.get(_LOADING) is not None:
+        raise Conflict("a restore is not complete here; repeat `tockwork restore` first")
 
 
 def check_begun(engine: Engine, archive: str) -> None:
@@ -64,8 +65,10 @@ def load(engine: Engine, items: Sequence[Item]) -> None:
         else:
             engine.store.commit(Change(item))  # Only an earlier try can be in the way.
 
+    # These tell of the old installation's own ticks and workers.
+    wanted = [item for item in items if not isinstance(item, Tick | BurstLease)]
     with engine.store.batch():
-        engine.each(load_one, [item for item in items if not isinstance(item, Tick)])
+        engine.each(load_one, wanted)
 
 
 def activate(engine: Engine, archive: str, due: Sequence[tuple[Key, int]]) -> None:
