@@ -124,3 +124,16 @@ def test_a_status_or_a_run_that_does_not_fit_is_refused(backend):
     with pytest.raises(NotFound):
         backend.client.rerun_runs("three", "failed")
     assert statuses(backend, "one") == ["failed"]
+
+
+def test_a_renamed_jobs_older_runs_are_rerun_first(backend):
+    backend.apply("old: {action: *failing}")
+    backend.run("old", 1)
+    backend.wait("1s")
+    backend.apply("new: {renamedFrom: old, action: *failing}", prune=True)
+    backend.run("new", 2)
+    backend.wait("1s")
+    backend.apply("new: {concurrency: 1, action: {kind: value, value: '{{ $input }}'}}")
+    assert backend.client.rerun_runs("new", "failed") == 2
+    backend.wait()
+    assert [run["output"] for run in backend.runs("new", status="succeeded")] == [1, 2]

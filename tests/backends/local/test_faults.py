@@ -2,17 +2,15 @@
 
 import random
 import resource
-import shutil
 import signal
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import psutil
 import pytest
 
 from testbed.server import Server, eventually
 from tests.backends.local.bursts import kill_in_a_burst
+from tockwork import Client
 from tockwork.errors import Unavailable
 
 TASKS = """
@@ -183,17 +181,12 @@ def test_a_backup_of_a_running_server_restores_whole(folder, tmp_path_factory):
         server.client.set_secret("KEY", "seven..")
         run = server.finish("echo", "x" * 50_000)
         waiting = server.client.run("echo", at="2099-01-01")
-        restored.state.mkdir()
-        with (
-            closing(sqlite3.connect(server.state / "tockwork.db")) as source,
-            closing(sqlite3.connect(restored.state / "tockwork.db")) as target,
-        ):
-            source.backup(target)
-        shutil.copytree(server.state / "blobs", restored.state / "blobs")
-        shutil.copy(server.state / "secrets.json", restored.state)
+        server.client.backup(archive := restored.folder / "archive", with_secrets=True)
+    Client(state=restored.state).restore(archive)
     with restored:
         assert restored.client.get_run(run["id"]) == run
         assert restored.client.get_run(waiting["id"])["status"] == "queued"
+        restored.client.release()
         assert restored.finish("echo", 1)["output"] == [1, 7]
 
 
