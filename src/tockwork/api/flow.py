@@ -6,7 +6,7 @@ from tockwork.api import flow_schemas
 from tockwork.api.backend import Backend
 from tockwork.api.presenting import iso
 from tockwork.api.routing import READ, Body, Route
-from tockwork.engine.commands import holds, limit_queues
+from tockwork.engine.commands import holds, limit_queues, restoring
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation
 from tockwork.engine.records import LIMIT_QUEUE, Hold, Limit, QueueEntry
@@ -35,6 +35,7 @@ def hold(backend: Backend, body: Nothing, caller: str) -> flow_schemas.Hold:
 
 def release(backend: Backend) -> flow_schemas.Hold:
     """End the maintenance window."""
+    restoring.refuse_if_incomplete(backend.engine)
     return hold_json(holds.release(backend.engine))
 
 
