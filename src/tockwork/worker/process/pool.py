@@ -6,6 +6,7 @@ A child serves one module of one folder, so nothing that an import sets up reach
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -115,6 +116,15 @@ class Pool:
             if child.request is None:
                 self._retire(child)
         self._serve_all()
+
+    def kill_idle(self) -> bool:
+        """For when memory is about to run out. False if there is none."""
+        idle = [child for child in self._children if child.request is None]
+        for child in idle:
+            self._retire(child)
+            if not child.has_held_for(0):  # Its exit functions may have a run's work to deliver.
+                child.process.kill()
+        return bool(idle)
 
     async def flush(self) -> None:
         """Retires each idle child that may have something left to send or write, and waits.
@@ -230,6 +240,7 @@ class Pool:
         if not self._is_crowded():
             idle = [child for child in idle if len(child.module.idle) > 1]
             idle = [child for child in idle if child.job and child in child.module.idle]
+            idle = [] if machine.dedicated else idle
         if idle:
             self._retire(min(idle, key=lambda child: child.idle_since))
         return self._fork(module) if len(self._children) < most_children(machine) else None
@@ -334,6 +345,8 @@ class Pool:
             patience = IDLE_SECONDS
             if crowded:
                 patience = IDLE_SECONDS / (10 if child in child.module.idle else 2)
+            elif self._machine.dedicated:
+                patience = math.inf  # The next batch may come after any time.
             elif child.module not in lasting and len(lasting) < LAST_CHILDREN:
                 lasting.add(child.module)
                 patience = LAST_IDLE_SECONDS
