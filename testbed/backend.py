@@ -7,7 +7,7 @@ from tockwork.backends.memory.backend import MemoryBackend
 from tockwork.engine import payloads
 from tockwork.engine.commands import catalog, deliveries, followups, settle
 from tockwork.engine.commands.settle import Claim
-from tockwork.engine.queries import run_views
+from tockwork.engine.queries import installation, run_views
 from tockwork.engine.records import Notice, Run
 from tockwork.jobs.compile import compile_job
 from tockwork.jobs.export import from_yaml
@@ -28,13 +28,13 @@ class MemorySecrets(dict):
         return sorted(self)
 
 
-def drafts(jobs, now=START, folder=None):
+def drafts(jobs, now=START, folder=None, settings=None):
     """`jobs` is YAML, or a dictionary, of definitions by name. An action is optional."""
     made = []
     for name, job in (from_yaml(jobs) if isinstance(jobs, str) else jobs).items():
         filler = {} if "steps" in job else {"action": {"kind": "value", "value": name}}
         draft, _ = compile_job(
-            name, filler | job, settings={}, folder=folder, backend="local", now=now
+            name, filler | job, settings=settings or {}, folder=folder, backend="local", now=now
         )
         made.append(draft)
     return made
@@ -55,7 +55,8 @@ class Backend(MemoryBackend):
         self.on_poll = self.held.append
 
     def apply(self, jobs, folder=None, **options):
-        return catalog.apply(self.engine, drafts(jobs, self.now, folder), **options)
+        made = drafts(jobs, self.now, folder, installation.settings(self.engine))
+        return catalog.apply(self.engine, made, **options)
 
     def wait(self, duration="0s"):
         self.run_until(self.now + parse_duration(duration))

@@ -1,6 +1,7 @@
 """Keeps every test, and every process that it starts, away from a real AWS account."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,18 @@ from hypothesis import settings
 from testbed.isolation import isolate_from_aws
 
 isolate_from_aws()
+
+STACK = Path(__file__).with_name("stack")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a process. So do all the stack's, which share one deployment. Those
+    start first, since they mostly wait and the others can run meanwhile."""
+    for item in items:
+        on_stack = STACK in item.path.parents
+        item.add_marker(pytest.mark.xdist_group("stack" if on_stack else item.path.stem))
+    items.sort(key=lambda item: STACK not in item.path.parents)
 
 
 @pytest.fixture(autouse=True)

@@ -36,10 +36,13 @@ def parents(api):
         [JOIN, JOIN | {"on": "completed"}],
     ],
 )
-def test_points_that_would_run_a_child_twice_are_refused(api, parents, points):
-    error = api("PUT", "/v1/jobs/child", {"action": ACTION, "schedule": points}, expect=400)
-    assert error["field"] == "schedule[1]"
+def test_points_that_would_run_a_child_twice_are_refused_or_warned_of(api, parents, points):
+    definition = {"action": ACTION, "schedule": points}
+    error = api("PUT", "/v1/jobs/child?once=true", definition, expect=400)
     assert "would run twice" in error["message"]
+    (warning,) = api("PUT", "/v1/jobs/child", definition)["warnings"]
+    assert warning["field"] == "schedule[1]" and "would run twice" in warning["message"]
+    assert api("PUT", "/v1/jobs/child?once=true", definition | {"retry": 1})["revision"] == 2
 
 
 @pytest.mark.parametrize(
@@ -53,18 +56,18 @@ def test_points_that_would_run_a_child_twice_are_refused(api, parents, points):
     ],
 )
 def test_points_that_do_different_work_are_saved(api, parents, points):
-    assert api.save("child", schedule=points)["revision"] == 1
+    saved = api("PUT", "/v1/jobs/child?once=true", {"action": ACTION, "schedule": points})
+    assert saved["warnings"] == []
 
 
-def test_a_handler_cannot_also_follow_the_failure_whichever_is_saved_last(api):
+def test_a_handler_cannot_also_follow_the_failure(api):
     api.save("alarm")
     api.save("a", onFailure="alarm")
     api.save("b")
     either_way = {"action": ACTION, "schedule": after(on="completed")}
-    assert "twice" in api("PUT", "/v1/jobs/alarm", either_way, expect=400)["message"]
-    api.save("alarm", schedule=[after(), after("b", on="failed")])
-    handled = {"action": ACTION, "onFailure": "alarm"}
-    assert "twice" in api("PUT", "/v1/jobs/b", handled, expect=400)["message"]
+    assert "twice" in api("PUT", "/v1/jobs/alarm?once=true", either_way, expect=400)["message"]
+    other = {"action": ACTION, "schedule": [after(), after("b", on="failed")]}
+    assert api("PUT", "/v1/jobs/alarm?once=true", other)["revision"] == 2
 
 
 def test_a_preview_of_a_stored_job_gives_the_runs_that_saving_would(api):

@@ -109,7 +109,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_which_name_real_metrics(serv
     status, scraped = send(server.client.url, "GET", "/metrics", authorization=bearer)
     assert status == 200
     promtool("check", "metrics", given=scraped)
-    scrape, rules = blocks(PAGE, "yaml")[:2]
+    scrape, rules = [one for one in blocks(PAGE, "yaml") if not one.startswith("jobs:")][:2]
     for name in set(re.findall(r"tockwork_\w+", rules)):
         assert re.search(rf"^{name}[ {{]|[{{,]{name}=", scraped, re.M), name
     (tmp_path / "scrape.yml").write_text(scrape)

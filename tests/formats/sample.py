@@ -11,10 +11,19 @@ from pathlib import Path
 
 from testbed.backend import START, Backend
 from tests.backends.aws.account import TABLE, mock_account
+from tests.formats.conftest import client_of
 from tockwork.actions.attempt import Finished, Suspended
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import backfills, catalog, control, deliveries, events, watching
-from tockwork.engine.records import FORMAT, Notice
+from tockwork.engine.commands import (
+    backfills,
+    catalog,
+    control,
+    deliveries,
+    events,
+    holds,
+    watching,
+)
+from tockwork.engine.records import FORMAT, BurstLease, Notice
 from tockwork.schedule.instants import HOUR
 from tockwork.triggers.watching import Event, Polled
 
@@ -39,7 +48,11 @@ load: {schedule: {kind: afterParent, parent: shops, forEach: $parent}, expectSuc
 approve: {schedule: {kind: afterParent, parent: shops}, action: {kind: callback}}
 publish: {schedule: {kind: afterAll, parents: [load, approve]}}
 pair: {schedule: {kind: afterAll, parents: [shops, hook], match: day}}
+sync: {per: $input.id, remember: true, limits: [crm]}
+index: {debounce: 1h}
+before: {}
 """
+SETTINGS = {"timezone": "UTC", "limits": {"crm": {"rate": "1/d"}}}
 
 
 def lived_in():
@@ -53,13 +66,14 @@ def lived_in():
         "hourly": Finished(
             "succeeded", json.dumps({"rows": [1, 2], "pad": "x" * 5000}), log="ok\n"
         ),
+        "sync": Finished("succeeded", '"cursor"'),
         "child": None,
         "broken": Finished("failed", error="boom", step="load"),
         "waits": Suspended(HOUR, '{"index":0}', repeatable=True),
         "shops": Finished("succeeded", '["north", "south"]'),
         "approve": Suspended(72 * HOUR, '{"index":0}', repeatable=True, for_answer=True),
     }
-    catalog.save_settings(engine, {"timezone": "UTC"})
+    catalog.save_settings(engine, SETTINGS)
     backend.apply(JOBS)
     backend.now += 3 * HOUR + HOUR // 2
     catalog.set_paused(engine, "paused", True)
@@ -69,6 +83,14 @@ def lived_in():
     control.run_now(engine, "waits")
     control.run_now(engine, "shops")
     catalog.delete(engine, "gone")
+    holds.hold(engine, "ops")
+    holds.release(engine)
+    control.run_now(engine, "sync", {"id": 17})
+    control.run_now(engine, "sync", {"id": 18})
+    control.run_now(engine, "index", debounced=True)
+    client_of(backend).put_schedule("before", "customer-17", "0 14 * * *", input={"id": 17})
+    backend.apply("after: {renamedFrom: before}")
+    engine.commit(Change(BurstLease(number=0, expires_at=backend.now + HOUR)))
     events.receive(engine, engine.job("hook"), Event("delivery", {"ok": False}))
     backend.wait("2m")
     for _ in range(101):

@@ -92,6 +92,22 @@ def test_the_waiting_joins_of_format_2_fire(restart):
     assert json.loads(started["join"]["parents.hourly"])["pad"] == "x" * 5000
 
 
+def test_the_keys_limits_and_schedules_of_format_2_go_on(restart):
+    backend = restart("format-2", START + 4 * HOUR)
+    backend.client.pause("paused")
+    backend.client.pause("hourly")
+    for _ in range(2):
+        backend.client.run("sync", {"id": 17})
+        backend.now += 25 * HOUR
+        backend.wait("3m")
+    started = {attempt.job: attempt.data for attempt in backend.started}
+    assert started["after"]["input"] == '{"id":17}' and "index" in started
+    synced = [
+        (one.data["key"], one.data["previous"]) for one in backend.started if one.job == "sync"
+    ]
+    assert synced == [('"18"', "null"), ('"17"', '"cursor"')]
+
+
 def test_a_newer_database_is_refused_untouched(tmp_path):
     database = shutil.copy(HERE / "format-1" / "tockwork.db", tmp_path)
     with closing(sqlite3.connect(database)) as db:

@@ -150,12 +150,12 @@ def test_respelling_or_reordering_edges_keeps_their_ids():
 
 def test_every_edge_has_a_short_id_of_its_own():
     schedule = [
+        CHILD,
+        CHILD,
         CHILD | {"on": "failed"},
-        CHILD | {"forEach": "$parent"},
         CHILD | {"branch": "-"},
         CHILD | {"branch": "x" * 2000},
-        CHILD | {"parent": "b", "on": "failed"},
-        {"kind": "afterAll", "parents": ["b"]},
+        {"kind": "afterAll", "parents": ["a"]},
     ]
     ids = {edge.id for edge in spec_of({"schedule": schedule}).edges}
     assert len(ids) == len(schedule)

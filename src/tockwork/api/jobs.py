@@ -13,10 +13,13 @@ from tockwork.api.lookup import instant, job_named
 from tockwork.api.presenting import definition_of, detail_json, jobs_json
 from tockwork.api.routing import Limit, PageToken, Written, decode
 from tockwork.engine.commands import catalog
+from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, job_views
-from tockwork.engine.records import Author
-from tockwork.errors import Conflict, InvalidJobs, TooLarge
+from tockwork.engine.records import Author, Job, job_key
+from tockwork.errors import Conflict, InvalidJobs, Problem, TooLarge
 from tockwork.jobs import export, schedule_text
+from tockwork.jobs.overlaps import overlaps
+from tockwork.jobs.spec import Draft
 from tockwork.schedule.instants import to_iso
 
 MOST_JOBS = 500
@@ -93,6 +96,9 @@ def save_job(
     like: Annotated[
         str, Meta(description="A new job works in this job's folder, and is paused if that is.")
     ] = "",
+    once: Annotated[
+        bool, Meta(description="Refuse a new point that would start it twice for one parent's run.")
+    ] = False,
 ) -> schemas.SavedJob:
     """Create a job, or replace its definition."""
     definition = _definition_in(body)
@@ -100,7 +106,7 @@ def save_job(
     model = job_views.find_job(backend.engine, job) or (job_named(backend, like) if like else None)
     folder, paused = (model.spec.folder, model.paused) if model else (backend.folder, False)
     try:
-        return save(backend, job, definition, folder, revision, author, paused=paused)
+        return save(backend, job, definition, folder, revision, author, paused=paused, once=once)
     except InvalidJobs as error:
         if not body.is_yaml:
             raise
@@ -210,6 +216,7 @@ def save(
     author: Author,
     *,
     paused: bool = False,
+    once: bool = False,
 ) -> schemas.SavedJob:
     from tockwork.jobs.compile import compile_job
 
@@ -222,8 +229,19 @@ def save(
         backend=backend.kind,
         now=engine.now(),
     )
+    if once:
+        _refuse_new_overlaps(engine, draft)
     saved = catalog.save(engine, draft, revision=revision, author=author, paused=paused)
     return {**detail_json(engine, saved), "warnings": list(map(problem_json, warnings))}
+
+
+def _refuse_new_overlaps(engine: Engine, draft: Draft) -> None:
+    name, old = draft.name, job_views.find_job(engine, draft.name)
+    parents = engine.read_many(Job, [job_key(parent) for parent in sorted(draft.spec.parents)])
+    handled = [parent.name for parent in parents if parent.spec.on_failure == name]
+    faults = Counter(overlaps(draft.spec.edges, handled))
+    if new := faults - Counter(overlaps(old.spec.edges if old else (), handled)):
+        raise InvalidJobs([Problem(fault, name, "schedule") for fault in new])
 
 
 def _set_paused(backend: Backend, name: str, paused: bool, author: Author) -> schemas.JobDetail:

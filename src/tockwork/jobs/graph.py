@@ -7,7 +7,6 @@ from graphlib import CycleError
 from tockwork import actions, limits
 from tockwork.errors import Problem
 from tockwork.jobs.ancestry import Ancestry, upstream
-from tockwork.jobs.overlaps import overlaps_handler
 from tockwork.jobs.spec import Spec
 from tockwork.parsing.spelling import quoted, suggestion, suggestion_or_choices
 
@@ -73,21 +72,17 @@ class _References:
     def problems(self, names: Iterable[str]) -> Iterator[Problem]:
         for name in names:
             spec = self._specs[name]
-            for message in self._parent_faults(name, spec):
+            for message in self._parent_faults(spec):
                 yield Problem(message, name, "schedule")
             if spec.on_failure and (fault := self._handler_fault(spec.on_failure)):
                 yield Problem(fault, name, "onFailure")
 
-    def _parent_faults(self, name: str, spec: Spec) -> Iterator[str]:
+    def _parent_faults(self, spec: Spec) -> Iterator[str]:
         for parent in sorted(spec.parents):
             if parent not in self._specs:
                 yield self._unknown("parent", parent)
             elif self._children[parent] > limits.CHILDREN:
                 yield f"'{parent}' would have more than {limits.CHILDREN:,} children"
-            elif self._specs[parent].on_failure == name and any(
-                overlaps_handler(edge, parent) for edge in spec.edges
-            ):
-                yield f"this job is already the onFailure of '{parent}', and would run twice"
         for edge in spec.edges:
             if edge.branch is not None and (
                 fault := self._branch_fault(edge.parents[0], edge.branch)

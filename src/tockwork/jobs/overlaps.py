@@ -1,5 +1,8 @@
 """Finds the edges that would start a job twice for one run of its parent."""
 
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
 from tockwork.jobs.spec import Edge
 
 
@@ -22,6 +25,7 @@ def overlap(one: Edge, other: Edge) -> str | None:
     return f"this job already runs after '{shared[0]}' {verb}, and would run twice"
 
 
-def overlaps_handler(edge: Edge, parent: str) -> bool:
-    """Whether the edge starts its job for a failure of `parent`, as its `onFailure` does."""
-    return overlap(edge, Edge("", (parent,), "failed")) is not None
+def overlaps(edges: Sequence[Edge], handled: Iterable[str]) -> list[str]:
+    """What is wrong with each pair. `handled` are the jobs whose `onFailure` this job is."""
+    ways = [*edges, *(Edge("", (parent,), "failed") for parent in handled)]
+    return [fault for pair in combinations(ways, 2) if (fault := overlap(*pair))]

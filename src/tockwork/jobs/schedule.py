@@ -1,9 +1,12 @@
 """Turns a job's `schedule`, and the keys that shape it, into a timetable and edges."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.errors import ScheduleError
@@ -49,7 +52,7 @@ def compile_schedule(
             point = _read_point(entry, path, zone, now, found)
             if isinstance(point, Edge):
                 if fault := next(filter(None, (overlap(point, edge) for edge in edges)), None):
-                    found.error(path, fault)
+                    found.warn(path, fault)
                 edges.append(point)
             elif point == "start":
                 at_start = True
@@ -59,7 +62,7 @@ def compile_schedule(
     if edges and len({parent for edge in edges for parent in edge.parents}) > limits.PARENTS:
         found.error(("schedule",), f"a job can have at most {limits.PARENTS} parents")
     timetable = _timetable(clock_points, timing, zone, now, found) if timing else Timetable()
-    return Schedule(timetable, tuple(sorted(edges, key=lambda edge: edge.id)), at_start)
+    return Schedule(timetable, _numbered(edges) if edges else (), at_start)
 
 
 def _default_zone(written: Any, settings: Mapping[str, Any], found: Findings) -> ZoneInfo:
@@ -167,3 +170,14 @@ def _bound(written: str | None, zone: ZoneInfo, field: str, found: Findings) -> 
     except ScheduleError as error:
         found.error((field,), error.message)
         return None
+
+
+def _numbered(edges: list[Edge]) -> tuple[Edge, ...]:
+    """Equal points each fire, so each needs an id of its own. Their order does not matter."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for edge in sorted(edges, key=lambda edge: edge.id):
+        seen[edge.id] += 1
+        repeat = seen[edge.id]
+        numbered.append(edge if repeat == 1 else replace(edge, id=f"{edge.id} #{repeat}"))
+    return tuple(numbered)

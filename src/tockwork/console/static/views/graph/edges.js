@@ -40,9 +40,9 @@ const isPointOf = (edge) => (entry) =>
   String(entry.branch ?? "") === (edge.branch ?? "") &&
   isSameExpression(entry.forEach, edge.forEach);
 
-async function rewrite(job, definition) {
+async function rewrite(job, definition, query) {
   try {
-    await saveDefinition(job.name, definition, job.revision);
+    await saveDefinition(job.name, definition, job.revision, query);
   } catch (error) {
     const now = isUnanswered(error) && (await findJob(job.name).catch(() => null));
     if (now && isSame(now.definition, definition)) return;
@@ -56,7 +56,7 @@ async function rewrite(job, definition) {
 async function reschedule(name, revise, message, onSaved) {
   const job = await get(jobPath(name));
   const definition = { ...job.definition, schedule: revise(entriesOf(job.definition)) };
-  await rewrite(job, definition);
+  await rewrite(job, definition, { once: true });
   async function undo() {
     const now = await get(jobPath(name));
     if (!isSame(now.definition, definition) && !isSame(now.definition, job.definition)) {
