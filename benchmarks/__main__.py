@@ -17,6 +17,7 @@ NAMES = (
     "applying",
     "start_up",
     "history",
+    "archives",
     "pipelines",
     "growth",
     "neighbours",
