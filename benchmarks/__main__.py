@@ -13,6 +13,9 @@ NAMES = (
     "burst",
     "waiting",
     "hop",
+    "commands",
+    "rate_limit",
+    "customers",
     "idle",
     "applying",
     "start_up",
@@ -25,7 +28,9 @@ NAMES = (
     "console",
     "aws_cost",
     "aws_scale",
+    "aws_partitions",
     "aws_lateness",
+    "aws_rate_limit",
     "aws_cold_start",
 )
 

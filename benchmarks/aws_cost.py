@@ -3,32 +3,85 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import cycle
 from statistics import mean
 from typing import Any
 
 from benchmarks import prices
 from benchmarks.prices import GB, MILLION, MINUTES_A_MONTH
 from benchmarks.rows import Row
-from testbed.meter import item_bytes
-from testbed.metered import DEFAULTS, Metered
+from testbed.meter import Usage, item_bytes
+from testbed.metered import DEFAULTS, OUTCOME, Metered
 from testbed.table import INDEXES, index_entry
+from tockwork.actions.attempt import Finished
 from tockwork.backends.aws.items import Attributes
-from tockwork.schedule.instants import DAY, from_iso
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands import control, dispatch, settle
+from tockwork.engine.commands.settle import Claim
+from tockwork.schedule.instants import DAY, SECOND, from_iso
 
 JOBS = 10_000
-MINUTES = 20
+MINUTES = 10
 """Of their hour, after the messages and writes of saving them have passed."""
 ITEM_OVERHEAD_BYTES = 100
 HOURLY = {"schedule": {"kind": "hourly", "minute": 30}}
 
 
+class OneSecondActions(Metered):
+    """Each action takes a second and logs nothing, as an `http` action does. That second is the
+    action's own cost, so the clock goes back by it, which also lets batches overlap."""
+
+    def __init__(self, burst_workers: int) -> None:
+        super().__init__(burst_workers=burst_workers)
+        receive, sizes = self.messages.receive, cycle(prices.SQS_BATCHES)
+        self.messages.receive = lambda: receive(next(sizes)) if self._has_messages() else []
+
+    def _has_messages(self) -> bool:
+        return bool(self.messages.waiting) and self.messages.waiting[0][0] <= self.now
+
+    async def execute(self, attempt: Any) -> Finished:
+        await self._sleep_in_worker(1)
+        return await super().execute(attempt)
+
+    def _invoke(self, function: str, handle: Callable[..., Any], event: Any, *context: Any) -> Any:
+        def without_the_action(*arguments: Any) -> Any:
+            started = len(self.started)
+            answer = handle(*arguments)
+            if len(self.started) > started:
+                self.now -= SECOND
+            return answer
+
+        return super()._invoke(function, without_the_action, event, *context)
+
+
 def rows() -> Iterator[Row]:
-    yield write_units("default", HOURLY, must=9)
+    yield write_units("default", HOURLY, must=5, aim=3)
+    yield queued_write_units()
     yield write_units("`minDelay`", HOURLY | {"minDelay": "20m"}, must=15)
     yield write_units("jobs that run each minute", {"schedule": "* * * * *"}, must=9, aim=5)
-    yield from million_runs()
+    title = "AWS, a million 1 s `http` runs with one secret"
+    yield priced(f"{title}, 170 due at a time", DEFAULTS["BurstWorkers"], must=7, aim=5)
+    yield priced("The same, all through SQS, as when under 20 are due at a time", 0, must=7, aim=5)
     yield idle_month()
+
+
+def queued_write_units(count: int = 20) -> Row:
+    """From the request on, for runs that each find the job's one place taken."""
+    cloud = Metered()
+    cloud.apply({"serial": {"concurrency": 1, "overlap": "queue"}})
+    idle, _, _ = cloud.measure("10m")
+
+    def ask() -> Claim | None:
+        run = control.run_at(cloud.engine, "serial", cloud.now)
+        return dispatch.dispatch(cloud.engine, Hint(cloud.now, run.key))
+
+    first, before = ask(), cloud.meter.reading()
+    assert not any(ask() for _ in range(count))
+    settle.settle(cloud.engine, first, OUTCOME)
+    assert cloud.measure("10m")[2] == count
+    used = cloud.meter.reading() - before - idle
+    return units_row("queued behind `concurrency`", used, count, must=16, aim=12)
 
 
 def write_units(title: str, definition: dict[str, Any], **targets: float) -> Row:
@@ -39,7 +92,10 @@ def write_units(title: str, definition: dict[str, Any], **targets: float) -> Row
         return cloud.measure("1h")
 
     (idle, _, _), (used, _, runs) = an_hour(0), an_hour(5)
-    used -= idle
+    return units_row(title, used - idle, runs, **targets)
+
+
+def units_row(title: str, used: Usage, runs: int, **targets: float) -> Row:
     indexes = used.index_units.total()
     return Row(
         f"AWS, write units per run: {title}",
@@ -50,8 +106,8 @@ def write_units(title: str, definition: dict[str, Any], **targets: float) -> Row
     )
 
 
-def million_runs() -> Iterator[Row]:
-    cloud = Metered(burst_workers=DEFAULTS["BurstWorkers"])
+def hourly_jobs(burst_workers: int) -> Metered:
+    cloud = OneSecondActions(burst_workers)
     chance, by_minute = random.Random(1), defaultdict(list)
     for number in range(JOBS):
         by_minute[chance.randrange(60)].append(number)
@@ -59,19 +115,17 @@ def million_runs() -> Iterator[Row]:
         cloud.load({"schedule": {"kind": "hourly", "minute": minute}}, numbers)
     cloud.meter.items.update(cloud.table.items())
     cloud.measure("3m30s")
-    title = "AWS, whole cost per million runs at list prices"
-    yield priced(title, cloud, MINUTES, must=8, aim=5)
-
-    receive = cloud.messages.receive
-    cloud.messages.receive = lambda: receive(1)
-    yield priced("The same, if SQS delivered every message alone", cloud, MINUTES // 4)
-
-
-def priced(title: str, cloud: Metered, minutes: int, **targets: float) -> Row:
     cloud.meter.log.clear()
-    used, invocations, runs = cloud.measure(f"{minutes}m")
+    return cloud
+
+
+def priced(title: str, burst_workers: int, **targets: float) -> Row:
+    cloud = hourly_jobs(burst_workers)
+    used, invocations, runs = cloud.measure(f"{MINUTES}m")
     a_month = JOBS * MINUTES_A_MONTH / 60
     each = {name: cost / runs for name, cost in prices.cost_of(used, invocations).items()}
+    each["KMS"] = used.invocations["worker"] * prices.SECRET_READS * prices.KMS_REQUEST / runs
+    each["S3"] = s3_requests_per_run(cloud) * prices.S3_PUT_OR_LIST
     each["storage and recovery"] = storage_month(cloud, a_month) / a_month
     each["metrics"] = len(metrics_in(cloud.meter.log)) * prices.METRIC_MONTH / a_month
     each["standing costs"] = sum(prices.standing_costs().values()) / a_month
@@ -82,6 +136,14 @@ def priced(title: str, cloud: Metered, minutes: int, **targets: float) -> Row:
         f"in a batch of {runs / used.invocations['worker']:.1f}"
     )
     return Row(title, sum(costs.values()), "$", itemised(costs) + counts, **targets)
+
+
+def s3_requests_per_run(cloud: Metered) -> float:
+    """A PUT for each blob, and a LIST when a record that may have blobs expires."""
+    runs = [item for item in cloud.meter.items.values() if "finishedAt" in item]
+    assert all(from_iso(one["finishedAt"]["S"]) > from_iso(one["startedAt"]["S"]) for one in runs)
+    lists = sum("blobFolder" in run for run in runs)
+    return (len(cloud.engine.blobs.contents) + lists) / len(runs)
 
 
 def storage_month(cloud: Metered, runs_a_month: float) -> float:

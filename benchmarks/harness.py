@@ -5,10 +5,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from testbed.server import Server
 from testbed.waiting import eventually
@@ -69,23 +71,26 @@ def finished(server: Server, count: int, job: str | None = None) -> list[Any]:
     return runs
 
 
-def burst_rate(count: int, action: dict[str, str]) -> float:
-    """Runs a second, from the instant when all are due until the last has finished."""
-    with local_server() as server:
-        due = int(time.time()) + 5 + count // 2000
-        point = {"kind": "once", "at": datetime.fromtimestamp(due, UTC).isoformat()}
-        apply(server, {f"job-{n}": {"schedule": point, "action": action} for n in range(count)})
-        assert time.time() < due, "the jobs were not applied in time"
-        time.sleep(due - time.time())
-        return count / (max(seconds(run["finishedAt"]) for run in finished(server, count)) - due)
+def cpu_seconds(pid: int) -> float:
+    """Of this process and all below it, those that have ended included."""
+    root, total = psutil.Process(pid), 0.0
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
-def peer(name: str, *arguments: object) -> float:
+def peer_figures(name: str, *arguments: object) -> list[float]:
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", f"benchmarks.peers.{name}", f"{scratch}/db"]
         output = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
     assert output.returncode == 0, output.stderr
-    return float(output.stdout.splitlines()[-1])
+    return list(map(float, output.stdout.splitlines()[-1].split()))
+
+
+def peer(name: str, *arguments: object) -> float:
+    (figure,) = peer_figures(name, *arguments)
+    return figure
 
 
 def percentile(values: list[float], share: float) -> float:

@@ -32,7 +32,7 @@ def rows() -> Iterator[Row]:
     ours, dbos, huey = (1000 * median(one) for one in zip(*rounds, strict=True))
     measure = "`afterParent` hop, against"
     yield Row(
-        f"{measure} queued DBOS workflows",
+        f"{measure} DBOS's `start_workflow`",
         ours / dbos,
         "x",
         f"{ours:.2f} ms; {dbos:.1f} ms",

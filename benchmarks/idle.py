@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.harness import apply, local_server, percentile, python
+from benchmarks.harness import apply, cpu_seconds, local_server, percentile, python
 from benchmarks.rows import Row
 from testbed.server import Server
 
@@ -36,10 +36,6 @@ def process_tree(server: Server) -> list[psutil.Process]:
     return [parent, *parent.children(recursive=True)]
 
 
-def cpu_seconds(server: Server) -> float:
-    return sum(sum(process.cpu_times()[:4]) for process in process_tree(server))
-
-
 def rows() -> Iterator[Row]:
     with local_server(idle_jobs(10_000)) as server:
         server.finish("job-0")
@@ -56,9 +52,9 @@ def rows() -> Iterator[Row]:
 
     with local_server(idle_jobs(100_000)) as server:
         time.sleep(2)
-        before = cpu_seconds(server)
+        before = cpu_seconds(server.process.pid)
         time.sleep(45)
-        share = (cpu_seconds(server) - before) / 45
+        share = (cpu_seconds(server.process.pid) - before) / 45
         yield Row("Idle CPU, 100,000 jobs", 100 * share, "%", "of one core, over 45 s", must=0.5)
 
         (server.folder / "stamp.py").write_text(STAMP)

@@ -64,11 +64,15 @@ def among_reminders(count: int) -> float:
         return (seconds(max(filter(None, ends))) - began) / len(runs)
 
 
-def idle_tick_reads(count: int) -> int:
-    """Queries and rows, counted where the store meets SQLite."""
+def with_reminders(count: int) -> Backend:
     backend = Backend()
     backend.apply({"remind": {}})
     add_reminders(backend.engine, count)
+    return backend
+
+
+def idle_tick_reads(backend: Backend) -> int:
+    """Queries and rows, counted where the store meets SQLite."""
     backend.now += HOUR
     query, reads = backend.store._rows, []
     backend.store._rows = lambda *asked: reads.append(query(*asked)) or reads[-1]
@@ -94,7 +98,7 @@ def rows() -> Iterator[Row]:
     yield growth("`forEach` of 10,000 items", fan_out, 10_000)
     yield growth("1,000 runs in one job's wait queue", wait_queue, 1000)
     yield growth("200,000 waiting reminders", among_reminders, 200_000, rounds=1)
-    many, none = idle_tick_reads(200_000), idle_tick_reads(0)
+    many, none = (idle_tick_reads(with_reminders(count)) for count in (200_000, 0))
     yield Row(
         "An idle tick's reads with 200,000 waiting reminders, against none",
         many / none,

@@ -23,6 +23,8 @@ LOG_GB = 0.50
 LOG_GB_MONTH = 0.03
 ALARM_MONTH = 0.10
 METRIC_MONTH = 0.30
+S3_PUT_OR_LIST = 5.00 / MILLION
+KMS_REQUEST = 3.00 / MILLION
 
 # Assumed.
 LATENCY = 0.008
@@ -35,6 +37,10 @@ COLD_START = 1 / 200
 """Seconds for each invocation: one in 200 starts cold, and that takes a second."""
 LAMBDA_LOG_BYTES = 700
 """Lambda's log lines about an invocation, although the template's log level should drop them."""
+SQS_BATCHES = (1, 2, 3)
+"""Without a batching window, Lambda's pollers seldom fill a batch. These sizes come in turn."""
+SECRET_READS = 1
+"""For each invocation of the worker, as if no instance lived to use its cache again."""
 EMPTY_POLLS_A_MINUTE = 5 * 3
 """A mapping with a concurrency limit keeps five pollers, each of which waits 20 seconds."""
 

@@ -1,5 +1,6 @@
 """A state folder that has been in use for a long time: many jobs, each with its history."""
 
+import json
 import random
 import time
 from collections.abc import Iterator
@@ -13,10 +14,10 @@ from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
 from tockwork.engine import ids
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import catalog
+from tockwork.engine.commands import catalog, schedules
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import job_views
-from tockwork.engine.records import Health, Job, Run
+from tockwork.engine.records import Health, Job, KeyedSchedule, Run
 from tockwork.jobs.compile import compile_job
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
 from tockwork.worker.timer_queue import TimerQueue
@@ -44,6 +45,16 @@ def seed(state: Path, *, jobs: int = 10_000, runs: int = 1_000_000) -> None:
             with store.batch():
                 for record in some:
                     store.commit(Change(record))
+
+
+def add_schedules(engine: Engine, job: str, schedule: Any, count: int) -> None:
+    """Stores what `put_schedule` would for so many customers, compiling the schedule only once."""
+    now = engine.now()
+    definition = {"schedule": schedule, "action": {"kind": "value", "value": 1}}
+    draft, _ = compile_job(job, definition, settings={}, folder=None, backend="local", now=now)
+    for number in range(count):
+        keyed = KeyedSchedule(f"customer-{number}", json.dumps(schedule), str(number), now)
+        schedules.put(engine, job, draft.spec.timetable, keyed)
 
 
 def _definitions(count: int, chance: random.Random) -> Iterator[tuple[str, dict[str, Any]]]:

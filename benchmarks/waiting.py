@@ -9,26 +9,33 @@ from statistics import median
 
 import uvloop
 
-from benchmarks.harness import ROUNDS, burst_rate, peer, python
+from benchmarks.burst_timing import of_jobs
+from benchmarks.harness import ROUNDS, peer, python
 from benchmarks.rows import Row
+from tockwork.worker.capacity import MOST_CONNECTIONS
+from tockwork.worker.process.pool import MOST_CHILDREN
 
 JOBS = 2000
+
+
+def apscheduler(work: str, most: int) -> float:
+    """It may have as many threads as we have places, and gets half as many if that is faster."""
+    return max(peer("with_apscheduler", "burst", JOBS, n, work) for n in (most, most // 2))
 
 
 def rows() -> Iterator[Row]:
     with slow_service() as url:
         cases = [
-            ("http", {"kind": "http", "url": url}, url, 2, 4),
-            ("python", python("nap"), "nap", 1, 2),
+            ("http", {"kind": "http", "url": url}, url, MOST_CONNECTIONS, 2, 4),
+            ("python", python("nap"), "nap", MOST_CHILDREN, 1, 2),
         ]
-        for kind, action, work, must, aim in cases:
+        for kind, action, work, most, must, aim in cases:
             rounds = [
-                (burst_rate(JOBS, action), peer("with_apscheduler", "burst", JOBS, 64, work))
-                for _ in range(ROUNDS)
+                (JOBS / of_jobs(JOBS, action).whole, apscheduler(work, most)) for _ in range(ROUNDS)
             ]
             ours, theirs = map(median, zip(*rounds, strict=True))
             yield Row(
-                f"2,000 `{kind}` jobs that wait 200 ms, against APScheduler with 64 threads",
+                f"2,000 `{kind}` jobs that wait 200 ms, against APScheduler, both up to {most}",
                 ours / theirs,
                 "x",
                 f"{ours:,.0f}/s; {theirs:,.0f}/s",

@@ -12,7 +12,7 @@ from apscheduler.jobstores.sqlalchemy import SQLAlchemyJobStore
 from apscheduler.schedulers.background import BackgroundScheduler
 
 ends: list[float] = []
-connections = urllib3.PoolManager(maxsize=64)
+connections = urllib3.PoolManager(maxsize=1024)
 
 
 def durable_engine(path: str) -> sqlalchemy.Engine:

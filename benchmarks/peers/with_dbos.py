@@ -1,5 +1,5 @@
-"""A chain of queued DBOS workflows on SQLite, with WAL and `synchronous=FULL`. It records runs.
-Its queue is polled every 10 ms, where the default is every second."""
+"""A chain of DBOS workflows on SQLite, with WAL and `synchronous=FULL`. It records runs.
+Each starts the next with `start_workflow`, so no queue is polled."""
 
 import os
 import sys
@@ -26,11 +26,10 @@ def main(path: str, count: int) -> float:
     def link() -> None:
         starts.append(time.time())
         if len(starts) < count:
-            queue.enqueue(link)
+            DBOS.start_workflow(link)
 
     DBOS.launch()
-    queue = DBOS.register_queue("chain", polling_interval_sec=0.01)
-    queue.enqueue(link)
+    DBOS.start_workflow(link)
     while len(starts) < count:
         time.sleep(0.2)
     return (starts[-1] - starts[0]) / (count - 1)

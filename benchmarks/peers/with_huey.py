@@ -1,6 +1,6 @@
 """Huey on SQLite, with WAL and `synchronous=FULL`. It records no runs.
 
-`burst` has the tasks in its schedule, all due. `queue` has them in its queue already.
+`burst` has the tasks in its schedule, all due. `chain` has them in a pipeline.
 """
 
 import os
@@ -24,9 +24,6 @@ def main(path: str, measure: str, count: int, workers: int) -> float:
             task = job.s()
             task.eta = datetime.now(UTC).replace(tzinfo=None)
             huey.add_schedule(task)
-    elif measure == "queue":
-        for _ in range(count):
-            job()
     else:
         pipeline = job.s()
         for _ in range(count - 1):
