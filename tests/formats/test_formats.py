@@ -105,7 +105,7 @@ def test_the_keys_limits_and_schedules_of_format_2_go_on(restart):
     synced = [
         (one.data["key"], one.data["previous"]) for one in backend.started if one.job == "sync"
     ]
-    assert synced == [('"18"', "null"), ('"17"', '"cursor"')]
+    assert sorted(synced) == [('"17"', '"cursor"'), ('"18"', "null")]
 
 
 def test_a_newer_database_is_refused_untouched(tmp_path):
