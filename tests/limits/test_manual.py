@@ -6,12 +6,12 @@ from pathlib import Path
 from tockwork import limits
 from tockwork.api import errors, integrations, jobs, messages, routing, runs, site
 from tockwork.backends.aws import secrets
-from tockwork.backends.aws.deploy import bundle
+from tockwork.backends.aws.deploy import archives, bundle
 from tockwork.backends.aws.deploy.template import load_template
-from tockwork.backends.local import connections, hosting
+from tockwork.backends.local import connections, hosting, metrics
 from tockwork.engine.commands import renaming
 from tockwork.expressions import budget, sandbox, syntax
-from tockwork.jobs import document, model
+from tockwork.jobs import document, importing, model, settings
 from tockwork.jobs.compile import AWS_TIMEOUT
 from tockwork.limits import KB, MB
 from tockwork.schedule import cron, durations, moments, text, timetable
@@ -82,6 +82,9 @@ def test_the_table_of_limits():
         [hosting.MOST_CONNECTIONS, connections.PATIENCE_SECONDS, site.HELD_HOOK_BYTES],
         [limits.NOTICE_LOG_BYTES, limits.NOTICE_OUTPUT_BYTES],
         [bundle.BUNDLE_BYTES, bundle.BUNDLE_FILES],
+        [settings.MOST_WORKERS, archives.UNPACKED_BYTES],
+        [importing.IMPORT_SECONDS],
+        [metrics.MOST_JOBS],
     ]
 
 
