@@ -40,6 +40,7 @@ VIEWS = {
     "/jobs?tag=rare": ".jobs",
     "/jobs/last": ".runs",
     "/jobs/last/edit": ".preview",
+    "/jobs/job-0000/grid": ".cell",
     "/runs": ".runs",
     "/runs?status=failed": ".empty",
     "/graph": ".node",

@@ -17,3 +17,9 @@ def take_orders(ctx: Context) -> dict[str, Any]:
 def bake(ctx: Context, item: str, count: int) -> dict[str, Any]:
     print(f"Baking {count} x {item}")
     return {"baked": item, "count": count}
+
+
+def settle_cards(ctx: Context, trigger: str) -> int:
+    if trigger == "parent" and ctx.scheduled_for.second // 10 % 2:
+        raise ConnectionError("the bank does not answer; Rerun failed tries it again")
+    return random.randint(100, 900)

@@ -49,3 +49,29 @@ jobs:
     action:
       kind: value
       value: "Open on {{ $run.scheduledFor | date('%A') }}"
+
+  # A pipeline with a failure to repair. In the console, open close-till and choose Show runs.
+  # Then choose a red slot and press Rerun failed: the bank answers, and the books are done.
+  close-till:
+    description: Starts the bookkeeping, whose failures can be repaired from Show runs
+    schedule: { kind: interval, every: 10s }
+    catchUp: none
+    action: { kind: value, value: { tills: [counter, window] } }
+
+  count-cash:
+    description: One run for each till
+    schedule: { kind: afterParent, parent: close-till, forEach: $parent.tills }
+    action: { kind: value, value: '{{ $item | length * 40 }}' }
+
+  settle-cards:
+    description: The bank is down for every other slot, but answers a rerun
+    schedule: { kind: afterParent, parent: close-till }
+    action:
+      kind: python
+      call: bakery:settle_cards
+      with: { trigger: '{{ $run.trigger }}' }
+
+  do-the-books:
+    description: Joins the cash and the cards of one slot
+    schedule: { kind: afterAll, parents: [count-cash, settle-cards] }
+    action: { kind: value, value: '{{ $parents }}' }

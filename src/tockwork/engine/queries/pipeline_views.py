@@ -135,12 +135,14 @@ class Scan:
             yield from map(run_key, later if whole else later[:1])
             if later and not whole:
                 return
-        links = self.tree.links[run.id] = present_links(self._engine, run, self._names)
+        links = present_links(self._engine, run, self._names)
+        if most := self._most_items:
+            self.tree.unread.update(link.job for link in links if link.items > most)
+            links = [link for link in links if link.items <= most]
+        self.tree.links[run.id] = links
         for link in links:
             if link.kind == "match":
                 yield from self._matched(run, link) if whole else ()
-            elif self._most_items and link.items > self._most_items:
-                self.tree.unread.add(link.job)
             elif self._jobs is None or link.job in self._jobs:
                 keys = list(keys_of(run, link))
                 if len(keys) > 1:

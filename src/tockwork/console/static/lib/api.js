@@ -28,11 +28,14 @@ export const remove = (path) => call("DELETE", path);
 const RETRIED_WITHIN = 15 * 60_000;
 const unanswered = new Map();
 
+// `crypto.randomUUID` is missing from a page that a proxy serves without TLS.
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 /** A POST that starts something. Sent again after its answer was lost, it starts nothing more. */
 export async function postOnce(path, given = {}) {
   const body = JSON.stringify(given);
   const earlier = unanswered.get(path + body);
-  const key = Date.now() - earlier?.at < RETRIED_WITHIN ? earlier.key : crypto.randomUUID();
+  const key = Date.now() - earlier?.at < RETRIED_WITHIN ? earlier.key : newKey();
   unanswered.delete(path + body);
   try {
     return await call("POST", path, { body, key });

@@ -72,7 +72,8 @@ export function useLoad(load, inputs, every) {
     function pause() {
       const { every } = latest.current;
       const wanted = typeof every === "function" ? (data ? every(data) : SLOW_POLL) : every;
-      return wanted * (isOnAws() ? SLOWER_ON_AWS : 1) * Math.min(1 + failures, LONGEST_BACK_OFF);
+      const least = wanted && failures ? Math.max(wanted, FAST_POLL) : wanted;
+      return least * (isOnAws() ? SLOWER_ON_AWS : 1) * Math.min(1 + failures, LONGEST_BACK_OFF);
     }
 
     function pollIfSeen() {

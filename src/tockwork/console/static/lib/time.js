@@ -23,6 +23,8 @@ export function setServerTime(instant) {
 
 export const millis = (instant) => new Date(instant).getTime();
 
+export const hasSeconds = (instant) => millis(instant) % MINUTE >= SECOND;
+
 const formats = new Map();
 
 function format(instant, options) {
@@ -57,6 +59,9 @@ export function isKnownZone(zone) {
     return false;
   }
 }
+
+/** UTC is a job's zone by default, and then matters only to whoever asked for a backfill in it. */
+export const zoneOfSlot = (run, zone) => (run.backfill || zone !== "UTC" ? zone : undefined);
 
 export const knownZone = (zone) => (isKnownZone(zone) ? zone : "UTC");
 

@@ -21,7 +21,7 @@ const STATES = {
   disabled: ["Disabled", "off", "quiet"],
   idle: ["Idle", "dashed", "quiet"],
   unknown: ["Not recorded", "help", "quiet"],
-  unread: ["Counting", "dashed", "quiet"],
+  unread: ["Not counted yet", "dashed", "quiet"],
   notRun: ["Not run", "dashed", "quiet"],
 };
 

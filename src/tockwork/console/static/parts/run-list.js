@@ -4,7 +4,7 @@ import { get, getJobs, getPage } from "../lib/api.js";
 import { FAST_POLL, SLOW_POLL, useLoad } from "../lib/loading.js";
 import { links, setQuery } from "../lib/router.js";
 import { isOnAws } from "../lib/session.js";
-import { millis, MINUTE, now, SECOND } from "../lib/time.js";
+import { millis, MINUTE, now, SECOND, zoneOfSlot } from "../lib/time.js";
 import { html, useRef } from "../lib/ui.js";
 import {
   causeInWords,
@@ -104,7 +104,7 @@ export function RunList({ job, runKey: key, search, status, since, until, limit,
     ["length", "Duration"],
   ].filter(Boolean);
   const row = (run) => {
-    const own = zone ?? (run.backfill ? page.data.zones.get(run.job) : undefined);
+    const own = zoneOfSlot(run, zone ?? (run.backfill ? page.data.zones.get(run.job) : undefined));
     return html`<${RunRow} key=${run.id} run=${run} zone=${own} showJob=${showJob} />`;
   };
   return html`

@@ -25,7 +25,7 @@ export function Length({ run }) {
 
 /** Coming runs in the job's zone, and in the viewer's where that reads differently. */
 export function NextRuns({ times, zone }) {
-  const seconds = times.some((at) => time.millis(at) % time.MINUTE >= time.SECOND);
+  const seconds = times.some(time.hasSeconds);
   const own = time.knownZone(zone);
   const there = (at) => time.dayAndTime(at, { zone: own, seconds });
   const here = (at) => time.dayAndTime(at, { seconds });

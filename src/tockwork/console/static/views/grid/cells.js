@@ -1,7 +1,7 @@
 // The grid itself. It is one stop for Tab, and the arrow keys move within it.
 
 import { links } from "../../lib/router.js";
-import { clockTime, day } from "../../lib/time.js";
+import { clockTime, day, hasSeconds } from "../../lib/time.js";
 import { html, memo, useMemo } from "../../lib/ui.js";
 import { countsInWords, look } from "../../lib/words.js";
 import { runsIn } from "./columns.js";
@@ -45,7 +45,7 @@ export function Cells({ grid, zone, chosen, onChoose }) {
 const dayOf = (column, zone) => day(column.scheduledFor, { zone });
 
 const Column = memo(({ column, jobs, zone, repeatsDay, isChosen, isStop, onChoose }) => {
-  const time = clockTime(column.scheduledFor, { zone });
+  const time = clockTime(column.scheduledFor, { zone, seconds: hasSeconds(column.scheduledFor) });
   const slot = `${dayOf(column, zone)}, ${time}`;
   const { label, tone } = look(column.status ?? "unread");
   function cell(job) {

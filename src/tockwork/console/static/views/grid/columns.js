@@ -9,6 +9,7 @@ const NEWEST = 5;
 const ROOTS_PER_CALL = 20;
 // The server reads every run of a column, so larger ones are asked for alone, and less often.
 const LARGE = 500;
+const COUNTED_UNASKED = 10;
 const AT_ONCE = 20;
 
 export const runsIn = (counts) => Object.values(counts).reduce((sum, count) => sum + count, 0);
@@ -19,12 +20,9 @@ export async function loadColumns(job, after, chosen, previous) {
     const grid = await get(jobPath(job, "/grid"), query);
     return { ...grid, items: grid.items.map(measured) };
   }
-  if (!previous) return inOrder(await read({ limit: COLUMNS, after }));
+  if (!previous) return arranged(await read({ limit: COLUMNS, after }), chosen);
 
-  const due = previous.items
-    .filter((one) => one.root === chosen || mayChange(one))
-    .sort((one, other) => one.readAt - other.readAt);
-  const isLarge = (one) => one.status === null || one.size > LARGE;
+  const due = watched({ ...previous, chosen }).sort((one, other) => one.readAt - other.readAt);
   const large = due.find((one) => one.status === null) ?? due.find(isLarge);
   const small = due.filter((one) => !isLarge(one)).slice(0, ROOTS_PER_CALL);
   const again = (some) =>
@@ -44,18 +42,26 @@ export async function loadColumns(job, after, chosen, previous) {
   for (const one of answers.flatMap((answer) => answer?.items ?? [])) {
     if (one.status || !byRoot.get(one.root)?.status) byRoot.set(one.root, one);
   }
-  return inOrder({ ...previous, jobs: newest.jobs, items: [...byRoot.values()] });
+  return arranged({ ...previous, jobs: newest.jobs, items: [...byRoot.values()] }, chosen);
 }
 
-export function paceOf({ items }) {
-  if (items.some((one) => one.status === null)) return AT_ONCE;
-  const sizes = items.filter(mayChange).map((one) => one.size);
-  return SLOW_POLL * Math.max(1, Math.max(...sizes) / (4 * LARGE));
+export function paceOf(grid) {
+  const columns = watched(grid);
+  if (columns.some((one) => one.status === null)) return AT_ONCE;
+  return SLOW_POLL * Math.max(1, ...columns.map((one) => one.size / (4 * LARGE)));
 }
 
-/** A failed one may be repaired from elsewhere, which is not worth watching a large one for. */
-const mayChange = ({ status, size }) =>
-  status === null || status === "running" || (status !== "succeeded" && size <= LARGE);
+const isLarge = (column) => column.status === null || column.size > LARGE;
+
+/** The columns to read again. A failed one may be repaired from elsewhere, but a large one is not worth watching for that. */
+function watched({ items, chosen }) {
+  const unasked = items.filter(isLarge).slice(0, COUNTED_UNASKED);
+  return items.filter((one) => {
+    if (one.status === "succeeded") return false;
+    if (one.root === chosen || one.status === "running") return true;
+    return one.status === null ? unasked.includes(one) : !isLarge(one);
+  });
+}
 
 function measured(column) {
   const size = Object.values(column.cells).reduce((sum, cell) => sum + runsIn(cell.counts), 0);
@@ -63,8 +69,8 @@ function measured(column) {
 }
 
 /** By slot, so that a backfill's columns stand where their days belong. */
-function inOrder(grid) {
+function arranged(grid, chosen) {
   const bySlot = (one, other) =>
     millis(other.scheduledFor) - millis(one.scheduledFor) || other.root.localeCompare(one.root);
-  return { ...grid, items: grid.items.toSorted(bySlot) };
+  return { ...grid, chosen, items: grid.items.toSorted(bySlot) };
 }

@@ -2,7 +2,7 @@
 
 import { useLoad } from "../../lib/loading.js";
 import { links, setQuery } from "../../lib/router.js";
-import { dayAndTime, knownZone } from "../../lib/time.js";
+import { dayAndTime, hasSeconds, knownZone } from "../../lib/time.js";
 import { html, useTitle } from "../../lib/ui.js";
 import { leadsBackfill, triggerInWords } from "../../lib/words.js";
 import { Button } from "../../parts/controls.js";
@@ -75,7 +75,9 @@ function Chosen({ job, column, zone }) {
   const first = cells[job].status;
   return html`
     <header>
-      <h2>${dayAndTime(column.scheduledFor, { zone })}</h2>
+      <h2>
+        ${dayAndTime(column.scheduledFor, { zone, seconds: hasSeconds(column.scheduledFor) })}
+      </h2>
       <${State} state=${status ?? "unread"} form="badge" />
       <span class="faint">${triggerInWords(column.trigger)}</span>
       <div class="actions" key=${root}>

@@ -166,7 +166,7 @@ function Pipeline({ job: { name, parents, children, definition }, runs }) {
     ["Starts", list(children)],
     ["On failure", list(definition.onFailure ? [definition.onFailure] : [])],
   ];
-  const first = runs.length ? jobOfRun(runs[0].root) : name;
+  const first = parents.length && runs.length ? jobOfRun(runs[0].root) : name;
   const tools = html`
     <${Button} kind="plain" icon="grid" href=${links.grid(first)}>Show runs<//>
     <${Button} kind="plain" icon="graph" href=${links.graph({ job: name })}>Show graph<//>

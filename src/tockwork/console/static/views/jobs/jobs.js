@@ -81,7 +81,7 @@ export default function Jobs({ query: { search = "", tag = "" } }) {
                     stale=${page.stale || sought !== search.trim()}
                     ref=${table}
                   >
-                    ${page.data.items.map((job) => html`<${JobRow} key=${job.name} job=${job} />`)}
+                    ${page.data.items.map((job, place) => html`<${JobRow} key=${job.name} job=${job} place=${place} />`)}
                   <//>
                   <${Pager} paging=${paging} page=${page} />
                 `

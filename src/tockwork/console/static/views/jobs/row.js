@@ -22,7 +22,8 @@ export const COLUMNS = [
 
 const NONE = html`<span class="faint">–</span>`;
 
-export function JobRow({ job }) {
+/** A row that has moved to another `place` gets new buttons, which ignore the pointer for a moment. */
+export function JobRow({ job, place }) {
   const { name, lastRun, nextRuns } = job;
   const [state, also] = statesOfJob(job);
   return html`
@@ -51,7 +52,7 @@ export function JobRow({ job }) {
         }
       </td>
       <td class="next">${nextRuns.length ? html`<${Relative} at=${nextRuns[0]} />` : NONE}</td>
-      <td class="tools">
+      <td class="tools" key=${place}>
         <${RunNowButton} job=${job} compact />
         <${PauseButton} job=${job} compact />
         <${RoleButton}

@@ -3,7 +3,7 @@
 import { get, getJobs, post, postOnce, runPath } from "../../lib/api.js";
 import { announceChange, FAST_POLL, SLOW_POLL, useLoad } from "../../lib/loading.js";
 import { go, links } from "../../lib/router.js";
-import { millis, MINUTE, now, slotTime } from "../../lib/time.js";
+import { millis, MINUTE, now, slotTime, zoneOfSlot } from "../../lib/time.js";
 import { html, useState, useTitle } from "../../lib/ui.js";
 import {
   causeInWords,
@@ -40,13 +40,15 @@ function pace(run) {
 }
 
 export default function Run({ id }) {
-  const name = jobOfRun(id);
-  useTitle(`Run of ${name}`);
   const loaded = useLoad(() => get(runPath(id)), [], pace);
-  const zone = useLoad(() => getJobs([name], 0), []).data?.[0]?.timezone;
+  // The id keeps the name that the job had then.
+  const name = loaded.data?.job ?? jobOfRun(id);
+  useTitle(`Run of ${name}`);
+  const jobZone = useLoad(() => getJobs([name], 0), [name]).data?.[0]?.timezone;
   const run = loaded.data;
   if (!run) return html`<${Page}><${Pending} of=${loaded} /><//>`;
 
+  const zone = zoneOfSlot(run, jobZone);
   return html`
     <${Page}>
       <${Heading}
