@@ -12,7 +12,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 from msgspec import msgpack
 
-from tockwork.backends.aws.items import Attributes, key_of
+from tockwork.backends.aws.items import Attributes, key_attributes, key_of
 from tockwork.engine.changes import TRANSACTION_ITEMS
 from tockwork.engine.records import Key
 from tockwork.engine.stored_names import FAILING
@@ -106,7 +106,7 @@ class Table:
         else:
             page = entries[max(start, end - limit) : end][::-1]
         items = [
-            {"pk": {"S": key[0]}, "sk": {"S": key[1]}, group_name: group, order_name: {"S": order}}
+            key_attributes(key) | {group_name: group, order_name: {"S": order}}
             if index
             else self._read(key)
             for order, key in page
@@ -156,10 +156,10 @@ class Table:
         if new:
             self.partitions[key[0]][key[1]] = msgpack.encode(new) if self._packed else new
             if not old:
-                insort(self._entries[None, key[0]], (key[1], key))
+                insort(self._entries[None, new["pk"]["S"]], (key[1], key))
         elif old:
             del self.partitions[key[0]][key[1]]
-            self._remove_entry(None, key[0], key[1], key)
+            self._remove_entry(None, old["pk"]["S"], key[1], key)
         self._replicate(key, old, new)
 
     def _replicate(self, key: Key, old: Attributes, new: Attributes) -> None:
