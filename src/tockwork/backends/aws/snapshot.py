@@ -26,7 +26,7 @@ ITEMS_PER_SCAN = 2000
 
 _SECOND = 1_000_000
 _STREAM_LAG = 3 * _SECOND
-"""A write has reached the stream by then. Later ones are waited for only if the scan saw them."""
+"""A write has reached the stream by then. A later one is waited for only if it is known of."""
 _PATIENCE = 600 * _SECOND
 _TIME_PER_PAGE = 10 * _SECOND
 _PAGE_BYTES = 2 * MB
@@ -168,15 +168,19 @@ class DynamoSnapshots:
 def _add_change(page: SnapshotPage, change: dict[str, Any], instant: int) -> None:
     old, new = change.get("OldImage"), change.get("NewImage")
     if new is None:
-        if old and _add_if_earlier(page, old, instant) and _time_of(change) < instant:
-            page.deleted.append(_text(_version(old)))
+        if old and _add_if_earlier(page, old, instant):
+            page.arrived.append(_text(_version(old)))
+            if _time_of(change) < instant:
+                page.deleted.append(_text(_version(old)))
         return
     # The stream's time counts only for a deletion that no write of its transaction names.
-    deletes = [_text(int(one["N"])) for one in new.get(versions.DELETES, {}).get("L", ())]
+    deletes = [int(one["N"]) for one in new.get(versions.DELETES, {}).get("L", ())]
     if _add_if_earlier(page, new, instant):
-        page.deleted += deletes
+        page.deleted += map(_text, deletes)
         return
-    page.spared += deletes
+    spared = [_text(one) for one in deletes if versions.written_at(one) < instant]
+    page.spared += spared
+    page.awaited += spared  # The scan may have come too late for them.
     page.arrived.append(_text(_version(new)))
     if old:
         _add_if_earlier(page, old, instant)
