@@ -177,6 +177,26 @@ def test_a_run_that_waits_stores_no_secret_between_its_polls(backend, service, l
     )
 
 
+def test_a_secret_in_a_step_s_output_is_whole_after_a_wait(backend, service, leaks):
+    backend.apply(
+        """
+        call:
+          steps:
+            - name: made
+              kind: value
+              value: ['Bearer {{ $secrets.KEY }}', "{{ ('me:' ~ $secrets.KEY) | b64encode }}"]
+            - { kind: wait, for: 1m }
+            - { kind: wait, for: 1m }
+            - { kind: http, url: '{{ $vars.api }}/in', json: '{{ $steps.made }}' }
+        """
+    )
+    backend.run("call")
+    assert leaks() == []
+    backend.wait("3m")
+    basic = base64.b64encode(f"me:{VALUE}".encode()).decode()
+    assert service.posted("/in") == [[f"Bearer {VALUE}", basic]]
+
+
 @pytest.mark.parametrize("expression", ["$secrets.KEY | int", "$input[$secrets.KEY]"])
 def test_an_expressions_error_quotes_no_secret(backend, leaks, expression):
     backend.apply({"bad": {"action": {"kind": "value", "value": f"{{{{ {expression} }}}}"}}})

@@ -132,13 +132,22 @@ def _leaves(value: Any) -> Iterator[str]:
 
 
 @lru_cache(maxsize=256)
+def spellings(secret: str) -> tuple[str, ...]:
+    """The ways in which a secret may be written, in an order that does not depend on its value.
+    One that is too short to give the secret away is empty."""
+    encoded = (form for text in (secret, secret.strip()) for form in _encodings(text))
+    parts = map(str.strip, [secret.lower(), secret.upper(), *secret.splitlines()])
+    return (
+        secret.strip(),
+        " ".join(secret.split()),
+        *(form if len(form) >= SHORTEST_PART else "" for form in encoded),
+        *(part if len(part) >= SHORTEST_VARIANT else "" for part in parts),
+    )
+
+
+@lru_cache(maxsize=256)
 def _forms(secret: str) -> frozenset[bytes]:
-    plain = {secret.strip(), " ".join(secret.split())}
-    parts = map(str.strip, [*secret.splitlines(), secret.lower(), secret.upper()])
-    plain.update(part for part in parts if len(part) >= SHORTEST_VARIANT)
-    encoded = {form for text in {secret, secret.strip()} for form in _encodings(text)}
-    texts = plain | {form for form in encoded if len(form) >= SHORTEST_PART}
-    forms = (_flat(text.encode(errors="replace")) for text in texts)
+    forms = (_flat(text.encode(errors="replace")) for text in set(spellings(secret)))
     return frozenset(filter(None, forms))
 
 
@@ -147,7 +156,7 @@ def _encodings(secret: str) -> Iterator[str]:
     for escaped in (quote(raw), quote(raw, safe=""), quote_plus(raw), quote(raw, safe="!*'()")):
         yield escaped
         yield re.sub("%..", lambda match: match[0].lower(), escaped)
-    for escaped in set(_escapes(secret)):
+    for escaped in _escapes(secret):
         # Twice is common: printing a dictionary whose `body` is JSON text does it.
         yield from (escaped, *_escapes(escaped))
     yield from (raw.hex(), raw.hex().upper(), html.escape(secret))

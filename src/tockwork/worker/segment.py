@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import traceback
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from tockwork.expressions.values import from_json
 from tockwork.limits import ERROR_CHARACTERS, INLINE_BYTES
 from tockwork.parsing.data import is_placeholder
 from tockwork.schedule.durations import format_duration
-from tockwork.worker import evaluation
+from tockwork.worker import evaluation, stand_ins
 from tockwork.worker.context import JOINED, encode_output
 from tockwork.worker.job_secrets import JobSecrets
 from tockwork.worker.log import Log, shown_if_slow
@@ -103,7 +104,7 @@ class Segment:
 
     async def _steps(self) -> Outcome:
         steps, progress = self.attempt.steps, self._progress
-        if progress.secrets:
+        if progress.secrets or progress.seal:
             await self._recall_secrets()
         scope = None
         while True:
@@ -185,10 +186,10 @@ class Segment:
 
     async def _poll(self, wait: Wait) -> Outcome:
         until = self._until
-        scope = self._scope().bind("started", wait.started)
         wait.polls += 1
         try:
             await self._recall_secrets()
+            scope = self._scope().bind("started", wait.started)
             result = await self._act(until["action"], scope, wait.polls)
         except ExpressionError:
             raise
@@ -226,10 +227,9 @@ class Segment:
         progress = self._progress
         progress.secrets = sorted({*progress.secrets, *self._secrets})
         if self._hidden or own_credentials():
-            masker = self._masker()
-            progress.outputs = {name: masker.value(v) for name, v in progress.outputs.items()}
-            if progress.wait is not None:
-                progress.wait.started = masker.value(progress.wait.started)
+            seal = progress.seal = progress.seal or os.urandom(8).hex()
+            masker, known = self._masker(), self._known_secrets()
+            progress.change_outputs(lambda one: masker.value(stand_ins.put_in(one, known, seal)))
         text = msgspec.json.encode(progress).decode()
         return Suspended(pause, text, repeatable=progress.wait is not None, step=self._step_name())
 
@@ -329,6 +329,14 @@ class Segment:
         """A secret that an earlier segment sent out may come back, and must still be masked."""
         for name in self._progress.secrets:
             await self.read_secret(name)
+        if seal := self._progress.seal:
+            known = self._known_secrets()
+            self._progress.change_outputs(lambda one: stand_ins.take_out(one, known, seal))
+
+    def _known_secrets(self) -> dict[str, str]:
+        """The callback's token has the empty name."""
+        token = (self.attempt.callback_url or "").rpartition("=")[2]
+        return {name: value for name, value in (self._secrets | {"": token}).items() if value}
 
     def _masker(self) -> Masker:
         return Masker(self._hidden)

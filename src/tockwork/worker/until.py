@@ -1,5 +1,6 @@
 """`until`: what a run remembers between its segments, and when it polls next."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -42,6 +43,8 @@ class Progress(Struct, omit_defaults=True, rename="camel"):
     branch: str | None = None
     secrets: list[str] = []
     """Names only. Later segments go on masking their values."""
+    seal: str | None = None
+    """Begins each stand-in for a secret."""
     wait: Wait | None = None
     paused: bool = False
     """The step at `index` raised `Pause`."""
@@ -51,6 +54,11 @@ class Progress(Struct, omit_defaults=True, rename="camel"):
     def __post_init__(self) -> None:
         for name in self.too_large:
             self.outputs[name] = _restored(self.outputs[name])
+
+    def change_outputs(self, change: Callable[[Any], Any]) -> None:
+        self.outputs = {name: change(output) for name, output in self.outputs.items()}
+        if self.wait is not None:
+            self.wait.started = change(self.wait.started)
 
     def keep(self, name: str, output: Any) -> None:
         self.outputs[name] = output
