@@ -13,7 +13,7 @@ from tockwork.limits import DATA_BYTES, MB
 from tockwork.parsing.data import Parents, is_placeholder, read_data
 from tockwork.schedule.instants import to_datetime
 
-JOINED = ("parents.", "failures", "previous", "key")
+EXTRA = ("parents.", "failures", "previous", "key")
 """How the names begin of the data that few runs have."""
 
 

@@ -25,7 +25,7 @@ from tockwork.limits import ERROR_CHARACTERS, INLINE_BYTES
 from tockwork.parsing.data import is_placeholder
 from tockwork.schedule.durations import format_duration
 from tockwork.worker import evaluation, stand_ins
-from tockwork.worker.context import JOINED, encode_output
+from tockwork.worker.context import EXTRA, encode_output
 from tockwork.worker.job_secrets import JobSecrets
 from tockwork.worker.log import Log, shown_if_slow
 from tockwork.worker.masking import SHORTEST_CREDENTIAL, Masker, aside_if_long, own_credentials
@@ -375,7 +375,7 @@ class Segment:
             data.get("input"),
             None if on_request else data.get("parent"),
             on_request,
-            {name: text for name, text in data.items() if name.startswith(JOINED)} if data else {},
+            {name: text for name, text in data.items() if name.startswith(EXTRA)} if data else {},
             attempt.grace,
         )
         self.waiting_since, self.awaits_process = time.monotonic(), True

@@ -1,0 +1,173 @@
+"""Everything that is stored in the table. Fields that hold an instant end in `_at` or `_for`."""
+
+from tockwork.engine.records.base import LANES, Payload, Place, Record, Stored
+from tockwork.engine.records.flow import Debounce, Limit, Memory, QueueEntry, Semaphore
+from tockwork.engine.records.installation import BurstLease, Hold, Settings, Tick
+from tockwork.engine.records.jobs import (
+    Author,
+    FormerNames,
+    HandlerList,
+    HandlerUse,
+    Health,
+    Job,
+    Reconciliation,
+    Rename,
+    Revision,
+    name_at,
+)
+from tockwork.engine.records.joins import Arrival, FanOut, Join, LatestJoin, MatchedJoin
+from tockwork.engine.records.keys import (
+    BURST_LEASES,
+    HANDLER_LIST_KEY,
+    HOLD_KEY,
+    HOLD_QUEUE,
+    LIMIT_QUEUE,
+    RENAMES,
+    SETTINGS_KEY,
+    SPREAD,
+    TICK_KEY,
+    Key,
+    cursor_key,
+    debounce_key,
+    handler_use_key,
+    health_key,
+    job_key,
+    join_key,
+    limit_key,
+    memories_of,
+    memory_key,
+    pause_queue_of,
+    receipt_key,
+    revision_key,
+    revisions_of,
+    run_key,
+    schedule_key,
+    schedules_of,
+    scope_of,
+    semaphore_key,
+    slot_range_key,
+    wait_queue_of,
+    watch_key,
+)
+from tockwork.engine.records.runs import (
+    FAILURES,
+    UNFINISHED,
+    Handover,
+    Missed,
+    Recall,
+    Receipt,
+    Run,
+    Status,
+)
+from tockwork.engine.records.slots import Cursor, KeyedSchedule, SlotRange
+from tockwork.engine.records.tasks import Message, Notice, Watch
+
+__all__ = [
+    "BURST_LEASES",
+    "FAILURES",
+    "FORMAT",
+    "HANDLER_LIST_KEY",
+    "HOLD_KEY",
+    "HOLD_QUEUE",
+    "LANES",
+    "LIMIT_QUEUE",
+    "RENAMES",
+    "SETTINGS_KEY",
+    "SPREAD",
+    "TICK_KEY",
+    "UNFINISHED",
+    "Arrival",
+    "Author",
+    "BurstLease",
+    "Cursor",
+    "Debounce",
+    "FanOut",
+    "FormerNames",
+    "HandlerList",
+    "HandlerUse",
+    "Handover",
+    "Health",
+    "Hold",
+    "Item",
+    "Job",
+    "Join",
+    "Key",
+    "KeyedSchedule",
+    "LatestJoin",
+    "Limit",
+    "MatchedJoin",
+    "Memory",
+    "Message",
+    "Missed",
+    "Notice",
+    "Payload",
+    "Place",
+    "QueueEntry",
+    "Recall",
+    "Receipt",
+    "Reconciliation",
+    "Record",
+    "Rename",
+    "Revision",
+    "Run",
+    "Semaphore",
+    "Settings",
+    "SlotRange",
+    "Status",
+    "Stored",
+    "Tick",
+    "Watch",
+    "cursor_key",
+    "debounce_key",
+    "handler_use_key",
+    "health_key",
+    "job_key",
+    "join_key",
+    "limit_key",
+    "memories_of",
+    "memory_key",
+    "name_at",
+    "pause_queue_of",
+    "receipt_key",
+    "revision_key",
+    "revisions_of",
+    "run_key",
+    "schedule_key",
+    "schedules_of",
+    "scope_of",
+    "semaphore_key",
+    "slot_range_key",
+    "wait_queue_of",
+    "watch_key",
+]
+
+FORMAT = 2
+
+Item = (
+    Job
+    | Rename
+    | Revision
+    | HandlerUse
+    | HandlerList
+    | Cursor
+    | Run
+    | Semaphore
+    | QueueEntry
+    | Limit
+    | Debounce
+    | Memory
+    | Hold
+    | Health
+    | LatestJoin
+    | Join
+    | MatchedJoin
+    | FanOut
+    | SlotRange
+    | Reconciliation
+    | Receipt
+    | Notice
+    | Watch
+    | Tick
+    | BurstLease
+    | Settings
+)

@@ -1,0 +1,105 @@
+"""What makes runs wait, and what a key keeps between its runs."""
+
+from tockwork.engine.records.base import Payload, Place, Record, Stored
+from tockwork.engine.records.keys import (
+    Key,
+    debounce_key,
+    limit_key,
+    memories_of,
+    memory_key,
+    run_key,
+    scope_of,
+    semaphore_key,
+    wait_queue_of,
+)
+from tockwork.jobs.spec import Rate
+
+
+class Semaphore(Record, kw_only=True):
+    """Kept only for jobs with `minDelay` or an overlap limit. One key's expires when idle."""
+
+    job: str
+    incarnation: str
+    per: str | None = None
+    holders: tuple[str, ...] = ()
+    """The runs in flight, oldest first."""
+    last_finished_at: int | None = None
+    uses_wait_queue: bool = False
+    """As in the job, for a writer who read the job just before it became a queue."""
+
+    @property
+    def key(self) -> Key:
+        return semaphore_key(self.job, self.incarnation, self.per)
+
+
+class QueueEntry(Record, kw_only=True):
+    """A run's place in a wait queue: its job's, or the one that `place` names."""
+
+    job: str
+    incarnation: str
+    run: str
+    place: Key | None = None
+
+    @property
+    def key(self) -> Key:
+        return self.place or (wait_queue_of(self.job, self.incarnation), run_key(self.run)[1])
+
+
+class Limit(Record, kw_only=True):
+    """A shared limit and its use. It is due when it can call another waiting run."""
+
+    name: str
+    rate: Rate | None = None
+    concurrency: int | None = None
+    holders: tuple[str, ...] = ()
+    starts: tuple[tuple[int, int], ...] = ()
+    """The times from which recent starts count, in order, each with the number of starts."""
+    slow_jobs: tuple[tuple[str, int], ...] = ()
+    """Jobs whose runs last long, each with the time from which that is known."""
+    waiting: bool = False
+    calls: tuple[tuple[str, int], ...] = ()
+    """The runs whose turn has come, each with the time until which room is kept for it."""
+    turns: tuple[tuple[str, str], ...] = ()
+    """The jobs that were called last, newest last, each with its key that was."""
+
+    @property
+    def key(self) -> Key:
+        return limit_key(self.name)
+
+
+class Debounce(Record, kw_only=True):
+    """The newest trigger of a job or a key, and the burst that it belongs to."""
+
+    incarnation: str
+    per: str | None = None
+    run: str
+    first_at: int
+    fires_at: int
+
+    @property
+    def key(self) -> Key:
+        return debounce_key(self.incarnation, self.per)
+
+
+class Memory(Record, kw_only=True):
+    """What a job or a key remembers: `$previous`."""
+
+    incarnation: str
+    per: str | None = None
+    output: Payload = "null"
+    serial: int = 0
+    reader: str = ""
+    """As in the Recall of the run that wrote it."""
+    scheduled_for: int = 0
+
+    @property
+    def key(self) -> Key:
+        return memory_key(self.incarnation, self.per)
+
+    @property
+    def listing(self) -> Place:
+        return Place(memories_of(self.incarnation), scope_of(self.incarnation, self.per))
+
+    @property
+    def blob_folder(self) -> str | None:
+        return self.output.blob.partition("/")[0] if type(self.output) is Stored else None

@@ -1,0 +1,189 @@
+"""A job, its earlier names and definitions, and its health."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tockwork.engine import stored_names as stored
+from tockwork.engine.records.base import Place, Record
+from tockwork.engine.records.keys import (
+    HANDLER_LIST_KEY,
+    RENAMES,
+    Key,
+    handler_use_key,
+    health_key,
+    job_key,
+    revision_key,
+)
+from tockwork.engine.stored_names import UNHEALTHY
+from tockwork.jobs.spec import Origin, Spec
+
+
+class Author(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """Who changed a job, and through what."""
+
+    by: str | None = None
+    via: str = "api"
+    rolled_back_to: int | None = None
+
+
+FormerNames = tuple[tuple[str, int], ...]
+"""A renamed job's earlier names, oldest first, each with the last instant whose runs have it in
+their ids. Ids are derived from their cause, and must stay the same across a rename."""
+
+
+def name_at(former: FormerNames, present: str, instant: int) -> str:
+    return (
+        next((name for name, until in former if instant <= until), present) if former else present
+    )
+
+
+class Rename(Record, kw_only=True):
+    """Leads from a name in an older record to the job that had it."""
+
+    old: str
+    new: str
+    incarnation: str
+    until_at: int
+
+    @property
+    def key(self) -> Key:
+        return RENAMES, f"{self.old} {self.until_at:020}"
+
+
+class Job(Record, kw_only=True):
+    name: str
+    incarnation: str
+    """Tells this job from an earlier one of the same name."""
+    definition: str
+    spec: Spec
+    created_at: int
+    updated_at: int
+    revision: int = 1
+    """Counts changes of the definition, so that a stale save can be refused."""
+    origin: Origin | None = None
+    edited: bool = False
+    """Changed through the API since it came from its file."""
+    paused: bool = False
+    schedule_version: str = ""
+    """Changes whenever its slots do, so that hints planned before then are ignored."""
+    children: tuple[str, ...] = ()
+    hook_generation: int = 0
+    former_names: FormerNames = ()
+    has_keys: bool = False
+    """It has, or once had, `per` or run-time schedules."""
+    stopped_at: int | None = None
+    restarted_at: int | None = None
+    """When it was last paused or disabled, and when that ended. For its run-time schedules."""
+    author: Author | None = None
+    """Of its present revision. None if format 1 saved it."""
+    open_as_handler: bool = False
+    """Other jobs may take it as their handler without writing it. See `commands/handlers.py`."""
+
+    @property
+    def key(self) -> Key:
+        return job_key(self.name)
+
+    @property
+    def listing(self) -> Place:
+        return Place("jobs", self.name)
+
+    @property
+    def first_name(self) -> str:
+        """Its semaphore, wait queue, joins, receipts and backfills stay under this name."""
+        return name_at(self.former_names, self.name, 0)
+
+    @property
+    def names(self) -> list[str]:
+        return [*dict.fromkeys([self.name, *(name for name, _ in self.former_names)])]
+
+    @property
+    def active(self) -> bool:
+        return self.spec.enabled and not self.paused
+
+
+class Revision(Record, kw_only=True):
+    """A definition that a job no longer has, or a pause, resume or deletion under a definition."""
+
+    job: str
+    revision: int
+    position: int = 0
+    """0 for the definition, and counting up for what followed it."""
+    change: Literal["saved", "paused", "resumed", "renamed", "deleted"]
+    made_at: int
+    author: Author
+    definition: str | None = None
+    folder: str | None = None
+    file: str | None = None
+
+    @property
+    def key(self) -> Key:
+        return revision_key(self.job, self.revision, self.position)
+
+
+class HandlerUse(Record, kw_only=True):
+    """Says that a job has, or is about to have, this `onFailure` handler."""
+
+    handler: str
+    job: str
+
+    @property
+    def key(self) -> Key:
+        return handler_use_key(self.handler, self.job)
+
+
+class HandlerList(Record, kw_only=True):
+    """How far the jobs that format 1 stored have been given their `HandlerUse`."""
+
+    after: str = ""
+    complete: bool = False
+
+    @property
+    def key(self) -> Key:
+        return HANDLER_LIST_KEY
+
+
+class Health(Record, kw_only=True):
+    """Kept for jobs that have failed or expect successes. It is due when the job turns overdue."""
+
+    job: str
+    incarnation: str
+    failures: int = 0
+    """In a row, counted no further than `notify.after`."""
+    attempt_failed: bool = False
+    """Since the last success, an attempt has failed that was to be retried."""
+    overdue: bool = False
+    watcher_failing: bool = False
+    expected_since_at: int | None = None
+    failed_fan_outs: tuple[str, ...] = ()
+    """The last few that were counted, so that their other items are not."""
+
+    @property
+    def key(self) -> Key:
+        return health_key(self.job)
+
+    @property
+    def is_failing(self) -> bool:
+        return self.failures > 0 or self.attempt_failed
+
+    @property
+    def failing(self) -> Place | None:
+        unhealthy = self.is_failing or self.overdue or self.watcher_failing
+        return Place(UNHEALTHY, self.job) if unhealthy else None
+
+
+class Reconciliation(Record, kw_only=True):
+    """After an edit, looks again at the job's waiting runs, a page at a time. After a hold it has
+    no job, and looks at every job's."""
+
+    job: str
+    incarnation: str
+    id: str
+    partitions: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    """In place of partitions: the listings of its run-time schedules and of what it remembers."""
+    after: str = ""
+
+    @property
+    def key(self) -> Key:
+        return f"{stored.RECONCILIATIONS}#{self.job}", self.id
