@@ -1,19 +1,15 @@
 """The local server's Prometheus metrics."""
 
 import threading
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import accumulate, islice
+from math import inf
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-    generate_latest,
-)
+from prometheus_client import CollectorRegistry, Gauge, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
 
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import is_run_key
@@ -37,25 +33,38 @@ _DURATIONS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 6 * 3600)
 _DELAYS = (0.01, 0.05, 0.1, 0.5, 1, 5, 15, 60, 300, 3600)
 _STORED_WITHIN = 10 * SECOND
 _PAGE = 1000
+_STATUSES_FROM_ZERO = ("succeeded", *sorted(FAILURES))
+"""Otherwise Prometheus would not see the first failure as an increase."""
 
 
 class _Series:
     """What is exported of one job."""
 
-    def __init__(self, runs: Counter, label: str) -> None:
-        self._runs, self._label = runs, label
+    def __init__(self) -> None:
         self.succeeded_at: int | None = None
         self.incarnation: str | None = None
         """Of the job whose history has been searched for its last success."""
-        # These start at 0, or Prometheus would not see the first failure as an increase.
-        self.counters = {one: runs.labels(label, one) for one in ("succeeded", *sorted(FAILURES))}
+        self.counts = dict.fromkeys(_STATUSES_FROM_ZERO, 0)
 
     def count(self, run: Run) -> None:
-        if run.status not in self.counters:
-            self.counters[run.status] = self._runs.labels(self._label, run.status)
-        self.counters[run.status].inc()
+        self.counts[run.status] = self.counts.get(run.status, 0) + 1
         if run.status == "succeeded":
             self.succeeded_at = run.finished_at
+
+
+class _Histogram:
+    def __init__(self, name: str, meaning: str, bounds: tuple[float, ...]) -> None:
+        self._name, self._meaning, self._bounds = name, meaning, (*bounds, inf)
+        self._counts, self._sum = [0] * len(self._bounds), 0.0
+
+    def observe(self, milliseconds: int) -> None:
+        seconds = max(milliseconds, 0) / SECOND
+        self._counts[bisect_left(self._bounds, seconds)] += 1
+        self._sum += seconds
+
+    def family(self) -> Metric:
+        buckets = zip(map(floatToGoString, self._bounds), accumulate(self._counts), strict=True)
+        return HistogramMetricFamily(self._name, self._meaning, list(buckets), self._sum)
 
 
 class _Endings:
@@ -81,28 +90,20 @@ class _Endings:
 
 
 class Metrics:
-    """Counts from the server's start. Any thread may call."""
+    """Counts from the server's start. Any thread may call.
+
+    Runs are counted in plain numbers, since the library's counters would slow a burst."""
 
     def __init__(self, now: Callable[[], int]) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._now, self._endings = now, _Endings(now())
         self._lock, self._scraping = threading.Lock(), threading.Lock()
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._runs = Counter(
-            "tockwork_runs_total", "Runs that have ended.", (_JOB, "status"), registry=registry
+        self._duration = _Histogram(
+            "tockwork_run_duration_seconds", "From a run's start to its end.", _DURATIONS
         )
-        self._duration = Histogram(
-            "tockwork_run_duration_seconds",
-            "From a run's start to its end.",
-            buckets=_DURATIONS,
-            registry=registry,
-        )
-        self._lateness = Histogram(
-            "tockwork_run_lateness_seconds",
-            "From when a run was due to its start.",
-            buckets=_DELAYS,
-            registry=registry,
+        self._lateness = _Histogram(
+            "tockwork_run_lateness_seconds", "From when a run was due to its start.", _DELAYS
         )
         self._last_success = Gauge(
             "tockwork_job_last_success_timestamp_seconds",
@@ -118,7 +119,8 @@ class Metrics:
             "tockwork_healthy", "1 if `tockwork status` says so, else 0.", registry=registry
         )
         self._jobs: dict[str, _Series] = {}
-        self._others = _Series(self._runs, OTHER_JOBS)
+        self._others = _Series()
+        registry.register(self)
 
     def stored(self, items: list[Item]) -> None:
         """For every write, once it is durable."""
@@ -126,8 +128,19 @@ class Metrics:
             for run in self._endings.among(items, self._now()):
                 self._series(run.job).count(run)
                 if run.started_at is not None and run.finished_at is not None:
-                    self._duration.observe(max(run.finished_at - run.started_at, 0) / SECOND)
-                    self._lateness.observe(max(run.started_at - run.ready_at, 0) / SECOND)
+                    self._duration.observe(run.finished_at - run.started_at)
+                    self._lateness.observe(run.started_at - run.ready_at)
+
+    def collect(self) -> list[Metric]:
+        """For the registry."""
+        runs = CounterMetricFamily(
+            "tockwork_runs", "Runs that have ended.", labels=(_JOB, "status")
+        )
+        with self._lock:
+            for job, series in ((OTHER_JOBS, self._others), *self._jobs.items()):
+                for status, count in series.counts.items():
+                    runs.add_metric((job, status), count)
+            return [runs, self._duration.family(), self._lateness.family()]
 
     def text(self, engine: Engine, *, healthy: bool) -> bytes:
         with self._scraping:
@@ -144,7 +157,7 @@ class Metrics:
 
     def _series(self, job: str) -> _Series:
         if job not in self._jobs and len(self._jobs) < MOST_JOBS:
-            self._jobs[job] = _Series(self._runs, job)
+            self._jobs[job] = _Series()
         return self._jobs.get(job, self._others)
 
     def _labelled(self, engine: Engine) -> list[tuple[Job, _Series]]:
@@ -156,8 +169,7 @@ class Metrics:
         jobs = {job.name: job for job in found if isinstance(job, Job)}
         with self._lock:
             for name in labelled - jobs.keys():
-                for status in self._jobs.pop(name).counters:
-                    self._runs.remove(name, status)
+                del self._jobs[name]
             paired = ((job, self._series(name)) for name, job in jobs.items())
             return [(job, series) for job, series in paired if series is not self._others]
 
