@@ -163,6 +163,10 @@ class Executor:
         """Runs that begin from now on import their code afresh. Those at work are left alone."""
         self._pool.outdate()
 
+    def kill_idle(self) -> bool:
+        """Frees the memory of the processes that are only kept warm. False if there is none."""
+        return self._pool.kill_idle()
+
     async def flush(self) -> None:
         """Before this process is frozen: lets Python processes send and write what they hold."""
         await self._pool.flush()

@@ -7,6 +7,7 @@ import pytest
 from tests.worker.harness import Bench, output, python
 from tockwork.backends.aws.memory import MemoryGuard
 from tockwork.limits import MB
+from tockwork.worker.process import pool
 
 TASKS = """
     import os, subprocess, sys, time
@@ -24,6 +25,10 @@ TASKS = """
     def one_large(ctx, megabytes):
         held = b"x" * (megabytes << 20)
         time.sleep(600)
+
+    def keeps(ctx, megabytes):
+        global kept
+        kept = b"x" * (megabytes << 20)
 
     def many_small(ctx, megabytes):
         code = "import time; held = b'x' * (25 << 20); time.sleep(600)"
@@ -66,7 +71,7 @@ def start(bench):
     assert machine.memory == 1024 * MB
     machine.survey()
     machine.memory = machine.weigh()[0] + (250 + 64) * MB
-    guard = MemoryGuard(machine, bench.executor.reload_code)
+    guard = MemoryGuard(machine, bench.executor.kill_idle)
 
     async def execute(step):
         with guard.watching():
@@ -92,6 +97,18 @@ def test_the_run_with_the_most_memory_is_ended_and_not_its_neighbour(bench, star
     assert output(bench.finish(neighbour)) == 40 * MB
 
 
+def test_a_process_that_is_only_kept_warm_gives_way_first(bench, start):
+    bench.write(TASKS, "other.py")
+    assert bench.finish(start(python("keeps", "other", megabytes=120))).status == "succeeded"
+    runs = start(python("modest")), start(python("forks", megabytes=130))
+    bench.read("held"), bench.read("forked")
+    machine = bench.executor.machine
+    surveys = machine.surveys
+    bench.wait_until(lambda: machine.surveys > surveys + 2)
+    bench.write("", "go")
+    assert [bench.finish(run).status for run in runs] == ["succeeded"] * 2
+
+
 def test_memory_that_forks_share_counts_once(bench, start):
     runs = start(python("modest")), start(python("forks", megabytes=80))
     bench.read("forked")
@@ -103,7 +120,8 @@ def test_memory_that_forks_share_counts_once(bench, start):
     assert [bench.finish(run).status for run in runs] == ["succeeded"] * 2
 
 
-def test_the_next_batch_finds_its_libraries_imported(bench):
+def test_the_next_batch_finds_its_libraries_imported(bench, monkeypatch):
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.1)
     bench.write(WITH_BOTO3)
 
     def batch():
@@ -112,4 +130,6 @@ def test_the_next_batch_finds_its_libraries_imported(bench):
         bench.finish(bench.executor.flush())
         return processes
 
-    assert batch() & batch()
+    first = batch()
+    bench.finish(asyncio.sleep(0.3))
+    assert batch() == first

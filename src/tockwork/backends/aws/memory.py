@@ -18,47 +18,48 @@ logger = logging.getLogger(__name__)
 _LOOK_EVERY_SECONDS = 0.025
 _MARGIN = 64 * MB
 """What may be filled between two looks."""
-_RETIRE_IDLE_FROM = 0.8
-_FREED_WITHIN_SECONDS = 0.2
+_IDLE_MARGIN = 2 * _MARGIN
+_FREED_WITHIN_SECONDS = 0.1
 
 
 class MemoryGuard:
-    """`retire_idle` lets the processes go that are only kept warm."""
+    """`kill_idle` ends the processes that are only kept warm, and says whether there were any."""
 
-    def __init__(self, machine: Machine, retire_idle: Callable[[], None]) -> None:
-        self._machine, self._retire_idle = machine, retire_idle
+    def __init__(self, machine: Machine, kill_idle: Callable[[], bool]) -> None:
+        self._machine, self._kill_idle = machine, kill_idle
         self._runs = 0
         self._timer: asyncio.TimerHandle | None = None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Around each run. One that is alone may have all the memory, and is left to the kernel."""
+        """Around each run."""
         self._runs += 1
-        if self._runs > 1 and self._timer is None:
+        if self._runs == 1:
             self._look_after(_LOOK_EVERY_SECONDS)
         try:
             yield
         finally:
             self._runs -= 1
-            if self._runs < 2 and self._timer:
+            if not self._runs and self._timer:
                 self._timer.cancel()
-                self._timer = None
 
     def _look_after(self, seconds: float) -> None:
         self._timer = asyncio.get_running_loop().call_later(seconds, self._look)
 
     def _look(self) -> None:
-        machine = self._machine
-        most = machine.memory - _MARGIN
-        machine.survey()
-        if machine.used > _RETIRE_IDLE_FROM * most:
-            self._retire_idle()
-        killed = machine.used > most and self._kill_largest(most)
-        self._look_after(_FREED_WITHIN_SECONDS if killed else _LOOK_EVERY_SECONDS)
+        self._look_after(_FREED_WITHIN_SECONDS if self._make_room() else _LOOK_EVERY_SECONDS)
 
-    def _kill_largest(self, most: int) -> bool:
+    def _make_room(self) -> bool:
+        machine = self._machine
+        machine.survey()
+        if machine.used > machine.memory - _IDLE_MARGIN and self._kill_idle():
+            return True
+        most = machine.memory - _MARGIN
+        # A run that is alone may have all the memory, and is left to the kernel.
+        if self._runs == 1 or machine.used <= most:
+            return False
         # A survey counts what forked processes share once for each, so it is only a first sign.
-        used, trees = self._machine.weigh()
+        used, trees = machine.weigh()
         if used <= most or not trees:
             return False
         largest = max(trees, key=lambda tree: sum(tree.values()))
