@@ -12,6 +12,7 @@ import contextvars
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -62,7 +63,7 @@ def start(task, overrides):
     function = arn.replace(":ecs:", ":lambda:").partition(":task/")[0] + ":function:task"
     environment = {
         "PATH": os.pathsep.join([str(folder / "bin"), "/bin"]),
-        "TMPDIR": tempfile.gettempdir(),
+        "TMPDIR": (disk := tempfile.mkdtemp()),
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ENDPOINT_URL": os.environ["AWS_ENDPOINT_URL"],
         **lambda_runtime.execution_credentials(
@@ -81,6 +82,7 @@ def start(task, overrides):
         reason = stop_reasons.get(arn, "Essential container in task exited")
         code = "UserInitiated" if arn in stop_reasons else "EssentialContainerExited"
         ecs._mark_task_stopped(arn, task, reason, code, status if status >= 0 else 128 - status)
+        shutil.rmtree(disk, ignore_errors=True)
 
     threading.Thread(target=contextvars.copy_context().run, args=[await_end], daemon=True).start()
 

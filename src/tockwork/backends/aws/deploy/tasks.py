@@ -21,8 +21,9 @@ def make_service_role(stack: Stack, report: Report) -> None:
     try:
         stack.client("iam").create_service_linked_role(AWSServiceName="ecs.amazonaws.com")
     except ClientError as error:
-        if error_code(error) in ("InvalidInput", "EntityAlreadyExists"):
-            return  # It is there.
+        # Most accounts have it already, so a deployer who may not make it can still go on.
+        if error_code(error) in ("InvalidInput", "EntityAlreadyExists", "AccessDenied"):
+            return
         raise
     report("Made the account's service-linked role for ECS")
     time.sleep(_IAM_SECONDS)
