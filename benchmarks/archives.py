@@ -93,7 +93,7 @@ def bulk_rows() -> Iterator[Row]:
                     verb, "--job", JOB, "--status", status, "--yes", "--state", server.state
                 )
                 seconds = sum(process.cpu_times()[:2]) - before + used.cpu_seconds
-                detail = f"server and command; the command takes {used.megabytes:.0f} MB"
+                detail = "the server and the command together"
                 yield Row(f"CPU time to {verb} {BULK_RUNS:,} runs", seconds, " s", detail)
             assert len(server.runs(JOB, "cancelled")) == BULK_RUNS
 
