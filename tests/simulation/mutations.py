@@ -62,7 +62,7 @@ MUTATIONS = {
         1,
     ),
     "a slot long past is left to the tick": Mutation(
-        claims.claim, "<= slots.MISSED_AFTER", "", "late_slots_follow_catch_up", 24
+        claims.claim, "<= slots.MISSED_AFTER", "", "late_slots_follow_catch_up", 149
     ),
     "a late slot is claimed together with the cursor": Mutation(
         claims.claim,
@@ -82,14 +82,14 @@ MUTATIONS = {
         "change.checks.append((semaphore.key, semaphore.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        44,
+        0,
     ),
     "a run falls asleep only if its job is unchanged": Mutation(
         waiting.for_its_job,
         "change.checks.append((job.key, job.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        35,
+        7,
     ),
     "a start is written to the semaphore": Mutation(
         transitions.take_semaphore,
@@ -110,10 +110,10 @@ MUTATIONS = {
         "if not _waits_its_turn(run):",
         "if True:",
         "refusals_have_a_cause",
-        0,
+        2,
     ),
     "only its own claim settles a run": Mutation(
-        settle.settle, " or run.claim != token", "", "outcomes_are_final", 6
+        settle.settle, " or run.claim != token", "", "outcomes_are_final", 2
     ),
     "a release wakes the wait queue": Mutation(
         transitions.end, " or (made_room and uses_wait_queue)", "", "nothing_is_left_to_do", 1
@@ -151,20 +151,20 @@ MUTATIONS = {
         "return self.engine.commit(Change(self.run)) and "
         "self.engine.commit(Change(*change.puts[1:]))",
         "children_fire_once",
-        5,
+        15,
     ),
     "blobs are copied before their records": Mutation(
-        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 1
+        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 3
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 6
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 18
     ),
     "a join is emptied when it fires": Mutation(
         joins.arrive_latest,
         "= {}, newest",
         "= fresh, newest",
         "joins_fire_once_for_each_meeting",
-        5,
+        7,
     ),
     "catching up skips a slot that has run": Mutation(
         slot_ranges._next_run,
@@ -181,7 +181,7 @@ MUTATIONS = {
         "events.deliver(engine, job, wanted)",
         "try: events.deliver(engine, job, wanted)\n            except Exception: pass",
         "watchers_miss_nothing_after_their_baseline",
-        25,
+        120,
     ),
     "a transaction conflict is not a win": Mutation(
         store.DynamoStore._write,

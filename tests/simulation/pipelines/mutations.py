@@ -10,7 +10,7 @@ MUTATIONS = {
         "subscribe(change, awaited,",
         "subscribe(change, engine.store.get(awaited.key),",
         "nothing_is_left_to_do",
-        18,
+        9,
     ),
     "the end of a run wakes its waiters": Mutation(
         pipelines.wake, "if waiter and waiting:", "if False:", "nothing_is_left_to_do", 1
@@ -30,7 +30,7 @@ MUTATIONS = {
         "gathered.signature != join.signature",
         "True",
         "joins_fire_once_for_each_set",
-        1,
+        5,
     ),
     "a gather keeps the order of its items": Mutation(
         joins.gather,
@@ -47,7 +47,7 @@ MUTATIONS = {
         " or (item.due_at is not None and item.followed != FOLLOWED)",
         "",
         "nothing_follows_the_end",
-        0,
+        3,
     ),
     "a repair leaves alone what another has rerun": Mutation(
         reruns._again,
@@ -61,7 +61,7 @@ MUTATIONS = {
         "_stop_what_is_replaced(engine, last, job)",
         "pass",
         "a_rerun_stops_what_it_replaces",
-        2,
+        5,
     ),
     "a backfill's slot leaves a receipt": Mutation(
         backfills._begin, "change.puts.append(receipt)", "pass", "a_slot_is_backfilled_once", 2
