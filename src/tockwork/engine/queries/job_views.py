@@ -201,8 +201,14 @@ def _activity(newest: list[Run], known: list[Run]) -> Activity:
 
 def last_failure(engine: Engine, job: Job) -> Run | None:
     """Its newest failed attempt outside a backfill, however many other records have followed."""
-    page = run_views.runs(engine, name=job.name, status="failed", limit=_LOOK_BACK)
-    return next((run for run in page.items if not run.backfill), None)
+    after = None
+    # One at first: to look for a second might read the whole history, and an open tab polls this.
+    for limit in (1, PAGE):
+        page = run_views.runs(engine, name=job.name, status="failed", limit=limit, after=after)
+        found = next((run for run in page.items if not run.backfill), None)
+        if found or (after := page.next) is None:
+            break
+    return found
 
 
 def next_runs(job: Job, now: int, count: int) -> list[int]:
