@@ -9,6 +9,7 @@ from statistics import median
 
 from playwright.sync_api import Page
 
+from benchmarks.grid_seed import FAN_OUT, GRID_JOBS, GRID_SLOTS, seed_grid
 from benchmarks.harness import percentile
 from benchmarks.rows import Row
 from benchmarks.seed import PIPELINE, seed
@@ -37,6 +38,30 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         seed(Path(scratch) / ".tockwork")
         yield from measure(Path(scratch))
+    yield from grid_rows()
+
+
+def grid_rows() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as scratch:
+        seed_grid(Path(scratch) / ".tockwork")
+        with Server(Path(scratch), paths=()) as server, chromium() as browser, tab(browser) as page:
+            visit = sign_in(page, server.client.url, server.client.token)
+            opened, counted = [], []
+            for _ in range(LOADS):
+                visit("/jobs/step-00/grid")
+                last_cell = (
+                    f".grid-column:nth-child({GRID_SLOTS + 1}) .cell:nth-child({GRID_JOBS + 1})"
+                )
+                opened.append(page.evaluate(TIME_UNTIL_PAINTED, [last_cell]))
+                counted.append(page.evaluate(TIME_UNTIL_PAINTED, [".grid:not(:has(.unread))"]))
+    size = f"{GRID_SLOTS} slots by {GRID_JOBS} jobs, one slot with a fan-out of {FAN_OUT:,}"
+    yield Row(
+        f"Console, Pipeline runs: {size}",
+        median(opened),
+        " ms",
+        f"slowest {max(opened):.0f} ms; the fan-out's cell is counted by {median(counted):.0f} ms",
+        must=1000,
+    )
 
 
 def measure(folder: Path) -> Iterator[Row]:
