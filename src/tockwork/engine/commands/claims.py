@@ -115,6 +115,8 @@ def _decide(
     # A run that polls, or goes straight on to its next step, is still in flight under its limits.
     limits = limit_queues.names_for(engine, job) if job and not run.limits else ()
     related = settle.read_related(engine, run, job, limits)
+    if related.limits:
+        now = engine.now()  # A start must not count from before the moment that had room for it.
     if run.status == "running":
         return _start(engine, run, related, token, now)
     verdict = admit(run, job, related.semaphore, _wait_queue(engine, run, job), now)

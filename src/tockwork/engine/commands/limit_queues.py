@@ -52,12 +52,19 @@ def read(engine: Engine, names: Iterable[str]) -> list[Limit]:
 
 def declare(engine: Engine, rules: Mapping[str, Mapping[str, Any]]) -> None:
     """Stores `settings.limits` in the limits' own items, which are all that a claim reads."""
-    for name, rule in rules.items():
+    wanted = {
+        name: (parse_rate(rule["rate"]) if "rate" in rule else None, rule.get("concurrency"))
+        for name, rule in rules.items()
+    }
+    stored = read(engine, wanted) if wanted else []
+    if all((one.rate, one.concurrency) == wanted[one.name] for one in stored):
+        return
+    # Room that was kept in the old order of limits could block the new. That order is settled only
+    # once all have been written, hence the second round.
+    for name in [*wanted] * min(2, len(wanted)):
         for _ in engine.tries():
             (limit,), change = read(engine, [name]), Change()
-            limit.rate = parse_rate(rule["rate"]) if "rate" in rule else None
-            limit.concurrency = rule.get("concurrency")
-            limit.calls = ()  # Room that was kept in the old order of limits could block the new.
+            (limit.rate, limit.concurrency), limit.calls = wanted[name], ()
             shared_limits.write(change, limit, engine.now())
             if engine.commit(change):
                 break

@@ -55,12 +55,12 @@ def shape_of(job: Job) -> Shape:
 def put(engine: Engine, name: str, timetable: Timetable, schedule: KeyedSchedule) -> Cursor:
     """Creates or replaces. Points that it had before keep their times, as in a job."""
     for _ in engine.tries():
-        job = engine.job(name)
+        now, job = engine.now(), engine.job(name)
         if not job.has_keys:
             job.has_keys = True
             if not engine.commit(Change(job)):
                 continue
-        shape, now = shape_of(job), engine.now()
+        shape = shape_of(job)
         old = engine.read(Cursor, schedule_key(scope_of(job.incarnation, schedule.key)))
         since = {point.id: point.since for point in old.timetable.points} if old else {}
         points = tuple(replace(one, since=since.get(one.id, now)) for one in timetable.points)
@@ -76,12 +76,12 @@ def put(engine: Engine, name: str, timetable: Timetable, schedule: KeyedSchedule
 
 def delete(engine: Engine, name: str, key: str) -> None:
     """Slots that are already due still run."""
-    job = engine.job(name)
     for losses in engine.tries():
+        now, job = engine.now(), engine.job(name)
         old = engine.read(Cursor, schedule_key(scope_of(job.incarnation, key)))
         if old is None and not losses:
             raise _no_such(job, key)
-        if old is None or _replace(engine, job, old, None, engine.now()):
+        if old is None or _replace(engine, job, old, None, now):
             return
 
 
@@ -120,18 +120,18 @@ def follow_jobs(
             continue
         up_to_date = not cursor.schedule or _follows(cursor, shapes[cursor.incarnation], now)
         (current if up_to_date else behind).append(cursor)
-    followed = engine.each(lambda one: _follow(engine, one, shapes[one.incarnation]), behind)
+    followed = engine.each(lambda one: _follow(engine, one, shapes[one.incarnation], now), behind)
     return current + list(filter(None, followed))
 
 
 def reconcile(engine: Engine, task: Reconciliation) -> None:
     """One page: has the schedules follow an edit, or deletes what a deleted job has left."""
-    shape = _present_shape(engine, task)
+    now, shape = engine.now(), _present_shape(engine, task)
     entries = engine.store.index("listing", task.groups[0], above=task.after, limit=_PAGE)
 
     def follow(item: Item | None) -> None:
         if isinstance(item, Cursor):
-            _follow(engine, item, shape)
+            _follow(engine, item, shape, now)
         elif item and shape is None:
             expiry.delete(engine, [item])
 
@@ -158,11 +158,12 @@ def _follows(cursor: Cursor, shape: Shape | None, now: int) -> bool:
     return cursor.due_at is None or cursor.due_at > min(now, slots.last_stop(shape.job).stop - 1)
 
 
-def _follow(engine: Engine, found: Cursor, shape: Shape | None) -> Cursor | None:
+def _follow(engine: Engine, found: Cursor, shape: Shape | None, now: int) -> Cursor | None:
     for losses in engine.tries():
-        old, now = engine.read(Cursor, found.key) if losses else found, engine.now()
+        old = engine.read(Cursor, found.key) if losses else found
         if old and losses:
-            shape = _present_shape(engine, old)  # A rival may have followed a newer edit.
+            # A rival may have followed a newer edit.
+            now, shape = engine.now(), _present_shape(engine, old)
         if old is None or old.schedule is None or _follows(old, shape, now):
             return old
         if shape is None:
@@ -197,7 +198,8 @@ def _cursor(
 
 
 def _replace(engine: Engine, job: Job, old: Cursor | None, new: Cursor | None, now: int) -> bool:
-    """Records the old cursor's due slots, less those of a pause. False after a lost race."""
+    """Records the old cursor's due slots, less those of a pause. False after a lost race.
+    `now` is from before `job` was read, or a pause that has ended since would seem to go on."""
     recorded: list[Item] = []
     change, passed_at = Change(), now
     try:

@@ -8,7 +8,6 @@ from tockwork.engine.records import (
     Debounce,
     Hold,
     Job,
-    Key,
     Run,
     debounce_key,
     pause_queue_of,
@@ -27,6 +26,7 @@ def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: 
     job, semaphore, entry = related[:3]
     assert job is not None
     change = Change(run)
+    _give_up_turns(change, run, related, now)
     if verdict.until is not None:
         run.due_at = verdict.until
         transitions.unpark(change, run, related, now)
@@ -37,7 +37,8 @@ def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: 
         run.due_at = NEVER
         change.checks.append((job.key, job.version))
         if not job.active and (run.per is not None or run.holds_semaphore or run.was_parked):
-            _park(change, run, related, (pause_queue_of(job.incarnation), run.key[1]), now)
+            place = pause_queue_of(job.incarnation), run.key[1]
+            transitions.park(change, run, related, place, now)
             if job.spec.uses_wait_queue and not run.holds_semaphore:
                 transitions.join_wait_queue(change, run)
         else:
@@ -59,20 +60,23 @@ def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: 
 def for_release(engine: Engine, run: Run, job: Job, hold: Hold, now: int) -> Change:
     change, run.was_held = Change(run), True
     related = settle.read_related(engine, run, job) if run.parked or run.calls else Related(job)
-    _park(change, run, related, (HOLD_QUEUE, run.listing.order), now)
+    _give_up_turns(change, run, related, now)
+    transitions.park(change, run, related, (HOLD_QUEUE, run.listing.order), now)
     change.checks.append((hold.key, hold.version))
     return change
 
 
 def for_triggers_to_pause(engine: Engine, run: Run, job: Job, now: int) -> Change:
     state = engine.read(Debounce, debounce_key(run.incarnation, run.per))
-    if debounce.is_outdated(run, state, now):
-        return _debounced(engine, run, now)
-    earlier_id = debounce.replaced_by(run, state, now)
-    earlier = engine.read(Run, run_key(earlier_id)) if earlier_id else None
+    rival_id = debounce.rival_of(run, state, now)
+    rival = engine.read(Run, run_key(rival_id)) if rival_id else None
+    if state and rival and debounce.gives_way(run, rival):
+        change = _debounced(engine, run, now)
+        change.puts += debounce.count_from(run, rival, job, state, now)
+        return change
     # If a duplicate hint has stored this very run, the write fails.
-    same_burst = earlier is not None and earlier.status == "queued" and earlier.id != run.id
-    change = _debounced(engine, earlier, now) if earlier and same_burst else Change()
+    same_burst = rival is not None and rival.status == "queued" and rival.id != run.id
+    change = _debounced(engine, rival, now) if rival and same_burst else Change()
     change.puts += run, debounce.postpone(run, job, state, same_burst=same_burst)
     return change
 
@@ -82,8 +86,8 @@ def _debounced(engine: Engine, run: Run, now: int) -> Change:
     return settle.ending(engine, run, "skipped", now)
 
 
-def _park(change: Change, run: Run, related: Related, place: Key, now: int) -> None:
-    transitions.park(change, run, related, place, now)
+def _give_up_turns(change: Change, run: Run, related: Related, now: int) -> None:
+    """What it now waits for may itself be waiting for the room that is kept for it."""
     for limit in related.limits:
         if limit.name in run.calls:
             shared_limits.drop_call(change, limit, run, now)

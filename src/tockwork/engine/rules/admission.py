@@ -106,14 +106,15 @@ def _apply_overlap(
         return Wait(now + _LOOK_AGAIN) if _waits_its_turn(run) else Refuse("skipped", "overlap")
 
     # While the job is paused its wait queue stands still, and Run now goes past it.
-    others = [entry.run for entry in wait_queue if entry.run != run.id] if job.active else []
+    others = [one.key[1] for one in wait_queue if one.run != run.id] if job.active else []
+    place = run.key[1]  # Not its id, which begins with a name that the job may no longer have.
     until = None if job.active else now + SECOND
     if spec.overlap == "queue":
-        return _START if sum(other < run.id for other in others) < free else Wait(until)
+        return _START if sum(other < place for other in others) < free else Wait(until)
     if _waits_its_turn(run):
         # A retry or a backfill is older work, which has no business cancelling newer work.
         return _START if free > len(others) else Wait(now + _LOOK_AGAIN)
-    if sum(other > run.id for other in others) >= spec.concurrency:
+    if sum(other > place for other in others) >= spec.concurrency:
         return Refuse("cancelled", "replaced")
     if free > 0:
         return _START

@@ -3,7 +3,7 @@ verdict does not depend on the order or the delay of their messages."""
 
 from tockwork.engine.changes import SKEW
 from tockwork.engine.ids import time_of
-from tockwork.engine.records import Debounce, Job, Run, run_key
+from tockwork.engine.records import Debounce, Item, Job, Run, run_key
 from tockwork.engine.rules.retention import MIN_RETENTION
 
 
@@ -15,16 +15,32 @@ def applies(run: Run, job: Job) -> bool:
     return run.attempt == 1 and not (run.backfill or run.repair or run.slot_range or run.error)
 
 
-def is_outdated(run: Run, state: Debounce | None, now: int) -> bool:
-    """Whether a later trigger has been seen first."""
-    last = _valid(state, now)
-    return last is not None and run.key[1] < run_key(last.run)[1]
+def rival_of(run: Run, state: Debounce | None, now: int) -> str | None:
+    """A later trigger that was seen first, or the one that was waiting when this one came."""
+    # After the clock was set back, its trigger would seem to be later than every new one.
+    if state is None or time_of(run_key(state.run)) > now + SKEW:
+        return None
+    is_later = run.key[1] < run_key(state.run)[1]
+    return state.run if is_later or run.ready_at < state.fires_at else None
 
 
-def replaced_by(run: Run, state: Debounce | None, now: int) -> str | None:
-    """The run that was waiting for triggers to pause when this one came."""
-    last = _valid(state, now)
-    return last.run if last and run.ready_at < last.fires_at else None
+def gives_way(run: Run, rival: Run) -> bool:
+    """Not to a run that ended without starting, or the burst would have no run at all."""
+    stands = rival.status == "queued" or rival.started_at is not None
+    return stands and run.key[1] < rival.key[1]
+
+
+def count_from(run: Run, later: Run, job: Job, state: Debounce, now: int) -> list[Item]:
+    """What changes when a trigger that was seen late turns out to be the first of its burst."""
+    assert job.spec.debounce is not None
+    if later.status != "queued" or state.first_at <= run.ready_at:
+        return []
+    state.first_at = run.ready_at
+    latest = max(state.first_at + job.spec.debounce.at_most, now)
+    if later.ready_at <= latest:
+        return [state]
+    later.ready_at = later.due_at = state.fires_at = latest
+    return [state, later]
 
 
 def postpone(run: Run, job: Job, state: Debounce | None, *, same_burst: bool) -> Debounce:
@@ -43,8 +59,3 @@ def postpone(run: Run, job: Job, state: Debounce | None, *, same_burst: bool) ->
         fires_at=run.ready_at,
         expires_at=run.ready_at + MIN_RETENTION,
     )
-
-
-def _valid(state: Debounce | None, now: int) -> Debounce | None:
-    """After the clock was set back, its trigger would seem to be later than every new one."""
-    return state if state and time_of(run_key(state.run)) <= now + SKEW else None

@@ -1,7 +1,10 @@
 """Time during which the installation was held, which counts toward no deadline."""
 
 from tockwork.engine.records import Hold
-from tockwork.schedule.instants import MINUTE, NEVER
+from tockwork.schedule.instants import MINUTE, NEVER, SECOND
+
+_CLAIMS_GO_ON = 80 * SECOND
+"""After a hold's start: it may be slow to be stored, and so may a claim that did not see it."""
 
 
 def is_held(hold: Hold | None) -> bool:
@@ -13,6 +16,13 @@ def held_until(hold: Hold | None) -> int:
     if is_held(hold):
         return NEVER
     return hold.past[-1][1] if hold and hold.past else 0
+
+
+def slots_held_until(hold: Hold | None, now: int) -> int:
+    """The same for the tick, which must not give up a slot that a worker may still be claiming."""
+    if hold and hold.past and 0 <= now - hold.past[-1][0] < _CLAIMS_GO_ON:
+        return NEVER
+    return held_until(hold)
 
 
 def elapsed(hold: Hold | None, start: int, end: int) -> int:
