@@ -122,12 +122,16 @@ class Engine:
         self, item: Run | Cursor | SlotRange | Reconciliation | Join | MatchedJoin | FanOut
     ) -> Job | None:
         """None if the job has been deleted, even if a new one has its name."""
-        job = self.read(Job, job_key(item.job))
-        if (job is None or job.incarnation != item.incarnation) and (
-            name := self.names().of(item.incarnation)
-        ):
+        name: str | None = item.job
+        while name:
             job = self.read(Job, job_key(name))
-        return job if job and job.incarnation == item.incarnation else None
+            if job and job.incarnation == item.incarnation:
+                return job
+            # It may be renamed again between any two of these reads.
+            tried, name = name, self.names().of(item.incarnation)
+            if name == tried:
+                break
+        return None
 
     def job_once_named(self, name: str, at: int = 0) -> Job | None:
         """The job that had this name at that time, if it has been renamed since."""

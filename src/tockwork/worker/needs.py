@@ -68,11 +68,16 @@ class NeedFinder:
         return Need(("runs",) if isinstance(work, Run) else ("polls",))
 
     def is_bookkeeping(self, hint: Hint) -> bool:
-        """Whether its run has ended, or is at work already."""
+        return self.key_of(hint) is None
+
+    def key_of(self, hint: Hint) -> str | None:
+        """Its run's key, or empty text. None if the run has ended, or is at work already."""
         if hint.schedule_version is not None or not is_run_key(hint.key):
-            return False
+            return ""
         run = self._read(Run, hint.key)
-        return run is None or run.status not in UNFINISHED or bool(run.claim and not run.repeatable)
+        if run is None or run.status not in UNFINISHED or (run.claim and not run.repeatable):
+            return None
+        return run.per or run.schedule or ""
 
     def _read(self, kind: type[T], key: Key) -> T | None:
         try:

@@ -155,8 +155,8 @@ def rotate_hook(engine: Engine, name: str) -> Job:
 def save_settings(engine: Engine, values: dict[str, Any]) -> None:
     for _ in engine.tries():
         stored = engine.read(Settings, SETTINGS_KEY) or Settings()
-        if stored.values.get("limits") != values.get("limits"):
-            limit_queues.declare(engine, values.get("limits", {}))
+        # Even if they seem unchanged: a save that failed midway may have declared others.
+        limit_queues.declare(engine, values.get("limits", {}))
         if stored.values == values or engine.commit(Change(replace(stored, values=values))):
             engine.workers = values.get("workers", {})
             return

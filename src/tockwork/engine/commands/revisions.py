@@ -22,10 +22,10 @@ def record(
         new.revision, new.author = last.revision + 1 if last else 1, author
         change.checks.append((revision_key(new.name, new.revision), 0))
     elif new is None:
-        change.puts += [revision_views.present(old), _event(engine, old, "deleted", author, now)]
+        change.puts += [_replaced(engine, old), _event(engine, old, "deleted", author, now)]
     elif new.revision != old.revision:
         new.author = author
-        change.puts.append(revision_views.present(old))
+        change.puts.append(_replaced(engine, old))
     elif new.paused != old.paused:
         change.puts.append(_event(engine, old, "paused" if new.paused else "resumed", author, now))
 
@@ -41,9 +41,17 @@ def carry_over(engine: Engine, change: Change, old: Job, new: Job, author: Autho
     if last and revision_views.saved(engine, new.name, None, max(last.revision, new.revision)):
         new.revision = last.revision + 1  # A deleted job of the new name had come as far.
     change.puts += [
-        revision_views.present(old),
+        _replaced(engine, old),
         _event(engine, old, "renamed", author, engine.now()),
     ]
+
+
+def _replaced(engine: Engine, old: Job) -> Revision:
+    """A rename that lost its race has left copies under this name, which must block no edit."""
+    definition = revision_views.present(old)
+    if stray := engine.read(Revision, definition.key):
+        definition.version = stray.version
+    return definition
 
 
 def _event(
@@ -53,7 +61,9 @@ def _event(
     author: Author,
     now: int,
 ) -> Revision:
-    last = revision_views.newest(engine, job.name)
+    partition, following = revision_key(job.name, job.revision + 1)
+    page = engine.store.partition(partition, below=following, reverse=True, limit=1)
+    last = cast("Revision", page[0]) if page else None
     return Revision(
         job=job.name,
         revision=job.revision,
