@@ -226,6 +226,7 @@ def test_no_view_is_wider_than_a_phone(browser, client, save, server):
             f"/jobs/{name}/edit": ".next-runs",
             f"/jobs/{name}/grid": ".cell",
             f"/jobs/{name}/revisions": ".entries",
+            f"/jobs/{name}/schedules": ".empty",
             "/runs": ".runs",
             f"/runs/{run}": ".code",
             f"/graph?job={name}": ".inspector",
