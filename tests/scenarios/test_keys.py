@@ -237,6 +237,7 @@ def test_a_repeated_request_starts_one_run(backend):
     backend.apply("charge: {}")
     first, again = start(backend, "charge", {"n": 1}, {"n": 1}, idempotency_key="order 17 é")
     assert first["id"] == again["id"] == backend.only_run("charge")["id"]
+    assert backend.client.run("charge", {"n": 1}, idempotency_key="order 17 é")["output"] is None
     with pytest.raises(Conflict, match="with another request"):
         backend.client.run("charge", {"n": 2}, idempotency_key="order 17 é")
 

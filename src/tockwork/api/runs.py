@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.actions.attempt import Answer
@@ -17,6 +18,7 @@ from tockwork.engine.commands import control, reruns
 from tockwork.engine.commands.requests import Request
 from tockwork.engine.ids import digest
 from tockwork.engine.queries import run_views
+from tockwork.engine.records import Run
 from tockwork.errors import NotFound, TockworkError
 from tockwork.parsing.spelling import quoted
 
@@ -58,7 +60,13 @@ def start_run(backend: Backend, job: str, body: Start, idempotency_key: str | No
         raise TockworkError("a key names a run that waits, so it goes with `at`")
     else:
         run = control.run_now(engine, job, body.input, debounced=not body.now, request=request)
-    return run_json(engine, run)
+    return run_json(engine, run if run.finished_at is None else _without_results(run))
+
+
+def _without_results(run: Run) -> Run:
+    """For a repeated request. Whoever may start runs may not be allowed to read them."""
+    given = {name: one for name, one in run.data.items() if name == "input"}
+    return replace(run, data=given, error=None, branch=None, step=None, children=())
 
 
 def _request(idempotency_key: str | None, content: Any) -> Request | None:

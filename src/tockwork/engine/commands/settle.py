@@ -80,7 +80,8 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
 def leave_limits(engine: Engine, change: Change, run: Run, now: int) -> None:
     """For a run that goes on later, and then takes its turn again."""
     if run.limits:
-        shared_limits.release(change, limit_queues.read(engine, dict(run.limits)), run, now)
+        limits = limit_queues.read(engine, (use.name for use in run.limits))
+        shared_limits.release(change, limits, run, now)
 
 
 def _ask_for_answer(engine: Engine, change: Change, run: Run, attempt: Attempt, now: int) -> None:
@@ -169,7 +170,7 @@ def read_related(engine: Engine, run: Run, job: Job | None, names: Sequence[str]
             semaphore.last_finished_at = None  # The clock was set back, and could not find it.
     if not (names or run.parked or run.calls or run.limits):
         return Related(job, semaphore, entry)
-    names = [*names, *run.calls, *dict(run.limits)]
+    names = [*names, *run.calls, *(use.name for use in run.limits)]
     if run.parked:
         parking = engine.read(QueueEntry, run.parked)
         if run.parked[0].startswith(LIMIT_QUEUE):

@@ -77,8 +77,18 @@ def for_triggers_to_pause(engine: Engine, run: Run, job: Job, now: int) -> Chang
     # If a duplicate hint has stored this very run, the write fails.
     same_burst = rival is not None and rival.status == "queued" and rival.id != run.id
     change = _debounced(engine, rival, now) if rival and same_burst else Change()
+    if state and not same_burst and job.spec.uses_wait_queue and state.run != run.id:
+        _keep_ahead(engine, change, state.run)
     change.puts += run, debounce.postpone(run, job, state, same_burst=same_burst)
     return change
+
+
+def _keep_ahead(engine: Engine, change: Change, run_id: str) -> None:
+    """The last burst's run is due, but its hint may be slower than this burst's."""
+    run = engine.read(Run, run_key(run_id))
+    if run and run.status == "queued" and not (run.in_wait_queue or run.holds_semaphore):
+        transitions.join_wait_queue(change, run)
+        change.puts.append(run)
 
 
 def _debounced(engine: Engine, run: Run, now: int) -> Change:

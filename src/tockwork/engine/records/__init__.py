@@ -1,7 +1,7 @@
 """Everything that is stored in the table. Fields that hold an instant end in `_at` or `_for`."""
 
 from tockwork.engine.records.base import LANES, Payload, Place, Record, Stored
-from tockwork.engine.records.flow import Debounce, Limit, Memory, QueueEntry, Semaphore
+from tockwork.engine.records.flow import Debounce, Limit, Memory, Pace, QueueEntry, Semaphore
 from tockwork.engine.records.installation import BurstLease, Hold, Settings, Tick
 from tockwork.engine.records.jobs import (
     Author,
@@ -53,6 +53,7 @@ from tockwork.engine.records.runs import (
     FAILURES,
     UNFINISHED,
     Handover,
+    LimitUse,
     Missed,
     Recall,
     Receipt,
@@ -95,11 +96,13 @@ __all__ = [
     "KeyedSchedule",
     "LatestJoin",
     "Limit",
+    "LimitUse",
     "MatchedJoin",
     "Memory",
     "Message",
     "Missed",
     "Notice",
+    "Pace",
     "Payload",
     "Place",
     "QueueEntry",

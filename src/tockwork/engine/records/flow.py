@@ -1,5 +1,7 @@
 """What makes runs wait, and what a key keeps between its runs."""
 
+from msgspec import Struct
+
 from tockwork.engine.records.base import Payload, Place, Record, Stored
 from tockwork.engine.records.keys import (
     Key,
@@ -45,6 +47,15 @@ class QueueEntry(Record, kw_only=True):
         return self.place or (wait_queue_of(self.job, self.incarnation), run_key(self.run)[1])
 
 
+class Pace(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """How long a job's runs under a rate have lately taken."""
+
+    job: str
+    usual: int = 0
+    long_from_at: int | None = None
+    """From then on, they are known to outlast the rate's window."""
+
+
 class Limit(Record, kw_only=True):
     """A shared limit and its use. It is due when it can call another waiting run."""
 
@@ -54,8 +65,7 @@ class Limit(Record, kw_only=True):
     holders: tuple[str, ...] = ()
     starts: tuple[tuple[int, int], ...] = ()
     """The times from which recent starts count, in order, each with the number of starts."""
-    slow_jobs: tuple[tuple[str, int], ...] = ()
-    """Jobs whose runs last long, each with the time from which that is known."""
+    paces: tuple[Pace, ...] = ()
     waiting: bool = False
     calls: tuple[tuple[str, int], ...] = ()
     """The runs whose turn has come, each with the time until which room is kept for it."""

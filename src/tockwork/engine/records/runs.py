@@ -49,6 +49,16 @@ class Recall(Struct, frozen=True, rename="camel"):
     """The run that read it. Its reruns are given the same."""
 
 
+class LimitUse(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """A shared limit under which a run is in flight. The times are for a rate."""
+
+    name: str
+    started_at: int = 0
+    counted_at: int = 0
+    usual: int = 0
+    """How long its job's runs took when it started."""
+
+
 class Run(Record, kw_only=True):
     id: str
     job: str
@@ -95,8 +105,7 @@ class Run(Record, kw_only=True):
     was_held: bool = False
     calls: tuple[str, ...] = ()
     """The shared limits at which its turn has come."""
-    limits: tuple[tuple[str, int], ...] = ()
-    """The shared limits under which it is in flight, each with the time its start counts from."""
+    limits: tuple[LimitUse, ...] = ()
     recall: Recall | None = None
     claim: str | None = None
     """The token of the worker that executes it. A running run without one waits for a poll."""

@@ -1,25 +1,31 @@
 """How much room a shared limit has, and when it will have more.
 
 A rate is kept as the times from which its recent starts count. What the rate protects sees a run's
-request some time after the start, and much later if the run needs a new process. So a start counts
-from the end of its run, unless that is far off.
+request some time after the start, and much later if the run needs a new process or the machine is
+busy. So whatever a run takes beyond its job's usual time is assumed to have delayed its request.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice, repeat, takewhile
 
+from msgspec.structs import replace
+
 from tockwork.engine.changes import SKEW, Change
-from tockwork.engine.records import Limit, Run
+from tockwork.engine.records import Limit, LimitUse, Pace, Run
 from tockwork.schedule.instants import MINUTE, NEVER, SECOND
 
 MOST_CALLS = 40
 """One transaction makes them all."""
 
-_COLD_START = 2 * SECOND
-"""The longest that a start waits for its run to end."""
-_WARM_START_PERCENT = 7
-"""The same, as a share of the window, for a job whose runs are known to last longer than that."""
+_LONGEST_DELAY = 2 * SECOND
+"""From a start to when it counts. Until its run ends, a start is taken to have this delay."""
+_MARGIN_PERCENT = 3
+"""Of the window, for delays that a run's length does not show."""
+_LONG_RUNS_PERCENT = 5
+"""The same for a job whose runs outlast the window, and so end too late to show any."""
+_LEARNED_IN = 10
+"""A job's usual time falls at once to a shorter run's, and rises by this part of the difference."""
 _TIMES_KEPT = 100
 """Times are rounded up, so that a window holds no more different ones than this."""
 _CALLED_AHEAD = 3 * SECOND
@@ -31,8 +37,8 @@ _JOBS_REMEMBERED = 50
 def forget_the_past(limit: Limit, now: int) -> None:
     window = limit.rate.window if limit.rate else 0
     if not limit.starts or limit.starts[-1][0] + window + MINUTE < now:
-        limit.slow_jobs = ()  # Their processes may have gone meanwhile.
-    latest = _rounded(limit, now + _COLD_START + SKEW)  # Passed only if the clock was set back.
+        limit.paces = ()  # Their processes may have gone meanwhile.
+    latest = _rounded(limit, now + _LONGEST_DELAY + SKEW)  # Passed only if the clock was set back.
     limit.starts = tuple((min(at, latest), n) for at, n in limit.starts if at + window >= now)
     limit.calls = tuple(call for call in limit.calls if call[1] > now)
 
@@ -55,29 +61,31 @@ def scarcest_first(limits: Iterable[Limit]) -> list[Limit]:
 
 
 def take(change: Change, limit: Limit, run: Run, now: int) -> None:
-    counted_from = 0
+    use = LimitUse(limit.name)
     if limit.concurrency:
         limit.holders += (run.id,)
     if limit.rate:
-        slow_from = dict(limit.slow_jobs).get(run.job, now + _COLD_START)
-        _note_pace(limit, run.job, slow_from)
-        counted_from = _rounded(limit, now + (_warm(limit) if slow_from <= now else _COLD_START))
-        _count(limit, add=counted_from)
-    run.limits += ((limit.name, counted_from),)
+        pace = _pace(limit, run.job) or Pace(run.job)
+        if pace.long_from_at is None:
+            pace = replace(pace, long_from_at=now + limit.rate.window + _LONGEST_DELAY)
+        _note_pace(limit, pace)
+        is_long = (pace.long_from_at or 0) <= now
+        delay = _share(limit, _LONG_RUNS_PERCENT) if is_long else _LONGEST_DELAY
+        use = LimitUse(limit.name, now, _rounded(limit, now + delay), pace.usual)
+        _count(limit, add=use.counted_at)
+    run.limits += (use,)
     drop_call(change, limit, run, now)
 
 
 def release(change: Change, limits: Iterable[Limit], run: Run, now: int) -> None:
     """Gives back all that the run has of these limits."""
-    taken, run.limits = dict(run.limits), ()
+    uses, run.limits = {use.name: use for use in run.limits}, ()
     for limit in limits:
-        if limit.name in taken:
-            before = limit.holders, limit.starts, limit.slow_jobs
+        if use := uses.get(limit.name):
             limit.holders = tuple(holder for holder in limit.holders if holder != run.id)
-            if limit.rate:
-                _note_end(limit, run, taken[limit.name], now)
-            if (limit.holders, limit.starts, limit.slow_jobs) != before:
-                write(change, limit, now)
+            if limit.rate and use.counted_at:
+                _note_end(limit, run.job, use, now)
+            write(change, limit, now)
         if limit.name in run.calls:
             drop_call(change, limit, run, now)
 
@@ -142,17 +150,25 @@ def _rate(limit: Limit) -> int:
     return limit.rate.starts if limit.rate else NEVER
 
 
-def _note_end(limit: Limit, run: Run, counted_from: int, now: int) -> None:
-    if (ended_at := _rounded(limit, now)) < counted_from and counted_from in dict(limit.starts):
-        _count(limit, add=ended_at, remove=counted_from)
-    was_quick = now - (run.started_at or now) <= _warm(limit)
-    slow_from = min(dict(limit.slow_jobs).get(run.job, now), now)
-    _note_pace(limit, run.job, None if was_quick else slow_from)
+def _note_end(limit: Limit, job: str, use: LimitUse, now: int) -> None:
+    assert limit.rate is not None
+    took = now - use.started_at
+    delay = min(took, max(0, took - use.usual) + _share(limit, _MARGIN_PERCENT))
+    counted_at = _rounded(limit, use.started_at + delay)
+    if counted_at < use.counted_at and use.counted_at in dict(limit.starts):
+        _count(limit, add=counted_at, remove=use.counted_at)
+    usual = pace.usual if (pace := _pace(limit, job)) else 0
+    usual = max(0, min(took, usual + (took - usual) // _LEARNED_IN))
+    _note_pace(limit, Pace(job, usual, now if usual > limit.rate.window else None))
 
 
-def _note_pace(limit: Limit, job: str, slow_from: int | None) -> None:
-    jobs = dict(limit.slow_jobs) | {job: slow_from}
-    limit.slow_jobs = tuple((one, at) for one, at in jobs.items() if at)[-_JOBS_REMEMBERED:]
+def _pace(limit: Limit, job: str) -> Pace | None:
+    return next((pace for pace in limit.paces if pace.job == job), None)
+
+
+def _note_pace(limit: Limit, pace: Pace) -> None:
+    others = (one for one in limit.paces if one.job != pace.job)
+    limit.paces = (*others, pace)[-_JOBS_REMEMBERED:]
 
 
 def _count(limit: Limit, add: int, remove: int | None = None) -> None:
@@ -162,8 +178,8 @@ def _count(limit: Limit, add: int, remove: int | None = None) -> None:
     limit.starts = tuple(sorted((+counts).items()))
 
 
-def _warm(limit: Limit) -> int:
-    return min(_COLD_START, (limit.rate.window if limit.rate else 0) * _WARM_START_PERCENT // 100)
+def _share(limit: Limit, percent: int) -> int:
+    return min(_LONGEST_DELAY, (limit.rate.window if limit.rate else 0) * percent // 100)
 
 
 def _rounded(limit: Limit, at: int) -> int:
