@@ -67,7 +67,7 @@ def tick(engine: Engine, *, afresh: bool = False) -> None:
 def begin(engine: Engine, *, afresh: bool = False) -> Window:
     """`afresh`: every hint sent so far is known to be lost."""
     last, now = _last_tick(engine), engine.now()
-    held_until = holds.held_until(engine.hold())
+    held_until = holds.slots_held_until(engine.hold(), now)
     if last is None or not last.ticked_at:
         return Window(now, now + engine.look_ahead, 0, 0, held_until)
     afresh = afresh or last.ticked_at > now + _FIRST_RESEND

@@ -226,7 +226,7 @@ def _catch_up(
         change.puts.append(run)
         cursor.catch_up_run = run.id
         lost = Missed(lost.count - 1, first.at, missed[max(len(missed) - 2, 0)].at)
-        if isinstance(earlier, Run) and earlier.status == "queued" and not earlier.in_wait_queue:
+        if isinstance(earlier, Run) and _is_unseen(earlier):
             # The workers are down but the tick is not: it must not pile up one run per tick.
             last_at = lost.last_at if lost.count else earlier.scheduled_for
             earlier.missed = Missed(lost.count + 1, earlier.scheduled_for, last_at)
@@ -237,6 +237,11 @@ def _catch_up(
         record = run_of(cursor, run_id(cursor.job, first.at, tail), first.at, timetable.jitter)
         record.missed = lost
         change.puts.append(transitions.skipped(record, "missed", cursor.retention, now))
+
+
+def _is_unseen(run: Run) -> bool:
+    """No worker has dealt with it, so it has no place in any queue, semaphore or debounce."""
+    return run.status == "queued" and not (run.in_wait_queue or run.was_parked or run.past_debounce)
 
 
 def _already_run(missed: list[Slot], recorded: Collection[Slot], start: int) -> str:
