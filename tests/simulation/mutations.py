@@ -72,7 +72,7 @@ MUTATIONS = {
         74,
     ),
     "a run is claimed only with time to finish": Mutation(
-        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 147
+        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 208
     ),
     "a lease outlasts the timeout": Mutation(
         claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
@@ -181,7 +181,7 @@ MUTATIONS = {
         "events.deliver(engine, job, wanted)",
         "try: events.deliver(engine, job, wanted)\n            except Exception: pass",
         "watchers_miss_nothing_after_their_baseline",
-        120,
+        192,
     ),
     "a transaction conflict is not a win": Mutation(
         store.DynamoStore._write,

@@ -23,7 +23,7 @@ MUTATIONS = {
         1,
     ),
     "a join that has yet to hear of a rerun is unfinished": Mutation(
-        joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 99
+        joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 64
     ),
     "a join remembers the runs that it decided on": Mutation(
         joining.advance,
@@ -85,6 +85,6 @@ MUTATIONS = {
         "(one.pending or reopens)",
         "one.pending",
         "a_cancelled_pipeline_run_stops",
-        40,
+        60,
     ),
 }
