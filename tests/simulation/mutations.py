@@ -100,7 +100,7 @@ MUTATIONS = {
     ),
     "a queue keeps its order": Mutation(
         admission._apply_overlap,
-        "sum(other < run.id for other in others)",
+        "sum(other < place for other in others)",
         "0",
         "starts_respect_the_limits",
         1,
