@@ -28,14 +28,18 @@ function verdict({ data, error }, refreshError) {
 export function HealthButton({ status }) {
   const [refreshError] = refreshErrors.use();
   const [tone, icon, text] = verdict(status, refreshError);
+  const [, subject, rest] = text.match(/(Scheduler )?(.*)/);
   const reasons = status.error ? [sentence(status.error.message)] : status.data?.reasons;
   return html`
     <button
       class="button health tone-${tone}"
+      aria-label=${text}
       title=${reasons?.join("\n") || undefined}
       onClick=${() => openDialog(html`<${Health} error=${status.error ?? refreshError} />`)}
     >
-      <${Icon} name=${icon} /><span class="clip" aria-live="polite">${text}</span>
+      <${Icon} name=${icon} /><span class="clip" aria-live="polite"
+        >${subject && html`<span class="subject">${subject}</span>`}${rest}</span
+      >
     </button>
   `;
 }
