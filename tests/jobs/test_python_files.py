@@ -16,6 +16,7 @@ from tockwork.backends.aws.deploy import bundle
 from tockwork.jobs import importing
 from tockwork.jobs.decorator import Keys
 from tockwork.jobs.model import JOB_KEYS
+from tockwork.jobs.python_file import uses_decorator
 from tockwork.jobs.python_keys import in_camel_case
 
 
@@ -318,3 +319,8 @@ def test_a_bundle_has_what_the_file_imports_from_the_rest_of_its_project(python,
     }
     bundle.copy_code(code, tmp_path / "bundle/jobs")
     assert calls("bundle/jobs/shop/ops") == {"a": "shop.ops.jobs:a"}
+
+
+def test_a_jobs_py_whose_only_decorator_is_mistyped_still_counts():
+    assert uses_decorator(b"import tockwork\n@tockwork.jb('@daily')\ndef report(): ...")
+    assert not uses_decorator(b"import tockwork\nclient = tockwork.Client()")

@@ -3,6 +3,7 @@
 import pytest
 
 from tockwork.errors import InvalidJobs, NotFound, TooLarge
+from tockwork.jobs.project import load_project
 
 DIGEST = "digest: { %s action: { kind: value, value: '{{ $run.key }} {{ $input.id }}' } }"
 
@@ -18,15 +19,15 @@ def slots(backend, key):
 
 def test_each_customer_has_a_zone_an_input_and_a_cooldown_of_their_own(backend):
     backend.apply(DIGEST % "minDelay: 1h, timezone: Europe/Oslo,")
-    tokyo = put(backend, "kunde/17 ü", "30 17 * * *", timezone="Asia/Tokyo")
+    tokyo = put(backend, "kunde/17 ü?%41", "30 17 * * *", timezone="Asia/Tokyo")
     put(backend, 18, {"kind": "daily", "time": "09:30"})
     assert tokyo["nextRuns"][0] == "2027-03-01T08:30:00.000Z"
-    assert put(backend, "kunde/17 ü", "30 17 * * *", timezone="Asia/Tokyo") == tokyo
+    assert put(backend, "kunde/17 ü?%41", "30 17 * * *", timezone="Asia/Tokyo") == tokyo
 
     backend.apply(DIGEST % "minDelay: 2h, timezone: Europe/Oslo,")
     backend.wait("40m")
-    assert sorted(backend.outputs("digest")) == ["18 1", "kunde/17 ü 1"]
-    assert [one["key"] for one in backend.client.schedules("digest")] == ["18", "kunde/17 ü"]
+    assert sorted(backend.outputs("digest")) == ["18 1", "kunde/17 ü?%41 1"]
+    assert [one["key"] for one in backend.client.schedules("digest")] == ["18", "kunde/17 ü?%41"]
     assert backend.client.job("digest")["lastRun"]["status"] == "succeeded"
 
 
@@ -81,6 +82,24 @@ def test_they_end_with_their_job_and_do_not_count_in_its_backfills(backend):
     backend.wait("1s")
     backend.apply(DIGEST % "")
     assert list(backend.client.schedules("digest")) == []
+
+
+def test_a_job_that_vanishes_from_deployed_files_is_disabled_and_keeps_its_schedules(backend):
+    def deploy(jobs):
+        (file := backend.folder / "jobs.yaml").write_text(f"jobs: {{ {jobs} }}")
+        project = load_project([file], now=backend.now, backend=backend.kind)
+        return backend.client.apply_project(project, prune=True, deploying=True)
+
+    deploy(DIGEST % "")
+    put(backend, "a", "*/10 * * * *")
+    for _ in range(2):
+        (warning,) = deploy("other: { action: { kind: value, value: 1 } }")["warnings"]
+        assert "disabled and not deleted" in warning["message"]
+    backend.wait("15m")
+    deploy(DIGEST % "")
+    backend.wait("10m")
+    assert slots(backend, "a") == ["08:20 succeeded"]
+    assert [job["name"] for job in backend.client.jobs()] == ["digest"]
 
 
 @pytest.mark.parametrize("backend", ["local"], indirect=True)

@@ -29,6 +29,10 @@ from tockwork.schedule.instants import SECOND
 if TYPE_CHECKING:
     from tockwork.jobs.project import Project
 
+_SPARED = (
+    "is no longer in the files. It is disabled and not deleted, since it has run-time schedules or "
+    "remembers outputs; `tockwork delete` removes it with those"
+)
 _TIME_FOR_CHANGES = 18 * SECOND
 """API Gateway waits 30 seconds, and the batch under way at the deadline still has to finish."""
 _DETAIL_BYTES = 1 * limits.MB
@@ -234,8 +238,15 @@ def _apply(
     settings = installed if settings is None else settings
     warnings = list(warnings)
 
+    spared: dict[str, Job] = {}
+
     def prune(job: Job) -> bool:
-        return bool(is_pruned and job.origin and is_pruned(job.origin))
+        if not (is_pruned and job.origin and is_pruned(job.origin)):
+            return False
+        # Only `apply` prunes on request. For the others a slip in a file would be enough.
+        if author.via != "apply" and job_views.has_run_time_state(engine, job):
+            spared[job.name] = job
+        return job.name not in spared
 
     submit = partial(
         catalog.apply,
@@ -257,6 +268,11 @@ def _apply(
 
     wanted = {draft.name: draft for draft in drafts} | rezoned
     differences, remaining = submit(list(wanted.values()), dry_run=dry_run, deadline=deadline)
+    if spared:
+        disabled = list(map(_disabled, spared.values()))
+        more = submit(disabled, prune=None, keep_edits=False, dry_run=dry_run).differences
+        differences, wanted = differences + more, wanted | {one.name: one for one in disabled}
+        warnings += [Problem(_SPARED, name) for name in spared]
     # Saved last, so that a repeat after a deadline or crash still sees that the zone has changed.
     if not dry_run and not remaining:
         catalog.save_settings(engine, settings)
@@ -268,6 +284,13 @@ def _apply(
         "warnings": list(map(problem_json, warnings)),
         "remaining": remaining,
     }
+
+
+def _disabled(job: Job) -> Draft:
+    definition = msgspec.json.encode(definition_of(job) | {"enabled": False}).decode()
+    # With another digest, so that it counts as changed when it comes back.
+    origin = job.origin and replace(job.origin, digest="")
+    return Draft(job.name, definition, replace(job.spec, enabled=False), origin)
 
 
 def _check_unused(engine: Engine, limits: set[str], replaced: Container[str]) -> None:

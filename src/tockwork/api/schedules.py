@@ -1,6 +1,6 @@
 """Routes for the schedules that are made at run time, such as one for each customer."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -23,6 +23,13 @@ from tockwork.schedule.timetable import Timetable
 _MOST_LISTED = 100
 _NEXT_RUNS = 5
 
+Key = Annotated[
+    str,
+    msgspec.Meta(
+        description="Replaces the path's key, in which API Gateway decodes `%2F` and its like."
+    ),
+]
+
 
 class Wanted(Body):
     """`schedule` is clock points or schedule text. `timezone` is by default the job's."""
@@ -32,9 +39,11 @@ class Wanted(Body):
     input: Any = None
 
 
-def put_schedule(backend: Backend, job: str, key: str, body: Wanted) -> flow_schemas.KeyedSchedule:
+def put_schedule(
+    backend: Backend, job: str, named: str, body: Wanted, *, key: Key = ""
+) -> flow_schemas.KeyedSchedule:
     """Create or replace one of a job's run-time schedules."""
-    engine, found = backend.engine, job_named(backend, job)
+    engine, found, key = backend.engine, job_named(backend, job), key or named
     if len(key) > limits.KEY_CHARACTERS:
         raise TooLarge(f"a key is at most {limits.KEY_CHARACTERS:,} characters")
     written = _small(body.schedule, "the schedule")
@@ -44,16 +53,18 @@ def put_schedule(backend: Backend, job: str, key: str, body: Wanted) -> flow_sch
     return _json(cursor, schedules.shape_of(found), engine.now())
 
 
-def get_keyed_schedule(backend: Backend, job: str, key: str) -> flow_schemas.KeyedSchedule:
+def get_keyed_schedule(
+    backend: Backend, job: str, named: str, *, key: Key = ""
+) -> flow_schemas.KeyedSchedule:
     """Show one run-time schedule."""
     found = job_named(backend, job)
-    cursor = schedules.find(backend.engine, found, key)
+    cursor = schedules.find(backend.engine, found, key or named)
     return _json(cursor, schedules.shape_of(found), backend.engine.now())
 
 
-def delete_schedule(backend: Backend, job: str, key: str) -> None:
+def delete_schedule(backend: Backend, job: str, named: str, *, key: Key = "") -> None:
     """Delete a run-time schedule. Its runs that are already due go on."""
-    schedules.delete(backend.engine, job_named(backend, job).name, key)
+    schedules.delete(backend.engine, job_named(backend, job).name, key or named)
 
 
 def list_schedules(

@@ -21,17 +21,17 @@ class FlowCalls(Calls):
         """Creates or replaces the job's schedule with this key. `schedule` is clock points or
         schedule text, and `timezone` is by default the job's."""
         body = {"schedule": schedule, "timezone": timezone, "input": input}
-        return self._call(KeyedSchedule, "PUT", _path(name, key), body)
+        return self._call(KeyedSchedule, "PUT", _path(name), body, key=_text(key))
 
     def get_schedule(self, name: str, key: str | int) -> KeyedSchedule:
-        return self._call(KeyedSchedule, "GET", _path(name, key))
+        return self._call(KeyedSchedule, "GET", _path(name), key=_text(key))
 
     def schedules(self, name: str) -> Iterator[KeyedSchedule]:
         """By key."""
         return self._pages("jobs", name, "schedules")
 
     def delete_schedule(self, name: str, key: str | int) -> None:
-        self._send("DELETE", _path(name, key))
+        self._send("DELETE", _path(name), key=_text(key))
 
     def limits(self) -> list[SharedLimit]:
         return self._call(SharedLimits, "GET", ["limits"])["items"]
@@ -44,7 +44,12 @@ class FlowCalls(Calls):
         return self._call(Hold, "POST", ["release"])
 
 
-def _path(name: str, key: str | int) -> list[str]:
-    if key in ("", ".", ".."):
-        raise TockworkError(f"{key!r} cannot be a key, since it would not stay in the URL.")
-    return ["jobs", name, "schedules", str(key)]
+def _path(name: str) -> list[str]:
+    """The key goes in the query, since not every text survives in a path."""
+    return ["jobs", name, "schedules", "-"]
+
+
+def _text(key: str | int) -> str:
+    if key is None or key == "":
+        raise TockworkError("A schedule needs a key.")
+    return str(key)

@@ -35,8 +35,13 @@ def uses_decorator(source: bytes) -> bool:
             names = {one.name for one in node.names}
             if "job" in names or ("*" in names and b"@job" in source):
                 return True
+    # Tockwork has no other decorator, so any is this one, perhaps mistyped.
+    decorators = (one for node in nodes for one in getattr(node, "decorator_list", ()))
+    used = {id(one.func if isinstance(one, ast.Call) else one) for one in decorators}
     return _has_lost_its_import(nodes) or any(
-        isinstance(node, ast.Attribute) and node.attr == "job" and ast.unparse(node.value) in ours
+        isinstance(node, ast.Attribute)
+        and (node.attr == "job" or id(node) in used)
+        and ast.unparse(node.value) in ours
         for node in nodes
     )
 

@@ -21,6 +21,8 @@ from tockwork.engine.records import (
     Watch,
     health_key,
     job_key,
+    memories_of,
+    schedules_of,
     slot_range_key,
     watch_key,
 )
@@ -223,6 +225,13 @@ def next_runs(job: Job, now: int, count: int) -> list[int]:
 def unsent_notices(engine: Engine, name: str) -> list[Notice]:
     notices = engine.store.partition(f"notices#{name}", reverse=True, limit=20)
     return [notice for notice in cast("list[Notice]", notices) if notice.error]
+
+
+def has_run_time_state(engine: Engine, job: Job) -> bool:
+    """Whether it has what no file could bring back."""
+    groups = schedules_of(job.incarnation), memories_of(job.incarnation)
+    possible = job.has_keys or job.spec.remember
+    return possible and any(engine.store.index("listing", group, limit=1) for group in groups)
 
 
 def could_be_job(name: str) -> bool:

@@ -14,7 +14,7 @@ import { toast } from "../../parts/toasts.js";
 
 const PAGE = 50;
 
-const pathOf = (job, key) => jobPath(job, `/schedules/${encodeURIComponent(key)}`);
+const pathOf = (job, key) => jobPath(job, `/schedules/-?key=${encodeURIComponent(key)}`);
 const find = (job, key) =>
   get(pathOf(job, key)).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
