@@ -15,7 +15,7 @@ from testbed.metered import DEFAULTS, Metered
 from testbed.table import INDEXES, index_entry
 from tockwork.backends.aws.items import Attributes
 
-SCHEDULES = 2000
+SCHEDULES = 1000
 PARTITION_READS = 3000
 
 
@@ -75,7 +75,7 @@ def rows() -> Iterator[Row]:
     runs = [units for key, units in cloud.writes["table's writes"].items() if "runs#" in key]
     others = len(cloud.writes["table's writes"]) - len(runs)
     yield Row(
-        "AWS, the runs of one job's 2,000 schedules: the busiest partition key's share",
+        "AWS, the runs of one job's 1,000 schedules: the busiest partition key's share",
         100 * max(runs) / sum(runs),
         "%",
         f"the runs have {len(runs)} keys, and the schedules and the tick {others:,}",

@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
@@ -17,7 +19,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import catalog, schedules
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import job_views
-from tockwork.engine.records import Health, Job, KeyedSchedule, Run
+from tockwork.engine.records import Health, Job, KeyedSchedule, Run, scope_of
 from tockwork.jobs.compile import compile_job
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
 from tockwork.worker.timer_queue import TimerQueue
@@ -48,13 +50,19 @@ def seed(state: Path, *, jobs: int = 10_000, runs: int = 1_000_000) -> None:
 
 
 def add_schedules(engine: Engine, job: str, schedule: Any, count: int) -> None:
-    """Stores what `put_schedule` would for so many customers, compiling the schedule only once."""
+    """Stores what `put_schedule` would for so many customers, by copying the first."""
     now = engine.now()
     definition = {"schedule": schedule, "action": {"kind": "value", "value": 1}}
     draft, _ = compile_job(job, definition, settings={}, folder=None, backend="local", now=now)
+    written, first = json.dumps(schedule), None
     for number in range(count):
-        keyed = KeyedSchedule(f"customer-{number}", json.dumps(schedule), str(number), now)
-        schedules.put(engine, job, draft.spec.timetable, keyed)
+        keyed = KeyedSchedule(f"customer-{number}", written, str(number), now)
+        if first is None:
+            first = schedules.put(engine, job, draft.spec.timetable, keyed)
+            continue
+        copy = replace(first, version=0, schedule=replace(keyed, follows=first.schedule.follows))
+        copy.schedule_version = f"{scope_of(first.incarnation, keyed.key)}.{engine.token()}"
+        assert engine.store.commit(Change(copy))
 
 
 def _definitions(count: int, chance: random.Random) -> Iterator[tuple[str, dict[str, Any]]]:
