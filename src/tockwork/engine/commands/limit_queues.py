@@ -64,6 +64,7 @@ def declare(engine: Engine, rules: Mapping[str, Mapping[str, Any]]) -> None:
     for name in [*wanted] * min(2, len(wanted)):
         for _ in engine.tries():
             (limit,), change = read(engine, [name]), Change()
+            limit.waiting |= bool(limit.calls)
             (limit.rate, limit.concurrency), limit.calls = wanted[name], ()
             shared_limits.write(change, limit, engine.now())
             if engine.commit(change):
@@ -91,7 +92,9 @@ def enter(engine: Engine, change: Change, run: Run, related: Related, now: int) 
     queue = LIMIT_QUEUE + full.name
     order = f"{run.job} {scope_of(run.incarnation, run.per)} {run.key[1]}"
     transitions.park(change, run, related, (queue, order), now)
-    if full in change.puts or not (full.waiting and engine.store.partition(queue, limit=1)):
+    # Behind a run that can be called, it is sure to be found.
+    is_sure = full.waiting and not shared_limits.waiting_elsewhere(full)
+    if full in change.puts or not (is_sure and engine.store.partition(queue, limit=1)):
         full.waiting = True
         shared_limits.write(change, full, now)
     else:
@@ -119,7 +122,8 @@ def call_next(engine: Engine, name: str) -> bool:
 
 def _in_turn(engine: Engine, limit: Limit) -> Iterator[QueueEntry]:
     """Jobs take turns, and so do the keys of each job. One key's runs come oldest first."""
-    taken: dict[str, str] = {}
+    taken = {job: f"{job} ~" for job in shared_limits.waiting_elsewhere(limit)}
+    """By job, or by job and key: the entry up to which there is nothing more to take."""
 
     def first(prefix: str, passed: str) -> QueueEntry | None:
         """The first that begins with `prefix`, going round from behind `passed`."""
@@ -128,7 +132,9 @@ def _in_turn(engine: Engine, limit: Limit) -> Iterator[QueueEntry]:
                 LIMIT_QUEUE + limit.name, above=above, below=f"{prefix}~", limit=1
             ):
                 order = page[0].key[1]
-                above = taken.get(order.rpartition(" ")[0], "")
+                above = taken.get(order.partition(" ")[0]) or taken.get(
+                    order.rpartition(" ")[0], ""
+                )
                 if order > above:
                     return cast("QueueEntry", page[0])
         return None

@@ -12,7 +12,8 @@ from itertools import islice, repeat, takewhile
 from msgspec.structs import replace
 
 from tockwork.engine.changes import SKEW, Change
-from tockwork.engine.records import Limit, LimitUse, Pace, Run
+from tockwork.engine.ids import job_of
+from tockwork.engine.records import Limit, LimitUse, Pace, Run, run_key
 from tockwork.schedule.instants import MINUTE, NEVER, SECOND
 
 MOST_CALLS = 40
@@ -96,13 +97,22 @@ def call(limit: Limit, run: Run, at: int) -> None:
 
 
 def keep_call(change: Change, limit: Limit, run: Run, now: int) -> None:
-    """While the run waits for its turn at another limit."""
+    """While the run waits for its turn at another limit. That may take hours, so room is kept for
+    one run of a job. Its others keep only the right to take room that is free."""
     if (run.id, NEVER) not in limit.calls:
-        limit.calls = (*(one for one in limit.calls if one[0] != run.id), (run.id, NEVER))
+        limit.calls = tuple(one for one in limit.calls if one[0] != run.id)
+        if run.job not in waiting_elsewhere(limit):
+            limit.calls += ((run.id, NEVER),)
         write(change, limit, now)
 
 
+def waiting_elsewhere(limit: Limit) -> set[str]:
+    """The jobs for which room is kept. No more of their runs are called meanwhile."""
+    return {job_of(run_key(run)) for run, until in limit.calls if until == NEVER}
+
+
 def drop_call(change: Change, limit: Limit, run: Run, now: int) -> None:
+    limit.waiting |= (run.id, NEVER) in limit.calls  # Its job's other runs were passed over.
     run.calls = tuple(name for name in run.calls if name != limit.name)
     limit.calls = tuple(one for one in limit.calls if one[0] != run.id)
     write(change, limit, now)
