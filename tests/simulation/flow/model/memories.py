@@ -1,0 +1,56 @@
+"""`$previous` is the last success, as the table in docs/flow-control.md has it."""
+
+import json
+
+from tests.simulation.model.history import NEVER
+
+
+def _named(output):
+    return output and output["run"]
+
+
+def _before(history, run):
+    """The attempt that it retries, or else the run that it reruns."""
+    if run.attempt == 1:
+        return history.runs.get(run["rerunOf"])
+    return next(one for one in run.incarnation.runs if one["nextAttempt"] == run.id)
+
+
+def _reader(history, run):
+    """The run that first read the `$previous` that this one is to get."""
+    earlier = _before(history, run) if run["rerunOf"] else None
+    while earlier and earlier.claimed is NEVER:
+        earlier = _before(history, earlier)
+    return _reader(history, earlier) if earlier else run
+
+
+def previous_is_the_last_success(history):
+    given = {start["run"]: start["data"].get("previous") for start in history.events["start"]}
+    for runs in history.by_key.values():
+        if not runs[0].incarnation.versions[0].job.get("remember"):
+            continue
+        started = [run for run in runs if run.started is not NEVER]
+        moments = [(run.started["index"], run) for run in started]
+        moments += [(run.ended["index"], run) for run in started if run["status"] == "succeeded"]
+        last, depths = None, {None: 0}
+        for index, run in sorted(moments, key=lambda moment: moment[0]):
+            reader, got = _reader(history, run), _named(run.value("previous"))
+            if run.incarnation.deletion["index"] < index:
+                break
+            if index == run.started["index"]:
+                expected = last and last.id if reader is run else _named(reader.value("previous"))
+                history.seen["$previous was handed on"] += bool(got)
+                history.seen["a rerun got its first $previous"] += reader is not run
+                if run.id in given:
+                    got = _named(json.loads(given[run.id] or "null"))
+                if got != expected:
+                    yield f"{run.id} was given the output of {got}, and not of {expected}"
+            elif not run["backfill"] and run["trigger"] != "backfill":
+                same = last and _reader(history, last) is reader
+                newest = same or depths.get(got) == depths[last and last.id]
+                older = last and run["rerunOf"] and run["scheduledFor"] < last["scheduledFor"]
+                if not run["rerunOf"] or (newest and not older):
+                    last, depths[run.id] = run, depths.get(got, 0) + 1
+
+
+RULES = [previous_is_the_last_success]

@@ -1,0 +1,110 @@
+"""What was asked for runs once, whatever is repeated, held or renamed meanwhile."""
+
+from collections import Counter, defaultdict
+
+from tests.simulation.flow.model.history import jobs_during, stretches
+from tests.simulation.model.history import NEVER
+
+
+def _identity(request):
+    return request["input"]["tag"] if "input" in request else request.get("key")
+
+
+def a_repeated_request_starts_one_run(history):
+    """A webhook's event too. A new job of the same name starts clean."""
+    started = defaultdict(list)
+    for run in history.runs.values():
+        is_own = run.attempt == 1 and run["trigger"] != "parent"
+        if is_own and (identity := _identity(history.request_of(run.created))):
+            started[identity, run["life"]].append(run.id)
+    yield from (f"{' and '.join(runs)} have one cause" for runs in started.values() if runs[1:])
+    for request in history.requests.values():
+        if _identity(request) and request.get("answer"):
+            run = history.runs.get(request["answer"])
+            if run is None or run.id not in started[_identity(request), run["life"]]:
+                yield f"{request['answer']} was given as an answer, but is not that request's run"
+            elif "input" in request and run.value("input") != request["input"]:
+                yield f"{run.id} has another input than was sent"
+            else:
+                history.seen[f"repeated {request['what']}"] += (
+                    run.created["step"] != request["step"]
+                )
+
+
+def nothing_starts_during_a_hold(history):
+    for run in history.runs.values():
+        for claim, write, _ in stretches(
+            [(write, item.get("claim")) for write, item in run.states]
+        ):
+            for since, until in history.holds if claim else ():
+                if since["index"] < write["began"] and write["index"] < until["index"]:
+                    yield f"{run.id} started during a hold"
+
+
+def what_was_held_is_not_skipped(history):
+    for run in history.runs.values():
+        for since, until in history.holds if not history.events["jump"] else ():
+            stored = since["index"] < run.created["began"] <= run.created["index"] < until["began"]
+            came = (
+                since["at"] + 2 * history.skew
+                < run["readyAt"]
+                < until["beganAt"] - 2 * history.skew
+            )
+            if stored and came:
+                history.seen[f"held {run['trigger']}"] += 1
+                if run["reason"] in ("overlap", "minDelay"):
+                    yield f"{run.id} came during a hold, and was skipped for {run['reason']}"
+
+
+def no_run_is_dropped(history):
+    """Neither a limit nor a rename is a cause."""
+    for run in history.runs.values():
+        if run.ended is NEVER:
+            continue
+        jobs, reason = jobs_during(run, run.ended), run["reason"]
+        causes = {
+            "deleted": run.incarnation.deletion["index"] < run.ended["index"],
+            "overlap": any(job.get("overlap") == "skip" or "minDelay" in job for job in jobs),
+            "minDelay": any("minDelay" in job for job in jobs),
+            "debounce": any("debounce" in job for job in jobs),
+            "disabled": not all(one.active for one in run.incarnation.during(run.ended)),
+            "missed": not any(
+                "parked" in item and item["parked"][0].startswith("limit") for _, item in run.states
+            ),
+        }
+        if not causes.get(reason, True):
+            yield f"{run.id} was {run['status']} ({reason}) without cause"
+
+
+def a_rename_keeps_the_job(history):
+    for _, old, new in history.renames:
+        if any(
+            old.get(name) != new.get(name) for name in ("paused", "createdAt", "hookGeneration")
+        ):
+            yield f"{new['name']} is not as {old['name']} was"
+
+
+def a_child_follows_each_success_once(history):
+    """Whichever of the two is renamed meanwhile. The family `d` follows the family `a`."""
+    parents, children = (
+        [one for one in history.incarnations.values() if one.name[0] == family] for family in "ad"
+    )
+    if len(parents) != 1 or len(children) != 1 or history.events["jump"]:
+        return
+    firsts = (run for run in children[0].runs if run.attempt == 1 and not run["rerunOf"])
+    followed = Counter(run["parentRun"] for run in firsts)
+    for run in parents[0].runs if children[0].deletion is NEVER else ():
+        if run["status"] == "succeeded" and not run["unnoticed"]:
+            history.seen["a renamed job's child"] += bool(run["renamedFrom"])
+            if followed[run.id] != 1:
+                yield f"{run.id} has {followed[run.id]} children"
+
+
+RULES = [
+    a_child_follows_each_success_once,
+    a_repeated_request_starts_one_run,
+    nothing_starts_during_a_hold,
+    what_was_held_is_not_skipped,
+    no_run_is_dropped,
+    a_rename_keeps_the_job,
+]

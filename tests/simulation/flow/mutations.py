@@ -1,0 +1,89 @@
+"""The safeguards of flow control, holds and renames."""
+
+from tests.simulation.mutations import Mutation
+from tockwork.engine import ids
+from tockwork.engine.commands import claims, holds, limit_queues, memories, requests, schedules
+from tockwork.engine.core import Engine
+from tockwork.engine.rules import admission, debounce, shared_limits
+
+MUTATIONS = {
+    "a start counts against the rate": Mutation(
+        shared_limits.take,
+        "_count(limit, add=use.counted_at)",
+        "pass",
+        "no_window_exceeds_a_rate",
+        0,
+    ),
+    "a run in flight has a place under its limit": Mutation(
+        shared_limits.take,
+        "limit.holders += (run.id,)",
+        "pass",
+        "no_limit_exceeds_its_concurrency",
+        0,
+    ),
+    "a key's runs take its semaphore": Mutation(
+        claims._start,
+        "and not run.holds_semaphore:",
+        "and not run.holds_semaphore and run.per is None:",
+        "no_key_exceeds_its_concurrency",
+        2,
+    ),
+    "keys take turns at a limit": Mutation(
+        limit_queues._in_turn, "(job, key))[", '(job, ""))[', "no_key_starves", 0
+    ),
+    "a newcomer waits behind a limit's queue": Mutation(
+        shared_limits.admits, " and not limit.waiting", "", "no_run_jumps_a_limit_s_queue", 0
+    ),
+    "a release wakes what was held": Mutation(
+        holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 1
+    ),
+    "a trigger gives way only to a later one": Mutation(
+        debounce.gives_way,
+        " and run.key[1] < rival.key[1]",
+        "",
+        "a_debounce_ends_with_the_last_input",
+        4,
+    ),
+    "a burst remembers its first trigger": Mutation(
+        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 7
+    ),
+    "a success is stored with its memory": Mutation(
+        memories.remember, "change.puts.append(memory)", "pass", "previous_is_the_last_success", 0
+    ),
+    "an old rerun does not move the memory": Mutation(
+        memories.remember,
+        " or is_for_the_past or not is_newest",
+        "",
+        "previous_is_the_last_success",
+        8,
+    ),
+    "a customer's slot has an id of its own": Mutation(
+        ids.slot_tail, "*parts, schedule.key,", "*parts,", "each_slot_has_one_record", 9
+    ),
+    "a customer's schedule leaves out the slots of a pause": Mutation(
+        schedules._replace,
+        "if old.passed_at < stop.stop - 1 - jitter and stop.start <= now:",
+        "if False:",
+        "each_slot_has_one_record",
+        9,
+    ),
+    "a claim looks at the hold": Mutation(
+        claims._decide, "hold.since_at is not None", "False", "nothing_starts_during_a_hold", 1
+    ),
+    "what was held waits its turn": Mutation(
+        admission._waits_its_turn, " or run.was_held", "", "what_was_held_is_not_skipped", 29
+    ),
+    "a request leaves a receipt": Mutation(
+        requests.add_receipt, "change.puts.append(receipt)", "pass", "a_repeated_request", 0
+    ),
+    "a run follows its job's rename": Mutation(
+        Engine.job_of, "self.names().of(item.incarnation)", "None", "no_run_is_dropped", 0
+    ),
+    "a slot keeps its id across a rename": Mutation(
+        ids.slot_run_id,
+        "name_at(of.former_names, of.job, slot.at)",
+        "of.job",
+        "each_slot_has_one_record",
+        0,
+    ),
+}
