@@ -149,6 +149,9 @@ class Capacity:
     def is_bookkeeping(self, hint: Hint) -> bool:
         return self._needs.is_bookkeeping(hint)
 
+    def key_of(self, hint: Hint) -> str | None:
+        return self._needs.key_of(hint)
+
     def hold(self, key: Key, work: Work) -> None:
         owner, need = key[0], self._needs.of_work(key, work)
         running = self._owners.get(owner, 0)
