@@ -72,7 +72,7 @@ MUTATIONS = {
         74,
     ),
     "a run is claimed only with time to finish": Mutation(
-        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 208
+        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 14
     ),
     "a lease outlasts the timeout": Mutation(
         claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
@@ -110,10 +110,10 @@ MUTATIONS = {
         "if not _waits_its_turn(run):",
         "if True:",
         "refusals_have_a_cause",
-        2,
+        9,
     ),
     "only its own claim settles a run": Mutation(
-        settle.settle, " or run.claim != token", "", "outcomes_are_final", 2
+        settle.settle, " or run.claim != token", "", "outcomes_are_final", 5
     ),
     "a release wakes the wait queue": Mutation(
         transitions.end, " or (made_room and uses_wait_queue)", "", "nothing_is_left_to_do", 1
@@ -133,7 +133,7 @@ MUTATIONS = {
         "pending[0].at - 1 if pending else present",
         "present",
         "each_slot_is_accounted_for_once",
-        6,
+        4,
     ),
     "an edit records the slots already due": Mutation(
         cursors.record_due_slots, "len(pending)", "0", "each_slot_is_accounted_for_once", 7
@@ -151,27 +151,27 @@ MUTATIONS = {
         "return self.engine.commit(Change(self.run)) and "
         "self.engine.commit(Change(*change.puts[1:]))",
         "children_fire_once",
-        15,
+        25,
     ),
     "blobs are copied before their records": Mutation(
         followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 3
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 18
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 10
     ),
     "a join is emptied when it fires": Mutation(
         joins.arrive_latest,
         "= {}, newest",
         "= fresh, newest",
         "joins_fire_once_for_each_meeting",
-        7,
+        8,
     ),
     "catching up skips a slot that has run": Mutation(
         slot_ranges._next_run,
         "engine.store.get(run_key(slot_run)) is None",
         "True",
         "nothing_is_left_to_do",
-        117,
+        321,
     ),
     "an event leaves a receipt": Mutation(
         events._store, "if event.id is not None:", "if False:", "each_event_has_one_record", 1

@@ -10,7 +10,7 @@ MUTATIONS = {
         "subscribe(change, awaited,",
         "subscribe(change, engine.store.get(awaited.key),",
         "nothing_is_left_to_do",
-        9,
+        12,
     ),
     "the end of a run wakes its waiters": Mutation(
         pipelines.wake, "if waiter and waiting:", "if False:", "nothing_is_left_to_do", 1
@@ -20,7 +20,7 @@ MUTATIONS = {
         "while above:",
         "while False:",
         "joins_end_on_their_parents_last_runs",
-        1,
+        9,
     ),
     "a join that has yet to hear of a rerun is unfinished": Mutation(
         joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 64
@@ -40,7 +40,7 @@ MUTATIONS = {
         5,
     ),
     "a key remembers that it has fired": Mutation(
-        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 20
+        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 2
     ),
     "a run is unfinished until its children are stored": Mutation(
         tree.is_unfinished,
@@ -54,7 +54,7 @@ MUTATIONS = {
         "if only_last and last.id != original.id:",
         "if False:",
         "a_repair_reruns_only_what_is_broken",
-        5,
+        8,
     ),
     "a rerun stops what it replaces": Mutation(
         reruns._again,
@@ -71,14 +71,14 @@ MUTATIONS = {
         "scan = Scan(engine, root)",
         "scan = Scan(engine, root, ())",
         "backfills_end_with_the_right_counts",
-        2,
+        1,
     ),
     "joins are cancelled before their parents": Mutation(
         reruns.cancel_pipeline,
         "(engine, open_joins,",
         "(engine, [] if runs else open_joins,",
         "a_cancelled_pipeline_run_stops",
-        42,
+        153,
     ),
     "cancelling reaches the joins that a rerun will reopen": Mutation(
         reruns.cancel_pipeline,
