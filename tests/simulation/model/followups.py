@@ -83,7 +83,9 @@ def handlers_fire_once(history):
                 if other.versions[0].write["index"] < run.ended["began"]
                 and other.deletion["index"] > run.rested["index"]
             }
-            if len(found) > 1 or (not found and names <= there):
+            # Its worker may die before it can stop it, and still nothing follows it.
+            replaced = run["unnoticed"] and history.stopped_by_rerun(run)
+            if len(found) > 1 or (not found and names <= there and not replaced):
                 yield f"{run.id} has {len(found)} handlers"
             elif found and found[0].incarnation.name not in names:
                 yield f"{run.id} has the wrong handler"
