@@ -1,4 +1,4 @@
-"""Starts ministack, on its own Python, with two changes.
+"""Starts ministack, on its own Python, with three changes.
 
 It unpacks each layer only once. By itself it unpacks the library's 100 MB for every instance of
 every function, which makes a cold start take seconds and the clearing up afterwards minutes.
@@ -6,6 +6,9 @@ every function, which makes a cold start take seconds and the clearing up afterw
 It runs an ECS task, which without Docker it would only record, as a local process. The "image" is
 a bare Python, in a folder named after the task's id, whose file `pid` has the process's id. Its
 `apt-get` only notes its arguments, in the file `installed`.
+
+It checks a request to a table's stream against the stream's ARN, as AWS does. By itself it finds
+no resource in such a request, so only a policy for `*` would allow it.
 """
 
 import contextvars
@@ -21,8 +24,8 @@ import zipfile
 from pathlib import Path
 
 from ministack.app import main
-from ministack.core import lambda_runtime
-from ministack.services import ecs
+from ministack.core import iam_actions, lambda_runtime
+from ministack.services import dynamodb_streams, ecs
 
 extract_all = zipfile.ZipFile.extractall
 unpacking = threading.Lock()
@@ -96,7 +99,19 @@ def stop_task(request):
     return ecs.json_response({"task": ecs._sanitize(ecs._tasks[arn])})
 
 
+table_arns = iam_actions.dynamodb_resource_arns
+
+
+def table_or_stream_arns(body, region, account_id):
+    if tables := table_arns(body, region, account_id):
+        return tables
+    request = json.loads(body or "{}")
+    iterator = dynamodb_streams._decode_iterator(request.get("ShardIterator", "")) or {}
+    return [arn] if (arn := request.get("StreamArn") or iterator.get("arn")) else []
+
+
 if __name__ == "__main__":
+    iam_actions.dynamodb_resource_arns = table_or_stream_arns
     ecs._ACTION_MAP.update(RunTask=run_task, StopTask=stop_task)
     zipfile.ZipFile.extractall = extract_or_link
     main()
