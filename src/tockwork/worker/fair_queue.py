@@ -16,12 +16,14 @@ class Room(Protocol):
     def first_line(self, partition: str, is_slot: bool, /) -> Hashable:
         """Where a job stands when its work has just come due."""
 
-    def is_bookkeeping(self, hint: Hint, /) -> bool: ...
+    def key_of(self, hint: Hint, /) -> str | None:
+        """Its run's key, which is empty if it has none. None if it only leads to bookkeeping."""
 
 
 class FairQueue(TimerQueue):
-    """Each job's hints keep their order. Jobs stand in lines, which take turns. A line whose
-    first job finds no room is closed until `reopen`, so thousands can wait at no cost.
+    """A job's keys take turns, and otherwise its hints keep their order. Jobs stand in lines,
+    which take turns. A line whose first job finds no room is closed until `reopen`, so thousands
+    can wait at no cost.
 
     Only the thread that takes may use the lines."""
 
@@ -30,6 +32,10 @@ class FairQueue(TimerQueue):
         self.room: Room | None = None
         self._queues: dict[str, deque[Entry]] = {}
         """What is due, by partition."""
+        self._backlogs: dict[tuple[str, str], deque[Entry]] = {}
+        """By partition and key. Only the first of each stands in its partition's queue."""
+        self._keys: dict[Entry, str] = {}
+        """Of those first ones."""
         self._lines: dict[Hashable, deque[str]] = {}
         self._open: deque[Hashable] = deque()
         self._slots: deque[Entry] = deque()
@@ -68,7 +74,9 @@ class FairQueue(TimerQueue):
                 self._lines.setdefault(refused, deque()).append(name)
             else:
                 with self._lock:
-                    self._waiting.remove(queue.popleft())
+                    self._waiting.remove(entry := queue.popleft())
+                if self._keys and (key := self._keys.pop(entry, None)):
+                    self._pass_turn(name, key)
                 if queue:
                     names.append(name)
                 else:
@@ -96,11 +104,20 @@ class FairQueue(TimerQueue):
             slots.popleft()
         return found
 
+    def _pass_turn(self, name: str, key: str) -> None:
+        backlog = self._backlogs[name, key]
+        backlog.popleft()
+        if backlog:
+            self._keys[backlog[0]] = key
+            self._queues[name].append(backlog[0])
+        else:
+            del self._backlogs[name, key]
+
     def _sort_due(self, through: int) -> None:
         with self._lock:
             if through < self._sorted_through:  # The clock was set back.
-                self._heap += (entry for queue in self._queues.values() for entry in queue)
-                heapq.heapify(self._heap)
+                self._heap[:] = sorted(self._waiting)
+                self._backlogs, self._keys = {}, {}
                 self._queues, self._lines, self._open, self._slots = {}, {}, deque(), deque()
             self._sorted_through = through
             if not self._heap or self._heap[0][0] > through:
@@ -115,8 +132,15 @@ class FairQueue(TimerQueue):
         name, room = entry[1][0], self.room
         if entry[2]:
             self._slots.append(entry)
-        elif name in self._queues and room and room.is_bookkeeping(hint_of(entry)):
-            name += " ended"  # What follows a run need not wait behind its job's backlog.
+        elif name in self._queues and room:
+            if (key := room.key_of(hint_of(entry))) is None:
+                name += " ended"  # What follows a run need not wait behind its job's backlog.
+            elif key:
+                backlog = self._backlogs.setdefault((name, key), deque())
+                backlog.append(entry)
+                if len(backlog) > 1:
+                    return None
+                self._keys[entry] = key
         if name in self._queues:
             return self._queues[name].append(entry)
         self._queues[name] = deque([entry])
