@@ -85,6 +85,6 @@ MUTATIONS = {
         "(one.pending or reopens)",
         "one.pending",
         "a_cancelled_pipeline_run_stops",
-        60,
+        99,
     ),
 }
