@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 from tests.simulation import bursts, scenario
+from tests.simulation.flow import story as flow
 from tests.simulation.pipelines import story
 
 
@@ -17,11 +18,12 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed (default: 0)")
     parser.add_argument("--replay", type=int, metavar="SEED", help="print its trace as JSON lines")
     parser.add_argument("--pipelines", action="store_true", help="simulate graphs of jobs")
+    parser.add_argument("--flow", action="store_true", help="simulate flow control and holds")
     parser.add_argument("--bursts", action="store_true", help="print when bursts start on AWS")
     options = parser.parse_args()
     if options.bursts:
         return bursts.report()
-    simulate = story.simulate if options.pipelines else scenario.simulate
+    simulate = (flow if options.flow else story if options.pipelines else scenario).simulate
     if options.replay is not None:
         result = simulate(options.replay)
         print(*map(json.dumps, result.trace), sep="\n")

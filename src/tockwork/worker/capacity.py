@@ -146,9 +146,6 @@ class Capacity:
         self.lacking[line] = lacking
         return line
 
-    def is_bookkeeping(self, hint: Hint) -> bool:
-        return self._needs.is_bookkeeping(hint)
-
     def key_of(self, hint: Hint) -> str | None:
         return self._needs.key_of(hint)
 
