@@ -19,20 +19,20 @@ MUTATIONS = {
         "limit.holders += (run.id,)",
         "pass",
         "no_limit_exceeds_its_concurrency",
-        0,
+        1,
     ),
     "a key's runs take its semaphore": Mutation(
         claims._start,
         "and not run.holds_semaphore:",
         "and not run.holds_semaphore and run.per is None:",
         "no_key_exceeds_its_concurrency",
-        2,
+        6,
     ),
     "keys take turns at a limit": Mutation(
         limit_queues._in_turn, "(job, key))[", '(job, ""))[', "no_key_starves", 0
     ),
     "a newcomer waits behind a limit's queue": Mutation(
-        shared_limits.admits, " and not limit.waiting", "", "no_run_jumps_a_limit_s_queue", 0
+        shared_limits.admits, " and not limit.waiting", "", "no_run_jumps_a_limit_s_queue", 4
     ),
     "a release wakes what was held": Mutation(
         holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 1
@@ -55,7 +55,7 @@ MUTATIONS = {
         " or is_for_the_past or not is_newest",
         "",
         "previous_is_the_last_success",
-        8,
+        4,
     ),
     "a customer's slot has an id of its own": Mutation(
         ids.slot_tail, "*parts, schedule.key,", "*parts,", "each_slot_has_one_record", 9
@@ -68,10 +68,10 @@ MUTATIONS = {
         9,
     ),
     "a claim looks at the hold": Mutation(
-        claims._decide, "hold.since_at is not None", "False", "nothing_starts_during_a_hold", 1
+        claims._decide, "hold.since_at is not None", "False", "nothing_starts_during_a_hold", 3
     ),
     "what was held waits its turn": Mutation(
-        admission._waits_its_turn, " or run.was_held", "", "what_was_held_is_not_skipped", 29
+        admission._waits_its_turn, " or run.was_held", "", "what_was_held_is_not_skipped", 9
     ),
     "a request leaves a receipt": Mutation(
         requests.add_receipt, "change.puts.append(receipt)", "pass", "a_repeated_request", 0
