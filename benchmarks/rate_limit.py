@@ -5,7 +5,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,8 +65,8 @@ def project() -> Iterator[tuple[Path, Service]]:
 
 def flood(client: Client, service: Service) -> None:
     """Neither job retries, so each run makes one request."""
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(client.run, ["by-http", "by-python"] * (RUNS // 2)))
+    for job in ["by-http", "by-python"] * (RUNS // 2):
+        client.run(job)
     eventually(lambda: len(service.served) + service.refused >= RUNS, 600, what="the requests")
 
 
