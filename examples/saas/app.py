@@ -1,6 +1,8 @@
 """What the application calls. It needs the right to start runs, and none to save jobs."""
 
-from tockwork import Client
+from contextlib import suppress
+
+from tockwork import Client, NotFound
 
 
 def sign_up(client: Client, customer: str, timezone: str) -> None:
@@ -11,7 +13,8 @@ def sign_up(client: Client, customer: str, timezone: str) -> None:
 
 
 def close_account(client: Client, customer: str) -> None:
-    client.delete_schedule("digest", customer)
+    with suppress(NotFound):
+        client.delete_schedule("digest", customer)
 
 
 def crm_changed(client: Client, customer: str) -> None:

@@ -61,7 +61,7 @@ def test_modules_and_branches_come_from_the_kinds_that_have_them():
         {"kind": "switch", "cases": cases, "default": "b"},
         {"kind": "from-a-later-version"},
     ]
-    assert actions.python_modules(steps) == ["reports.daily"]
+    assert actions.python_modules(steps) == ["reports.daily:send"]
     assert [actions.branches(step) for step in steps] == [[], ["b", "a"], []]
 
 

@@ -105,7 +105,13 @@ def test_a_job_that_vanishes_from_deployed_files_is_disabled_and_keeps_its_sched
 @pytest.mark.parametrize("backend", ["local"], indirect=True)
 def test_bad_schedules_are_refused_and_many_are_paged(backend):
     backend.apply(DIGEST % "jitter: 1m,")
-    for bad in ("61 * * * *", "@reboot", [], {"kind": "afterParent", "parent": "digest"}):
+    for bad in (
+        "61 * * * *",
+        "0 9 * * *\n0 17 * * *",
+        "@reboot",
+        [],
+        {"kind": "afterParent", "parent": "digest"},
+    ):
         with pytest.raises(InvalidJobs):
             put(backend, "a", bad)
     with pytest.raises(InvalidJobs, match="Asia/Tokyo"):

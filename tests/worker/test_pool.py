@@ -71,7 +71,7 @@ def test_waiting_for_a_process_is_not_part_of_a_timeout(bench, lock, monkeypatch
     monkeypatch.setattr(pool, "MOST_CHILDREN", 1)
     (held,) = start_many(bench, "held", 1)
     bench.wait_until(lambda: marks(bench, "begun"))
-    patient, cancelled = start_many(bench, "quick", 2, timeout=1500)
+    patient, cancelled = start_many(bench, "held", 2, timeout=1500)
     bench.finish(asyncio.sleep(1.6))
     assert bench.executor.waiting == 2
 
@@ -112,7 +112,11 @@ def test_warming_imports_ahead_and_survives_a_broken_module(bench, lock, monkeyp
     monkeypatch.setattr(pool, "_WARMING_SECONDS", 60)
     bench.write("raise SystemExit", "broken.py")
     for _ in range(2):
-        bench.do(lambda: bench.executor.warm(str(bench.folder), ["broken", "absent", "tasks"], 3))
+        bench.do(
+            lambda: bench.executor.warm(
+                str(bench.folder), ["broken:f", "absent:f", "tasks:quick"], 3
+            )
+        )
     bench.wait_until(lambda: len(marks(bench, "imported")) == 3)
 
     warmed = set(map(int, marks(bench, "imported")))

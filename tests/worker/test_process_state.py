@@ -37,6 +37,34 @@ def test_an_imports_working_directory_holds_for_every_run(bench):
     assert output(bench.run(python("main"))) == str(data)
 
 
+def test_no_function_sees_what_another_of_its_module_has_set_in_a_library(bench):
+    bench.write("api_key = None", "payments.py")
+    bench.write(
+        """
+        import payments
+        def live(): payments.api_key = "live"
+        def staging(): return payments.api_key
+        """
+    )
+    assert [output(bench.run(python(name))) for name in ("live", "staging")] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "multiprocessing.set_start_method('spawn')",
+        "print(tenant.get()); tenant.set('acme')",
+        "warnings.warn('old')",
+        "print('é'); sys.stdout.reconfigure(encoding='ascii', errors='replace')",
+    ],
+)
+def test_a_second_run_is_like_the_first(bench, body):
+    setup = "import contextvars, multiprocessing; tenant = contextvars.ContextVar('t', default=0)"
+    write(bench, setup, body)
+    first, second = (bench.run(python("main")) for _ in range(2))
+    assert (second.error, second.log) == (None, first.log)
+
+
 def stop_once_begun(bench, grace):
     attempt = bench.attempt(python("main"), grace=grace)
     task = bench.start(attempt)
@@ -95,7 +123,7 @@ def test_a_lock_ends_with_the_run(bench, lock, where):
 def test_an_import_ahead_of_its_run_holds_no_lock(bench):
     taking = "file = open('lock', 'w')\ntry: fcntl.flock(file, fcntl.LOCK_EX)\n"
     write(bench, taking + "finally: pathlib.Path('tried').write_text('yes')")
-    bench.do(lambda: bench.executor.warm(str(bench.folder), ["tasks"]))
+    bench.do(lambda: bench.executor.warm(str(bench.folder), ["tasks:main"]))
     bench.read("tried")
     with (bench.folder / "lock").open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -55,7 +55,7 @@ async def run(fields: Fields, step: Step) -> Any:
 
 
 def modules(fields: Fields) -> list[str]:
-    return [] if fields.get("fresh") else [fields["call"].partition(":")[0]]
+    return [] if fields.get("fresh") else [fields["call"]]
 
 
 def uses_scope(fields: Fields) -> bool:

@@ -13,7 +13,7 @@ from tockwork.engine import payloads
 from tockwork.engine.commands import schedules
 from tockwork.engine.queries import installation
 from tockwork.engine.records import Cursor, KeyedSchedule
-from tockwork.errors import TooLarge
+from tockwork.errors import InvalidJobs, TooLarge
 from tockwork.jobs.schedule_text import describe_schedule
 from tockwork.jobs.spec import Spec
 from tockwork.schedule.instants import to_iso
@@ -98,6 +98,9 @@ def _timetable(backend: Backend, job: str, body: Wanted, usual_zone: str) -> Tim
         settings=installation.settings(engine),
         now=engine.now(),
     )
+    # A program reads no warning, so a line that would be ignored is refused.
+    if ignored := [one for one in found.warnings if "ignor" in one.message]:
+        raise InvalidJobs(ignored)
     found.raise_errors()
     if edges or at_start or not timetable.points:
         found.error(("schedule",), "give clock points, such as '0 9 * * *', and no others")

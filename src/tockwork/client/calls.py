@@ -86,7 +86,9 @@ class Calls:
 
     def _start(self, path: list[str], body: Any, idempotency_key: str | None) -> schemas.Run:
         """The key makes it safe to send the request again when its answer is lost."""
-        headers = {IDEMPOTENCY_KEY: quote(idempotency_key or os.urandom(16).hex(), safe=_IN_A_KEY)}
+        if not (key := os.urandom(16).hex() if idempotency_key is None else str(idempotency_key)):
+            raise TockworkError("An idempotency key cannot be empty.")
+        headers = {IDEMPOTENCY_KEY: quote(key, safe=_IN_A_KEY)}
         try:
             answer = self._send("POST", path, body, headers)
         except Unavailable:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from tockwork.api.flow_schemas import Hold, KeyedSchedule, SharedLimit, SharedLimits
 from tockwork.client.calls import Calls
@@ -15,12 +16,12 @@ class FlowCalls(Calls):
         key: str | int,
         schedule: Any,
         *,
-        timezone: str | None = None,
+        timezone: str | ZoneInfo | None = None,
         input: Any = None,
     ) -> KeyedSchedule:
         """Creates or replaces the job's schedule with this key. `schedule` is clock points or
         schedule text, and `timezone` is by default the job's."""
-        body = {"schedule": schedule, "timezone": timezone, "input": input}
+        body = {"schedule": schedule, "timezone": timezone and str(timezone), "input": input}
         return self._call(KeyedSchedule, "PUT", _path(name), body, key=_text(key))
 
     def get_schedule(self, name: str, key: str | int) -> KeyedSchedule:

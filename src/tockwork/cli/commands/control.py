@@ -65,7 +65,7 @@ def run(
     _check_waiting(wait, pipeline)
     when = None if at is None else times.time_for_job("--at", at, direction=+1)
     value = None if given is None else read_input(given)
-    started = target.client.run(job, input=value, at=when, key=key, now=when is None)
+    started = target.client.run(job, input=value, at=when, key=key, now=True)
     _report(started, wait, pipeline, target, as_json)
 
 

@@ -1,6 +1,7 @@
-"""A child process: runs one module's functions, one at a time, and exits as a script does."""
+"""A child process: runs one function, one call at a time, and exits as a script does."""
 
 import asyncio
+import contextvars
 import faulthandler
 import io
 import logging
@@ -62,7 +63,7 @@ class Child:
         self._buffer = bytearray()
         self._asking = threading.Lock()
         self._pid = os.getpid()
-        self._functions: dict[str, Callable[..., Any]] = {}
+        self._function: Callable[..., Any] | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._calling = self._stopped = self._spoiled = False
         self._grace = 0
@@ -152,10 +153,12 @@ class Child:
         try:
             self._calling, self._grace = True, call.grace
             os.chdir(self._working_folder)
-            function = self._functions.get(call.target) or self._load(call.target)
-            result = function(context, **msgspec.json.decode(call.arguments))
+            function = self._function or self._load(call.target)
+            # In a copy, so that the context variables which it sets end with the run.
+            variables = contextvars.copy_context()
+            result = variables.run(function, context, **msgspec.json.decode(call.arguments))
             if type(result) not in _PLAIN_RESULTS and isawaitable(result):
-                result = self._await(result)
+                result = variables.run(self._await, result)
         except SystemExit as stop:
             return wire.Done(error=code.explain_exit(stop))
         except BaseException as error:
@@ -172,9 +175,7 @@ class Child:
 
     def _load(self, target: str) -> Callable[..., Any]:
         with self._imported.recording():
-            function = self._functions[target] = code.with_context(
-                code.find_function(target, self._folder)
-            )
+            function = self._function = code.with_context(code.find_function(target, self._folder))
         self._remember()
         return function
 
@@ -218,9 +219,7 @@ class Child:
         before, self._computed = self._computed, time.process_time()
         done.seconds = self._computed - before
         # After an import that failed, the next run must not find the half that worked.
-        self._spoiled |= (
-            self._once or not self._functions or not self._residue.clear(self._computed)
-        )
+        self._spoiled |= self._once or not self._function or not self._residue.clear(self._computed)
         done.reusable, done.holds_back = not self._spoiled, self._residue.holds_back
         if self._spoiled:
             done.left = tuple(process_tree.children_of(self._pid))

@@ -86,7 +86,9 @@ class Member:
         self._verdict: asyncio.Future[bool] | None = None
         self._telling: asyncio.Future[None] | None = None
         self.process = ChildProcess(pool.fork_server, self)
-        self.process.send(wire.Enter(module.folder, module.name, preload, module.fresh))
+        self.process.send(
+            wire.Enter(module.folder, module.name.partition(":")[0], preload, module.fresh)
+        )
 
     def received(self, packet: wire.FromChild) -> None:
         request = self.request

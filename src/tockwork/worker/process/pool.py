@@ -1,6 +1,6 @@
 """Warm children for Python actions: as few as keep the processors busy, and more while they wait.
 
-A child serves one module of one folder, so nothing that an import sets up reaches another.
+A child serves one function of one folder, so nothing that it or its imports set up reaches another.
 """
 
 from __future__ import annotations
@@ -79,7 +79,7 @@ class Pool:
     ) -> wire.Done:
         """Cancelling raises an exception in the function. After `grace` seconds it is killed,
         with all that it started."""
-        module = self._module(folder, call.target.partition(":")[0], fresh)
+        module = self._module(folder, call.target, fresh)
         request = Request(call, caller)
         kept = module.kept.pop(call.job, None)
         if kept is None or not self._hand_over(request, kept):

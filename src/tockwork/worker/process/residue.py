@@ -73,6 +73,8 @@ class Residue:
         if warnings.filters != self._warnings:
             warnings.resetwarnings()
             warnings.filters.extend(self._warnings)  # type: ignore[attr-defined]
+        # Or a warning that one run has shown would be left out of the next one's log.
+        warnings._filters_mutated()  # type: ignore[attr-defined]
         try:
             sys.stdout.flush()
             sys.stderr.flush()

@@ -128,7 +128,14 @@ def _quick_to_read() -> tuple[object, ...]:
         (root.level, root.manager.disable, root.handlers[:]),
         (logging.getLoggerClass(), logging.getLogRecordFactory(), warnings.showwarning),
         (socket.getdefaulttimeout(), gc.isenabled(), numbers.prec, numbers.rounding),
+        (getattr(sys.stdout, "encoding", None), logging.Formatter.converter, _start_method()),
     )
+
+
+def _start_method() -> object:
+    """multiprocessing lets it be chosen only once."""
+    module = sys.modules.get("multiprocessing")
+    return module and module.get_start_method(allow_none=True)
 
 
 def _slow_to_read() -> tuple[object, ...]:
