@@ -114,11 +114,10 @@ def test_a_secret_that_a_module_kept_is_masked_in_later_runs(bench):
     bench.secrets["key"] = SECRET
     bench.write("""
         kept = []
-        def keep(ctx): kept.append(ctx.secret("key"))
-        def show(ctx): print(*kept)
+        def show(ctx): print(*kept) if kept else kept.append(ctx.secret("key"))
     """)
 
-    bench.run(python("keep"))
+    bench.run(python("show"))
 
     assert bench.run(python("show")).log == "***\n"
 
