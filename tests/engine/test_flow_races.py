@@ -8,7 +8,7 @@ from testbed.rivals import before_next_commit, take_all
 from tests.engine.test_races import after_reading, deliver, statuses
 from tockwork.api import schedules as schedules_api
 from tockwork.engine.commands import catalog, control, dispatch, holds, tick
-from tockwork.engine.records import HOLD_KEY, job_key, limit_key
+from tockwork.engine.records import HOLD_KEY, debounce_key, job_key, limit_key
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import MINUTE, SECOND
 
@@ -189,3 +189,35 @@ def test_runs_that_wait_for_a_second_limit_leave_room_in_the_first(backend):
         backend.finish()
         backend.wait("2s")
     assert statuses(backend, "both") == ["succeeded"] * 20
+
+
+def before_reading(backend, key, rival):
+    """The rival's step comes while the request for this item is on its way."""
+    get = backend.store.get
+
+    def interrupted(wanted):
+        if wanted == key:
+            del backend.store.get, backend.store.get_many
+            rival()
+        return get(wanted)
+
+    backend.store.get = interrupted
+    backend.store.get_many = lambda keys, **options: [backend.store.get(one) for one in keys]
+
+
+def test_a_slow_read_of_a_limit_does_not_make_newer_starts_seem_older(backend):
+    declare(backend, crm={"rate": "1/20s"})
+    backend.apply("a: { limits: [crm] }")
+    start(backend, "a")
+    before_reading(backend, limit_key("crm"), lambda: deliver(backend, ask(backend, after=30_000)))
+    backend.finish()
+    assert deliver(backend, ask(backend)) is None
+
+
+def test_a_slow_read_of_a_debounce_does_not_overlook_a_later_trigger(backend):
+    backend.apply("a: { debounce: 30s }")
+    run = ask(backend)
+    state = debounce_key(run.incarnation, None)
+    before_reading(backend, state, lambda: deliver(backend, ask(backend, after=20_000)))
+    backend.wait("2m")
+    assert statuses(backend) == ["debounce", "succeeded"]

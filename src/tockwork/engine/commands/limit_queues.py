@@ -39,14 +39,14 @@ def names_for(engine: Engine, job: Job) -> tuple[str, ...]:
 
 
 def read(engine: Engine, names: Iterable[str]) -> list[Limit]:
-    wanted, now = sorted(names), engine.now()
+    wanted = sorted(names)
     found = cast("list[Limit | None]", engine.store.get_many(list(map(limit_key, wanted))))
     limits = [limit or Limit(name=name) for name, limit in zip(wanted, found, strict=True)]
     for limit in limits:
         if limit.name.startswith(WORKER):
             worker = (engine.workers or {}).get(limit.name.removeprefix(WORKER), {})
             limit.concurrency = worker.get("concurrency", limit.concurrency)
-        shared_limits.forget_the_past(limit, now)
+        shared_limits.forget_the_past(limit, engine.now())  # The read may have been slow.
     return limits
 
 

@@ -68,7 +68,7 @@ def for_release(engine: Engine, run: Run, job: Job, hold: Hold, now: int) -> Cha
 
 def for_triggers_to_pause(engine: Engine, run: Run, job: Job, now: int) -> Change:
     state = engine.read(Debounce, debounce_key(run.incarnation, run.per))
-    rival_id = debounce.rival_of(run, state, now)
+    rival_id = debounce.rival_of(run, state, engine.now())  # The read may have been slow.
     rival = engine.read(Run, run_key(rival_id)) if rival_id else None
     if state and rival and debounce.gives_way(run, rival):
         change = _debounced(engine, run, now)
