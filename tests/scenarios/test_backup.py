@@ -178,6 +178,8 @@ def test_an_interrupted_restore_does_nothing_until_it_is_repeated(make, tmp_path
             target.client.restore(archive, on_progress=interrupt)
     with pytest.raises(Conflict, match="not complete"):
         target.client.release()
+    with pytest.raises(Conflict, match="not complete"):
+        target.client.backup(tmp_path / "half")
     source.wait("1s")
     source.client.backup(other := tmp_path / "other")
     with pytest.raises(Conflict, match="another archive"):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tockwork.api import bulk
 from tockwork.errors import NotFound, TockworkError
 
 SEND = """
@@ -137,3 +138,17 @@ def test_a_renamed_jobs_older_runs_are_rerun_first(backend):
     assert backend.client.rerun_runs("new", "failed") == 2
     backend.wait()
     assert [run["output"] for run in backend.runs("new", status="succeeded")] == [1, 2]
+
+
+@pytest.mark.parametrize("backend", ["aws"], indirect=True)
+def test_a_request_that_runs_out_of_time_says_what_is_left(backend, monkeypatch):
+    monkeypatch.setattr(bulk, "_TIME_TO_ACT", 0)
+    monkeypatch.setattr(bulk, "_RUNS_PER_STEP", 2)
+    backend.apply("remind: {}")
+    for _ in range(5):
+        backend.client.run("remind", at="2027-04-01")
+    steps = []
+    assert (
+        backend.client.cancel_runs("remind", "queued", future=True, on_progress=steps.append) == 5
+    )
+    assert steps == [2, 2, 1]

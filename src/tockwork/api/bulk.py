@@ -2,6 +2,7 @@
 there are, and POSTs then name a few of those at a time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -17,8 +18,11 @@ from tockwork.engine.queries import run_views
 from tockwork.engine.records import UNFINISHED, Job, Key, Run, run_key
 from tockwork.errors import TockworkError
 from tockwork.parsing.spelling import quoted
+from tockwork.schedule.instants import SECOND
 
 _RUNS_PER_PAGE = 1000
+_RUNS_PER_STEP = 10
+_TIME_TO_ACT = 5 * SECOND
 
 
 class ListedRuns(Body):
@@ -50,7 +54,8 @@ def list_to_cancel(
 def cancel_runs(backend: Backend, job: str, body: ListedRuns) -> RunCount:
     """Cancel these runs."""
     found, status = job_named(backend, job), _unfinished(body.status)
-    return {"count": bulk.cancel(backend.engine, found, _keys(found, body.runs), status)}
+    cancel = partial(bulk.cancel, backend.engine, found, status=status)
+    return _in_time(backend, cancel, _keys(found, body.runs))
 
 
 def list_to_rerun(
@@ -77,7 +82,18 @@ def rerun_runs(backend: Backend, job: str, body: ListedRuns) -> RunCount:
     """Rerun these runs, in this order. Each waits its turn, as a retry does."""
     found = job_named(backend, job)
     rerunning = bulk.Rerunning(backend.engine, found, _finished(body.status))
-    return {"count": rerunning.rerun(_keys(found, body.runs))}
+    return _in_time(backend, rerunning.rerun, _keys(found, body.runs))
+
+
+def _in_time(backend: Backend, act: Callable[[list[Key]], int], keys: list[Key]) -> RunCount:
+    """API Gateway gives up after 30 seconds, and the runs of a queue are taken one at a time."""
+    step = _RUNS_PER_STEP if backend.kind == "aws" else RUNS_PER_REQUEST
+    count, deadline = 0, backend.engine.now() + _TIME_TO_ACT
+    while keys:
+        count, keys = count + act(keys[:step]), keys[step:]
+        if backend.engine.now() >= deadline:
+            break
+    return {"count": count, "remaining": len(keys)}
 
 
 def _unfinished(status: str) -> str:

@@ -13,4 +13,7 @@ class RunIds(TypedDict):
 
 
 class RunCount(TypedDict):
+    """`remaining` is how many runs at the end of the list it had no time for. Send them again."""
+
     count: int
+    remaining: int

@@ -66,13 +66,15 @@ class BulkCalls(Calls):
     def _act(
         self, job: str, action: str, status: str, runs: list[str], on_progress: Progress | None
     ) -> int:
-        count = 0
-        for start in range(0, len(runs), RUNS_PER_REQUEST):
-            some = runs[start : start + RUNS_PER_REQUEST]
-            body = {"status": status, "runs": some}
-            count += self._call(RunCount, "POST", ["jobs", job, action], body)["count"]
+        count = done = 0
+        while some := runs[done : done + RUNS_PER_REQUEST]:
+            answer = self._call(
+                RunCount, "POST", ["jobs", job, action], {"status": status, "runs": some}
+            )
+            handled = len(some) - answer["remaining"]
+            count, done = count + answer["count"], done + handled
             if on_progress:
-                on_progress(len(some))
+                on_progress(handled)
         return count
 
 

@@ -100,7 +100,7 @@ def _act(verb: str, act: Callable[..., int], runs: list[str], selection: Selecti
         try:
             count = act(selection.job, selection.status, runs=runs, on_progress=bar.update)
         except KeyboardInterrupt:
-            note(f"\nStopped after {bar.pos:,}. The same command goes on with the rest.")
+            note(f"\nStopped after {bar.pos:,} or more. The same command goes on with the rest.")
             raise SystemExit(1) from None
     if count < len(runs):
         note(f"Left alone, having changed meanwhile: {counted(len(runs) - count, 'run')}.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tockwork.engine import payloads
+from tockwork.engine.commands import restoring
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import SNAPSHOT_SECONDS, SnapshotPage
 from tockwork.errors import Conflict
@@ -17,6 +18,7 @@ class Begun(NamedTuple):
 
 def begin(engine: Engine) -> Begun:
     """From now until `end`, the blobs that records give up are kept for it."""
+    restoring.refuse_if_incomplete(engine)
     if payloads.backup_under_way(engine):
         raise Conflict(
             "another backup is being taken; one that was killed is given up after "

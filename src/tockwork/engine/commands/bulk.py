@@ -2,6 +2,7 @@
 request may be repeated."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import TypeVar
 
 from tockwork.engine.commands import reruns, settle
@@ -41,6 +42,7 @@ class Rerunning:
     def __init__(self, engine: Engine, job: Job, status: str) -> None:
         self._engine, self._job, self._status = engine, job, status
         self._old_reruns = old_runs.Reruns(engine)
+        self._token, self._positions = engine.token(), count()
 
     def takes(self, run: Run) -> bool:
         # Format 1 stored neither a run's revision nor its rerun. No such rerun can come later.
@@ -54,11 +56,12 @@ class Rerunning:
         def rerun_one(numbered: tuple[int, Run]) -> bool:
             position, run = numbered
             last = self._last_in_place(run)
-            return bool(last and reruns.rerun_in_turn(engine, last, self._job, token, position))
+            return bool(
+                last and reruns.rerun_in_turn(engine, last, self._job, self._token, position)
+            )
 
-        token = engine.token()
         runs = engine.read_many(Run, list(dict.fromkeys(keys)))
-        return _count(engine, self._job, rerun_one, list(enumerate(runs)))
+        return _count(engine, self._job, rerun_one, [(next(self._positions), run) for run in runs])
 
     def _last_in_place(self, run: Run, old_reruns: old_runs.Reruns | None = None) -> Run | None:
         engine = self._engine

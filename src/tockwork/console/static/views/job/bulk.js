@@ -44,11 +44,13 @@ export function BulkDialog({ job, status }) {
     const ordered = action === RERUN ? runs.toReversed() : runs;
     let count = 0;
     try {
-      for (let at = 0; at < ordered.length && isOpen.current; at += RUNS_PER_REQUEST) {
+      for (let at = 0; at < ordered.length && isOpen.current; ) {
         setSent(at);
         const some = ordered.slice(at, at + RUNS_PER_REQUEST);
-        count += (await post(jobPath(job.name, action.path), { status: filter.status, runs: some }))
-          .count;
+        const body = { status: filter.status, runs: some };
+        const answer = await post(jobPath(job.name, action.path), body);
+        count += answer.count;
+        at += some.length - answer.remaining;
       }
     } finally {
       setSent(null);
