@@ -8,7 +8,14 @@ from testbed.rivals import before_next_commit, take_all
 from tests.engine.test_races import after_reading, deliver, statuses
 from tockwork.api import schedules as schedules_api
 from tockwork.engine.commands import catalog, control, dispatch, holds, tick
-from tockwork.engine.records import HOLD_KEY, debounce_key, job_key, limit_key
+from tockwork.engine.records import (
+    HOLD_KEY,
+    Revision,
+    debounce_key,
+    job_key,
+    limit_key,
+    revision_key,
+)
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import MINUTE, SECOND
 
@@ -221,3 +228,11 @@ def test_a_slow_read_of_a_debounce_does_not_overlook_a_later_trigger(backend):
     before_reading(backend, state, lambda: deliver(backend, ask(backend, after=20_000)))
     backend.wait("2m")
     assert statuses(backend) == ["debounce", "succeeded"]
+
+
+def test_a_rename_leaves_the_time_of_the_last_revision_alone(backend):
+    backend.apply("a: {}")
+    saved_at = backend.now
+    backend.wait("1h")
+    backend.apply("b: { renamedFrom: a }")
+    assert backend.engine.read(Revision, revision_key("b", 1)).made_at == saved_at

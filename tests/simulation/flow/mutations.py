@@ -71,7 +71,14 @@ MUTATIONS = {
         claims._decide, "hold.since_at is not None", "False", "nothing_starts_during_a_hold", 3
     ),
     "what was held waits its turn": Mutation(
-        admission._waits_its_turn, " or run.was_held", "", "what_was_held_is_not_skipped", 9
+        admission.admit,
+        "return _take_turn(run, job, semaphore, len(older), now)",
+        "pass",
+        "what_was_held_is_not_skipped",
+        9,
+    ),
+    "what was held keeps its order": Mutation(
+        admission._take_turn, "ahead + len(", "len(", "what_was_held_runs_oldest_first", 0
     ),
     "a request leaves a receipt": Mutation(
         requests.add_receipt, "change.puts.append(receipt)", "pass", "a_repeated_request", 0

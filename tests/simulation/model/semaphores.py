@@ -137,10 +137,11 @@ def no_run_sleeps_without_cause(history):
         for write in (w for (_, was), (w, now) in pairwise([(None, False), *asleep]) if now > was):
             version, index = run.incarnation.during(write)[-1], write["index"]
             job, ahead = version.job, 0
-            if job.get("overlap") in ("queue", "replace"):
+            if job.get("overlap") in ("queue", "replace") or (run["rerunOf"] and _is_limited(job)):
                 states = [one.state_at(index) for one in run.incarnation.runs if one is not run]
                 ahead = sum(one.get("status") == "running" or "inLine" in one for one in states)
-            if not job or (version.active and ahead < job.get("concurrency", 1)):
+            places = 1 if "minDelay" in job else job.get("concurrency", 1)
+            if not job or (version.active and ahead < places):
                 yield f"{run.id} fell asleep with nothing to wait for"
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tockwork import actions
 from tockwork.actions.attempt import Attempt
 from tockwork.engine import payloads
-from tockwork.engine.changes import Change, Hint
+from tockwork.engine.changes import SKEW, Change, Hint
 from tockwork.engine.commands import (
     cursors,
     handovers,
@@ -20,7 +20,7 @@ from tockwork.engine.commands import (
 )
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import job_of
+from tockwork.engine.ids import job_of, stamp
 from tockwork.engine.records import (
     HOLD_KEY,
     Hold,
@@ -32,7 +32,7 @@ from tockwork.engine.records import (
     wait_queue_of,
 )
 from tockwork.engine.rules import debounce, holds, slots, transitions
-from tockwork.engine.rules.admission import Refuse, Wait, admit
+from tockwork.engine.rules.admission import Refuse, Turns, Wait, admit, takes_turns
 from tockwork.engine.rules.transitions import Related
 from tockwork.errors import NotFound
 from tockwork.jobs.spec import Spec
@@ -119,7 +119,8 @@ def _decide(
         now = engine.now()  # A start must not count from before the moment that had room for it.
     if run.status == "running":
         return _start(engine, run, related, token, now)
-    verdict = admit(run, job, related.semaphore, _wait_queue(engine, run, job), now)
+    turns = _turns(engine, run, related, hold)
+    verdict = admit(run, job, related.semaphore, _wait_queue(engine, run, job), turns, now)
     if isinstance(verdict, Refuse):
         run.reason = verdict.reason
         if verdict.reason == "missed":
@@ -129,6 +130,8 @@ def _decide(
         return transitions.end(run, verdict.status, related, now), None
     if isinstance(verdict, Wait):
         return waiting.for_its_job(engine, run, related, verdict, now), None
+    if related.semaphore:
+        related.semaphore.has_turns = any(one.run != run.id for one in turns.entries)
     return _start(engine, run, related, token, now)
 
 
@@ -153,6 +156,22 @@ def _wait_queue(engine: Engine, run: Run, job: Job | None) -> list[QueueEntry]:
         limit=job.spec.concurrency + 1,
     )
     return cast("list[QueueEntry]", entries)
+
+
+def _turns(engine: Engine, run: Run, related: Related, hold: Hold | None) -> Turns:
+    job, semaphore = related[:2]
+    if not (job and semaphore and (semaphore.has_turns or takes_turns(run, job))):
+        return Turns()
+    if run.holds_semaphore or job.spec.overlap == "queue":
+        return Turns()
+    held_before = stamp(holds.held_until(hold) + SKEW)
+    entries = engine.store.partition(
+        wait_queue_of(job.first_name, job.incarnation, run.per),
+        # Under `replace` every new run joins the queue. Otherwise only those that waited are in it.
+        below=held_before if job.spec.overlap == "replace" else "~",
+        limit=job.spec.concurrency + 1,
+    )
+    return Turns(cast("list[QueueEntry]", entries), held_before)
 
 
 def _start(
@@ -228,7 +247,7 @@ def _pass_semaphore(change: Change, run: Run, related: Related) -> None:
         # Its end moves the key's queue on, even if the job is no longer a queue.
         semaphore.uses_wait_queue = True
         transitions.take_semaphore(change, run, semaphore)
-    elif semaphore and spec.uses_semaphore:
+    elif semaphore and (spec.uses_semaphore or semaphore.has_turns):
         transitions.take_semaphore(change, run, semaphore)
 
 

@@ -68,7 +68,7 @@ def rename(engine: Engine, old_name: str, name: str, author: Author) -> Job:
             break
         old, now = engine.job(old_name), engine.now()
         until = max([now + _OLD_IDS_LAST, *(at + 1 for _, at in old.former_names)])
-        job = replace(old, name=name, version=0, updated_at=now, schedule_version=engine.token())
+        job = replace(old, name=name, version=0, schedule_version=engine.token())
         job.former_names += ((old_name, until),)
         change = Change(
             job, Rename(old=old_name, new=name, incarnation=job.incarnation, until_at=until)

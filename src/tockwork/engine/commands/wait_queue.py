@@ -27,7 +27,9 @@ _LET_GO_AT_ONCE = 10
 
 def promote(engine: Engine, run: Run, job: Job | None) -> None:
     """After a run has made room, wakes as many of the oldest queue entries as may now start."""
-    if job and job.spec.uses_wait_queue:
+    if job and run.makes_way and job.spec.uses_semaphore:
+        room = job.spec.concurrency
+    elif job and job.spec.uses_wait_queue:
         key = semaphore_key(run.first_name, run.incarnation, run.per)
         semaphore = engine.read(Semaphore, key)
         room = job.spec.concurrency - (len(semaphore.holders) if semaphore else 0)
@@ -35,7 +37,7 @@ def promote(engine: Engine, run: Run, job: Job | None) -> None:
             # Those that cannot start must still cancel an older run, or give way to a newer one.
             room = job.spec.concurrency + _REPLACED_AT_ONCE
     else:
-        room = 0 if run.per is None else _LET_GO_AT_ONCE
+        room = _LET_GO_AT_ONCE if run.per is not None or run.makes_way else 0
     # A resume cannot find a key's queue, so its first runs move to the pause's queue meanwhile.
     if room > 0 and (run.per is not None or (job and job.active)):
         queue = wait_queue_of(run.first_name, run.incarnation, run.per)

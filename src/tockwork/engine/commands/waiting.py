@@ -27,11 +27,18 @@ def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: 
     assert job is not None
     change = Change(run)
     _give_up_turns(change, run, related, now)
-    if verdict.until is not None:
+    if verdict.in_turn:
+        run.due_at = verdict.until or NEVER
+        transitions.unpark(change, run, related, now)
+        _stand_in_turn(change, run, related, now)
+    elif verdict.until is not None:
         run.due_at = verdict.until
         transitions.unpark(change, run, related, now)
         if not run.run_now or job.active:
             transitions.leave_wait_queue(change, run, entry)
+            if entry and semaphore:
+                # Whoever is just now deciding to wait behind this run must decide again.
+                transitions.write_semaphore(change, semaphore, job.spec, now)
     else:
         # Only a later edit or release wakes it, so none may slip in before this is stored.
         run.due_at = NEVER
@@ -59,7 +66,9 @@ def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: 
 
 def for_release(engine: Engine, run: Run, job: Job, hold: Hold, now: int) -> Change:
     change, run.was_held = Change(run), True
-    related = settle.read_related(engine, run, job) if run.parked or run.calls else Related(job)
+    related = settle.read_related(engine, run, job)
+    if job.spec.uses_semaphore and run.status == "queued" and not run.holds_semaphore:
+        _stand_in_turn(change, run, related, now)
     _give_up_turns(change, run, related, now)
     transitions.park(change, run, related, (HOLD_QUEUE, run.listing.order), now)
     change.checks.append((hold.key, hold.version))
@@ -94,6 +103,19 @@ def _keep_ahead(engine: Engine, change: Change, run_id: str) -> None:
 def _debounced(engine: Engine, run: Run, now: int) -> Change:
     run.reason = "debounce"
     return settle.ending(engine, run, "skipped", now)
+
+
+def _stand_in_turn(change: Change, run: Run, related: Related, now: int) -> None:
+    """Whoever makes room then wakes the oldest, although the job may be no queue."""
+    job, semaphore = related[:2]
+    assert job is not None and semaphore is not None
+    transitions.join_wait_queue(change, run)
+    change.checks.append((job.key, job.version))
+    if semaphore.has_turns:
+        change.checks.append((semaphore.key, semaphore.version))
+    else:
+        semaphore.has_turns = True
+        transitions.write_semaphore(change, semaphore, job.spec, now)
 
 
 def _give_up_turns(change: Change, run: Run, related: Related, now: int) -> None:

@@ -28,6 +28,8 @@ class Semaphore(Record, kw_only=True):
     last_finished_at: int | None = None
     uses_wait_queue: bool = False
     """As in the job, for a writer who read the job just before it became a queue."""
+    has_turns: bool = False
+    """Held runs or reruns may be in its wait queue, which then moves as under `overlap: queue`."""
 
     @property
     def key(self) -> Key:

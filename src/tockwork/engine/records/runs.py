@@ -103,6 +103,8 @@ class Run(Record, kw_only=True):
     """Its entry in the queue of a shared limit, of a pause or of the hold."""
     was_parked: bool = False
     was_held: bool = False
+    makes_way: bool = False
+    """It has ended, and held runs or reruns may be waiting for their turn behind it."""
     calls: tuple[str, ...] = ()
     """The shared limits at which its turn has come."""
     limits: tuple[LimitUse, ...] = ()

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from tockwork.engine.ids import time_of
 from tockwork.engine.records import HOLD_QUEUE, LIMIT_QUEUE, Job, QueueEntry, Run, Semaphore
 from tockwork.engine.rules.slots import MISSED_AFTER
@@ -24,9 +26,28 @@ class Wait(NamedTuple):
     until: int | None = None
     """None means in the wait queue, until a release or an edit wakes it."""
     replacing: Sequence[str] = ()
+    in_turn: bool = False
+    """It keeps its place among the runs that take turns, even while it waits `until` a time."""
+
+
+class Turns(NamedTuple):
+    """The first of the runs that take turns although their job is no queue."""
+
+    entries: Sequence[QueueEntry] = ()
+    held_before: str = ""
+    """The place in the queue at which the last hold ended."""
 
 
 _START = Start()
+
+
+def takes_turns(run: Run, job: Job) -> bool:
+    """It is one of a backlog: what was held, or many reruns. Under `replace` a rerun must not hold
+    up newer work, so it stays out of the queue."""
+    if job.spec.overlap == "queue":
+        return False
+    is_one_of_many = run.rerun_of is not None and run.attempt == 1 and not run.run_now
+    return run.was_held or (is_one_of_many and job.spec.overlap != "replace")
 
 
 def admit(
@@ -34,6 +55,7 @@ def admit(
     job: Job | None,
     semaphore: Semaphore | None,
     wait_queue: Sequence[QueueEntry],
+    turns: Turns,
     now: int,
 ) -> Start | Refuse | Wait:
     """`wait_queue` holds up to one more entry than the job's concurrency: the oldest ones under
@@ -48,9 +70,32 @@ def admit(
         return Wait()
     if semaphore is None or not job.spec.uses_semaphore or run.holds_semaphore:
         return _START
+    # While the job is paused its wait queue stands still, and Run now goes past it.
+    older = [one for one in turns.entries if job.active and one.key[1] < run.key[1]]
+    if takes_turns(run, job) or any(one.run == run.id for one in turns.entries):
+        return _take_turn(run, job, semaphore, len(older), now)
+    ahead = [one.run for one in older if one.key[1] < turns.held_before]
+    if ahead and job.spec.overlap == "replace" and not _waits_its_turn(run):
+        # Were it to go first, older work would end last.
+        if len(ahead) + len(semaphore.holders) >= job.spec.concurrency:
+            return Wait()
+    elif ahead:
+        semaphore = replace(semaphore, holders=(*semaphore.holders, *ahead))
     return _apply_min_delay(run, job, semaphore, now) or _apply_overlap(
         run, job, semaphore, wait_queue, now
     )
+
+
+def _take_turn(run: Run, job: Job, semaphore: Semaphore, ahead: int, now: int) -> Start | Wait:
+    """Oldest first. It is not skipped, and replaces nothing."""
+    delay = None if run.run_now else job.spec.min_delay
+    if delay is None and job.spec.overlap == "allow":
+        return _START
+    if ahead + len(semaphore.holders) >= (job.spec.concurrency if delay is None else 1):
+        return Wait(None if job.active else now + SECOND, in_turn=True)
+    if delay is not None and now < (cool_at := (semaphore.last_finished_at or 0) + delay):
+        return Wait(cool_at, in_turn=True)
+    return _START
 
 
 def waits_for(run: Run) -> str | None:
@@ -75,7 +120,7 @@ def _is_past_its_window(run: Run, job: Job, now: int) -> bool:
 
 def _waits_its_turn(run: Run) -> bool:
     again = run.attempt > 1 or run.repair is not None
-    return again or run.trigger == "backfill" or run.backfill or run.was_held
+    return again or run.trigger == "backfill" or run.backfill
 
 
 def _apply_min_delay(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refuse | Wait | None:
@@ -105,7 +150,6 @@ def _apply_overlap(
             return _START
         return Wait(now + _LOOK_AGAIN) if _waits_its_turn(run) else Refuse("skipped", "overlap")
 
-    # While the job is paused its wait queue stands still, and Run now goes past it.
     others = [one.key[1] for one in wait_queue if one.run != run.id] if job.active else []
     place = run.key[1]  # Not its id, which begins with a name that the job may no longer have.
     until = None if job.active else now + SECOND

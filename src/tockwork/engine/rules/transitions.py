@@ -173,11 +173,12 @@ def end(
         if run.started_at is not None:
             semaphore.last_finished_at = max(now, semaphore.last_finished_at or 0)
         write_semaphore(change, semaphore, spec, now)
-    elif semaphore and run.in_wait_queue and uses_wait_queue:
+    elif semaphore and run.in_wait_queue:
         # Whoever is just now deciding to wait behind this run must decide again.
         write_semaphore(change, semaphore, spec, now)
     # No edit can find a key's wait queue, so only those that leave it move it on.
     uses_wait_queue |= run.per is not None and run.in_wait_queue
+    run.makes_way = bool(made_room and semaphore and semaphore.has_turns)
     run.holds_semaphore = False
     leave_wait_queue(change, run, entry)
     if run.parked or limits:
@@ -186,7 +187,7 @@ def end(
 
     run.unnoticed |= status == "cancelled" and run.started_at is None and run.attempt == 1
     awaited = run.slot_range or run.awaited_by or (run.rerun_of and run.parent_run)
-    follows = bool(awaited or (made_room and uses_wait_queue))
+    follows = bool(awaited or run.makes_way or (made_room and uses_wait_queue))
     if job and status != "skipped" and not run.unnoticed:
         failed = status in FAILURES
         if failed and retry_after is not None and _plan_retry(run, spec, now, retry_after):

@@ -56,6 +56,44 @@ def what_was_held_is_not_skipped(history):
                     yield f"{run.id} came during a hold, and was skipped for {run['reason']}"
 
 
+def what_was_held_runs_oldest_first(history):
+    """For a job that runs one at a time. Nothing newer goes first, whether it was held or not."""
+    for runs in history.by_key.values():
+        parked = {run: _held_from(run) for run in runs if run.started is not NEVER}
+        for older, since in parked.items():
+            for run in parked if since["index"] < older.started["index"] else ():
+                let_in = next((write for write, item in run.states if "holdsGate" in item), NEVER)
+                if (
+                    run.id.split(".", 1)[1] <= older.id.split(".", 1)[1]
+                    or since["index"] >= let_in["began"]
+                    or let_in is NEVER
+                ):
+                    continue
+                versions = run.incarnation.during(
+                    since, max(let_in, since, key=lambda one: one["index"])
+                )
+                if (
+                    all(_is_serial(one, older, run) for one in versions)
+                    and len({one.job.get("per") for one in versions}) == 1
+                ):
+                    history.seen["held runs kept their order"] += 1
+                    if run.started["index"] < older.started["index"] and not history.events["jump"]:
+                        yield f"{run.id} ran before {older.id}, which had been held"
+
+
+def _held_from(run):
+    held = (write for write, item in run.states if item.get("parked", [""])[0] == "hold-queue")
+    first = next(held, NEVER)
+    return first if run.state_at(first["index"] + 1).get("per") == run["per"] else NEVER
+
+
+def _is_serial(version, *runs):
+    job = version.job
+    if "minDelay" in job and "overlap" not in job and not any(run["runNow"] for run in runs):
+        return version.active
+    return version.active and job.keys() & {"overlap", "remember"} and "concurrency" not in job
+
+
 def no_run_is_dropped(history):
     """Neither a limit nor a rename is a cause."""
     for run in history.runs.values():
@@ -105,6 +143,7 @@ RULES = [
     a_repeated_request_starts_one_run,
     nothing_starts_during_a_hold,
     what_was_held_is_not_skipped,
+    what_was_held_runs_oldest_first,
     no_run_is_dropped,
     a_rename_keeps_the_job,
 ]
