@@ -99,19 +99,19 @@ def stop_task(request):
     return ecs.json_response({"task": ecs._sanitize(ecs._tasks[arn])})
 
 
-table_arns = iam_actions.dynamodb_resource_arns
+resource_arn = iam_actions.extract_resource_arn
 
 
-def table_or_stream_arns(body, region, account_id):
-    if tables := table_arns(body, region, account_id):
-        return tables
+def resource_or_stream_arn(service, method, path, headers, body, *rest):
+    if service != "dynamodbstreams":
+        return resource_arn(service, method, path, headers, body, *rest)
     request = json.loads(body or "{}")
     iterator = dynamodb_streams._decode_iterator(request.get("ShardIterator", "")) or {}
-    return [arn] if (arn := request.get("StreamArn") or iterator.get("arn")) else []
+    return request.get("StreamArn") or iterator.get("arn") or "*"
 
 
 if __name__ == "__main__":
-    iam_actions.dynamodb_resource_arns = table_or_stream_arns
+    iam_actions.extract_resource_arn = resource_or_stream_arn
     ecs._ACTION_MAP.update(RunTask=run_task, StopTask=stop_task)
     zipfile.ZipFile.extractall = extract_or_link
     main()

@@ -117,3 +117,16 @@ def test_a_whole_chain_is_pruned_children_first(backend):
     backend.apply({"j0": {}} | links)
     backend.apply({}, prune=lambda job: True)
     assert names(backend) == []
+
+
+def test_a_job_that_keeps_its_edit_follows_its_file_to_another_folder(backend):
+    def serve(folder):
+        (draft,) = drafts("a: {}", folder=folder)
+        origin = Origin(f"{folder}/jobs.yaml", "serve", "digest")
+        catalog.apply(backend.engine, [replace(draft, origin=origin)], keep_edits=True)
+
+    serve("/old")
+    catalog.save(backend.engine, drafts("a: {retry: 1}", folder="/old")[0])
+    serve("/new")
+    job = backend.engine.job("a")
+    assert (job.spec.folder, job.spec.retry.count, job.edited) == ("/new", 1, True)

@@ -221,3 +221,13 @@ def test_fields():
 def test_a_link_to_a_folder_is_named_in_a_note(drop, watch):
     (drop / "again").symlink_to(drop)
     assert watch(pattern="*.csv").last.note == "Left out 'again', which is a link to a folder."
+
+
+@pytest.mark.parametrize(("copied", "fired"), [("old.csv", ["new.csv"]), ("unrelated.csv", [])])
+def test_after_the_job_has_moved_new_files_fire(drop, watch, tmp_path, copied, fired):
+    write(drop / "old.csv", modified=1_700_000_000)
+    watcher = watch()
+    for name in (copied, "new.csv"):
+        write(tmp_path / "restored" / "drop" / name)
+    watcher.folder = str(tmp_path / "restored")
+    assert [event["name"] for event in settled(watcher)] == fired

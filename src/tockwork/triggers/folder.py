@@ -140,7 +140,9 @@ def _poll_folder(request: Request, wanted: Wanted) -> Polled:
         + [f"Left out {name!r}, which is a link to a folder." for name in sorted(links)]
     )
     position = request.position
-    if position is None or position["root"] != str(root):
+    if position and position["root"] != str(root):
+        position = request.position = _moved(position, files, str(root), device)
+    if position is None:
         start = snapshot.baseline(request, files, root=str(root), device=device, changing={})
         return Polled([], start, note=note)
 
@@ -156,6 +158,14 @@ def _poll_folder(request: Request, wanted: Wanted) -> Polled:
     polled.position |= {"device": device, "changing": changing}
     polled.note = note
     return polled
+
+
+def _moved(position: Any, files: Versions, root: str, device: int) -> Any:
+    """The position after the job has moved, as in a restore. A copy need not keep a file's time,
+    so a name that was seen counts as unchanged. A folder that has none of them is another one."""
+    known = {name: version for name, version in files.items() if name in position["seen"]}
+    seen = files if position["seen"] and not known else known
+    return position | {"root": root, "device": device, "seen": seen, "changing": {}}
 
 
 def _hold_back(request: Request, files: Versions) -> dict[str, list[Any]]:

@@ -1,6 +1,7 @@
 """Saving, deleting and pausing jobs, and the installation's settings."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from graphlib import TopologicalSorter
 from typing import Any, Literal, NamedTuple
 
@@ -57,16 +58,21 @@ def apply(
     }
     differences = [Difference(name, "deleted", job.definition) for name, job in doomed.items()]
     changed: dict[str, Draft] = {}
+    followed: dict[str, Draft] = {}
     for name, draft in given.items():
         old = stored.get(name) or renamed.get(name)
         change = "updated" if name in renamed else _compare(old, draft, keep_edits)
         differences.append(Difference(name, change, old.definition if old else None))
         if change != "kept" and (change != "unchanged" or (old and _moved(old, draft))):
             changed[name] = draft
+        elif old and change == "kept" and old.spec.folder != draft.spec.folder:
+            followed[name] = draft
     _check(engine, {name: draft.spec for name, draft in changed.items()}, doomed | leaving, stored)
     if dry_run:
         return Applied(differences, 0)
 
+    for name, draft in followed.items():
+        _adjust(engine, name, partial(_beside, draft))
     for name, job in renamed.items():
         stored[name] = renaming.rename(engine, job.name, name, author)
     known = stored | doomed
@@ -194,6 +200,11 @@ def same_definition(job: Job, draft: Draft) -> bool:
         for text in (job.definition, draft.definition)
     )
     return one == other
+
+
+def _beside(draft: Draft, job: Job) -> Job:
+    """A job that keeps its edit still goes where its file and its code have gone."""
+    return replace(job, spec=replace(job.spec, folder=draft.spec.folder), origin=draft.origin)
 
 
 def _moved(job: Job, draft: Draft) -> bool:
