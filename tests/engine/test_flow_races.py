@@ -59,13 +59,13 @@ def test_a_first_trigger_that_is_seen_late_still_sets_at_most(backend):
     assert backend.runs("a")[1].started_at == first.ready_at + 40 * SECOND
 
 
-def test_a_trigger_does_not_give_way_to_a_cancelled_one(backend):
+def test_a_trigger_that_is_seen_late_does_not_revive_a_cancelled_burst(backend):
     backend.apply("a: { debounce: 30s }")
     _, second = ask(backend), ask(backend)
     deliver(backend, second)
     control.cancel(backend.engine, second.id)
     backend.wait("1m")
-    assert statuses(backend) == ["succeeded", "requested"]
+    assert statuses(backend) == ["debounce", "requested"]
 
 
 def test_a_start_that_was_slow_to_read_its_limit_counts_from_then(backend):

@@ -75,14 +75,14 @@ MUTATIONS = {
         claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 14
     ),
     "a lease outlasts the timeout": Mutation(
-        claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
+        claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 1
     ),
     "a run falls asleep only if the semaphore is unchanged": Mutation(
         waiting.for_its_job,
         "change.checks.append((semaphore.key, semaphore.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        0,
+        31,
     ),
     "a run falls asleep only if its job is unchanged": Mutation(
         waiting.for_its_job,
@@ -157,7 +157,7 @@ MUTATIONS = {
         followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 3
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 10
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 5
     ),
     "a join is emptied when it fires": Mutation(
         joins.arrive_latest,
@@ -181,7 +181,7 @@ MUTATIONS = {
         "events.deliver(engine, job, wanted)",
         "try: events.deliver(engine, job, wanted)\n            except Exception: pass",
         "watchers_miss_nothing_after_their_baseline",
-        192,
+        75,
     ),
     "a transaction conflict is not a win": Mutation(
         store.DynamoStore._write,

@@ -39,8 +39,8 @@ MUTATIONS = {
     ),
     "a trigger gives way only to a later one": Mutation(
         debounce.gives_way,
-        " and run.key[1] < rival.key[1]",
-        "",
+        "run.key[1] < rival.key[1]",
+        "True",
         "a_debounce_ends_with_the_last_input",
         4,
     ),

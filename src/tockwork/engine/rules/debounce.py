@@ -25,9 +25,8 @@ def rival_of(run: Run, state: Debounce | None, now: int) -> str | None:
 
 
 def gives_way(run: Run, rival: Run) -> bool:
-    """Not to a run that ended without starting, or the burst would have no run at all."""
-    stands = rival.status == "queued" or rival.started_at is not None
-    return stands and run.key[1] < rival.key[1]
+    """Whatever became of the later trigger, or stale input could run after newer."""
+    return run.key[1] < rival.key[1]
 
 
 def count_from(run: Run, later: Run, job: Job, state: Debounce, now: int) -> list[Item]:

@@ -69,6 +69,8 @@ def a_debounce_ends_within_at_most(history):
             if not later:
                 continue
             heir = min(later, key=lambda one: one["readyAt"])
+            if heir.ended["index"] < run.ended["index"]:
+                continue  # It had been cancelled before this trigger was noticed.
             last = max(run.ended, _timed(history, heir), key=lambda write: write["index"])
             jobs = jobs_during(run, run.created, last)
             longest = max(duration(job["debounce"]["atMost"]) for job in jobs if "debounce" in job)

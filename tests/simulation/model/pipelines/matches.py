@@ -76,8 +76,9 @@ def a_key_fires_once(family):
             before, after = (set(family.parents_of(run).values()) for run in (earlier, later))
             new = [family.runs[one] for one in after - before]
             family.seen["match fired again"] += 1
+            # Several are new if the key had to wait for another parent's rerun too.
             if earlier["life"] == later["life"] and not (
-                len(new) == 1 and _may_be_repair(family, new[0], key.job)
+                new and all(_may_be_repair(family, one, key.job) for one in new)
             ):
                 yield f"{later.id} fired after {earlier.id}, though nothing was rerun"
 
@@ -119,7 +120,11 @@ def _unaccounted(family, key, arrivals, firings):
             if run["rerunOf"]:
                 yield f"the rerun {run.id} was taken for a duplicate"
         elif run.ended["index"] > first.created["index"]:
-            yield f"{run.id} came after {first.id}, and left no record"
+            # A repair waits for another parent's rerun, and a later one may take its place.
+            others = (family.runs[one] for one in joined)
+            awaited = any(one["rerunBy"] and one["job"] != run["job"] for one in others)
+            if not (awaited and _may_be_repair(family, run, key.job)):
+                yield f"{run.id} came after {first.id}, and left no record"
         elif run["scheduledFor"] > counted["scheduledFor"]:
             yield f"{first.id} took {counted.id}, though {run.id} is later"
 

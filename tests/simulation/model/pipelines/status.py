@@ -43,7 +43,8 @@ def statuses_are_right_at_rest(family):
         root = shown["root"]
         least, most = counted(family, root, must), counted(family, root, must, may)
         family.seen[f"pipeline run {shown['status']}"] += 1
-        if shown["status"] not in (wanted := {status_of(family, runs) for runs in (least, most)}):
+        wanted = {status_of(family, [*least, run]) for run in most}
+        if shown["status"] not in wanted:
             yield f"{root} is {shown['status']}, not {sorted(wanted)}"
         counts = defaultdict(Counter)
         for run in least:
