@@ -35,7 +35,7 @@ MUTATIONS = {
         shared_limits.admits, " and not limit.waiting", "", "no_run_jumps_a_limit_s_queue", 4
     ),
     "a release wakes what was held": Mutation(
-        holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 1
+        holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 3
     ),
     "a trigger gives way only to a later one": Mutation(
         debounce.gives_way,
@@ -45,7 +45,7 @@ MUTATIONS = {
         4,
     ),
     "a burst remembers its first trigger": Mutation(
-        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 7
+        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 9
     ),
     "a success is stored with its memory": Mutation(
         memories.remember, "change.puts.append(memory)", "pass", "previous_is_the_last_success", 0
@@ -78,7 +78,7 @@ MUTATIONS = {
         9,
     ),
     "what was held keeps its order": Mutation(
-        admission._take_turn, "ahead + len(", "len(", "what_was_held_runs_oldest_first", 0
+        admission._take_turn, "ahead + len(", "len(", "what_was_held_runs_oldest_first", 14
     ),
     "a request leaves a receipt": Mutation(
         requests.add_receipt, "change.puts.append(receipt)", "pass", "a_repeated_request", 0

@@ -40,7 +40,7 @@ MUTATIONS = {
         5,
     ),
     "a key remembers that it has fired": Mutation(
-        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 2
+        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 3
     ),
     "a run is unfinished until its children are stored": Mutation(
         tree.is_unfinished,
@@ -78,13 +78,13 @@ MUTATIONS = {
         "(engine, open_joins,",
         "(engine, [] if runs else open_joins,",
         "a_cancelled_pipeline_run_stops",
-        153,
+        254,
     ),
     "cancelling reaches the joins that a rerun will reopen": Mutation(
         reruns.cancel_pipeline,
         "(one.pending or reopens)",
         "one.pending",
         "a_cancelled_pipeline_run_stops",
-        99,
+        164,
     ),
 }
