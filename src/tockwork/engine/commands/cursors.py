@@ -5,7 +5,7 @@ from collections.abc import Container
 from tockwork.engine.changes import Change, Hint
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of, job_of, time_of
-from tockwork.engine.records import Cursor, Item, Job, Key, Run, cursor_key, schedule_key
+from tockwork.engine.records import Cursor, Item, Job, Key, Run, cursor_key, name_at, schedule_key
 from tockwork.engine.rules import slots
 
 _SLOTS_PER_COMMIT = 90
@@ -76,6 +76,8 @@ def _slot_run(
             return None
         if cursor.passed_at >= slot_at or cursor.incarnation != job.incarnation:
             return None
+    if job_of(hint.key) != name_at(job.former_names, job.name, slot_at):
+        return None  # Its schedule has yet to follow a rename, and will give the slot another id.
     if of_schedule and hint.at in slots.last_stop(job):
         return None
     run = slots.run_of(cursor or job, id_of(hint.key), slot_at, hint.at - slot_at)

@@ -48,7 +48,7 @@ def shape_of(job: Job) -> Shape:
     written = msgspec.json.decode(job.definition, type=dict[str, Any]).get("jitter")
     spec, jitter = job.spec, parse_duration(written) if written else 0
     bounds = replace(spec.timetable, points=(), zone="", jitter=jitter)
-    parts = job.name, bounds, spec.catch_up, spec.catch_up_window, spec.retention
+    parts = job.name, *job.former_names, bounds, spec.catch_up, spec.catch_up_window, spec.retention
     return Shape(job, jitter, digest(*parts))
 
 
