@@ -236,3 +236,19 @@ def test_a_rename_leaves_the_time_of_the_last_revision_alone(backend):
     backend.wait("1h")
     backend.apply("b: { renamedFrom: a }")
     assert backend.engine.read(Revision, revision_key("b", 1)).made_at == saved_at
+
+
+def test_a_customer_s_slot_runs_once_when_its_job_is_renamed_and_back(backend):
+    backend.apply("a: {}")
+    wanted = schedules_api.Wanted(schedule="* * * * *")
+    schedules_api.put_schedule(SimpleNamespace(engine=backend.engine), "a", "x", wanted)
+    slot = take_all(backend)[0]
+    backend.apply("b: { renamedFrom: a }")
+    backend.now += 50 * SECOND
+    backend.apply("a: { renamedFrom: b }")
+    backend.now = slot.at
+    if work := dispatch.dispatch(backend.engine, slot):
+        backend.work(work)
+    backend.apply("c: { renamedFrom: a, catchUp: all }")
+    backend.wait("30s")
+    assert len(backend.started) == 1
