@@ -243,6 +243,9 @@ def arrive(engine: Engine, change: Change, run: Run, job: Job, edge: Edge, tail:
             which = tuple(sorted(map(engine.names().first, edge.parents))), twins.index(edge)
         join = read_or_make(quoted(key), *which, key)
         joins.take_parents(join, edge)
+        if join.due_at is None and not join.results:
+            # It closed without a record, since a rerun had replaced all that had arrived.
+            join.due_at = join.closes_at = run.finished_at + window
         if join.fired and not run.repair:
             duplicate = children.child_of(run, job, tail)
             duplicate.error = f"it has already run for {join.match}"

@@ -56,8 +56,14 @@ def stop_from(engine: Engine, top: Run, *, but: str | None = None) -> list[Run |
     scan = Scan(engine, top)
     if but:
         scan.tree.items[run_key(but)] = None
-    items = list(filter(is_unfinished, scan.read_all().items.values()))
-    joins = [one for one in items if isinstance(one, Join) and not one.replaced]
-    runs = [one for one in items if isinstance(one, Run) and not one.unnoticed]
-    runs = [run for run in runs if run.trigger != "failure"]
+    items = scan.read_all().items.values()
+    going_on = [one for one in items if isinstance(one, Run) and is_unfinished(one)]
+    # Even a join that has decided decides again when a rerun ends.
+    reopens = any(run.repair or run.retrigger for run in going_on)
+    joins = [
+        one
+        for one in items
+        if isinstance(one, Join) and (one.pending or reopens) and not one.replaced
+    ]
+    runs = [run for run in going_on if not run.unnoticed and run.trigger != "failure"]
     return stop(engine, joins, mark, runs, "replaced")[1]
