@@ -122,16 +122,15 @@ class Engine:
         self, item: Run | Cursor | SlotRange | Reconciliation | Join | MatchedJoin | FanOut
     ) -> Job | None:
         """None if the job has been deleted, even if a new one has its name."""
-        name: str | None = item.job
-        while name:
-            job = self.read(Job, job_key(name))
+        present = None
+        while True:
+            job = self.read(Job, job_key(present or item.job))
             if job and job.incarnation == item.incarnation:
                 return job
-            # It may be renamed again between any two of these reads.
-            tried, name = name, self.names().of(item.incarnation)
-            if name == tried:
-                break
-        return None
+            # It may be renamed again, even back, between any two of these reads.
+            before, present = present, self.names().of(item.incarnation)
+            if present == before:
+                return None
 
     def job_once_named(self, name: str, at: int = 0) -> Job | None:
         """The job that had this name at that time, if it has been renamed since."""
