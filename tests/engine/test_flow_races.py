@@ -238,6 +238,14 @@ def test_a_rename_leaves_the_time_of_the_last_revision_alone(backend):
     assert backend.engine.read(Revision, revision_key("b", 1)).made_at == saved_at
 
 
+def test_a_job_that_is_renamed_back_while_it_is_looked_up_is_not_taken_for_deleted(backend):
+    backend.apply("a: {}")
+    run = ask(backend)
+    backend.apply("b: { renamedFrom: a }")
+    after_reading(backend, job_key("a"), lambda: backend.apply("a: { renamedFrom: b }"))
+    assert backend.engine.job_of(run).name == "a"
+
+
 def test_a_customer_s_slot_runs_once_when_its_job_is_renamed_and_back(backend):
     backend.apply("a: {}")
     wanted = schedules_api.Wanted(schedule="* * * * *")

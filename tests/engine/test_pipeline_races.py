@@ -175,3 +175,25 @@ def test_repairing_a_bad_list_leaves_the_jobs_other_lists_alone(backend):
     reruns.repair(backend.engine, backend.engine.run(root.id), "token")
     backend.wait("1s")
     assert [one.data["item"] for one in backend.started if one.job == "each"] == ["1", "2"]
+
+
+def test_a_rerun_stops_the_join_that_a_rerun_further_down_would_reopen(backend):
+    root = start(backend, DIAMOND)
+    backend.outcomes["b"] = None
+    reruns.rerun(backend.engine, backend.runs("b")[0].id)
+    backend.wait("1s")
+    backend.outcomes["a"] = None
+    reruns.rerun(backend.engine, root.id)
+    backend.finish("cancelled")
+    backend.wait("1m")
+    assert statuses(backend, "join") == ["succeeded"]
+
+
+def test_a_key_that_closed_with_no_arrival_is_given_up_after_the_next(backend):
+    start(backend, {"a": {}, "b": {}, "join": after_all("a", "b", match="day", within="1m")})
+    backend.outcomes["a"] = None
+    reruns.rerun(backend.engine, backend.runs("a")[0].id)
+    backend.wait("5m")
+    backend.finish()
+    backend.wait("5m")
+    assert statuses(backend, "join") == ["skipped"]
