@@ -75,6 +75,7 @@ def test_generated_requests_get_documented_answers(site, schema, route):
         "backup": [api("POST", "/v1/backups")["id"]] if "{backup}" in route.path else [],
         "archive": ["digest"],
         "revision": ["1"],
+        "key": ["customer"],
         "backfill": [one["id"] for one in api.get("/v1/jobs/clock/backfills")["items"]],
     }
     modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
@@ -109,5 +110,7 @@ def test_no_get_writes_anything():
         if route.method == "GET" and route.path.startswith("/hooks/"):
             assert "Approve" in api.get(route.path.format(run=asking), token=token)
         elif route.method == "GET":
-            api.get(route.path.format(job="hook", run=run, name="output", revision=1))
+            api.get(
+                route.path.format(job="hook", run=run, name="output", revision=1, key="customer")
+            )
     assert (written, api.world.secrets) == ([], secrets)

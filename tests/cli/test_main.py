@@ -141,7 +141,7 @@ def test_completion_of_commands_options_and_jobs(server):
 
     server.save("report")
     server.save("cleanup-reports")
-    assert complete("tockwork sch") == ["schema", "schedule"]
+    assert complete("tockwork sch") == ["schema", "schedule", "schedules"]
     assert complete("tockwork backfill --dr") == ["--dry-run"]
     assert complete("tockwork run rep") == ["report"]
     assert complete("tockwork run rep", state=server.folder) == []

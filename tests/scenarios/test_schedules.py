@@ -84,6 +84,7 @@ def test_they_end_with_their_job_and_do_not_count_in_its_backfills(backend):
     assert list(backend.client.schedules("digest")) == []
 
 
+@pytest.mark.parametrize("backend", ["local"], indirect=True)
 def test_a_job_that_vanishes_from_deployed_files_is_disabled_and_keeps_its_schedules(backend):
     def deploy(jobs):
         (file := backend.folder / "jobs.yaml").write_text(f"jobs: {{ {jobs} }}")

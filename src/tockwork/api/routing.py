@@ -25,7 +25,7 @@ from tockwork.api.backend import Backend
 from tockwork.api.messages import IDEMPOTENCY_KEY, JSON, TEXT, VIA, Request, Response
 from tockwork.engine.records import Author
 from tockwork.errors import TockworkError, TooLarge
-from tockwork.expressions.values import from_json
+from tockwork.expressions.values import from_own_json
 from tockwork.parsing.decoding import without_bom
 
 PageToken = Annotated[
@@ -170,7 +170,7 @@ def _least_size(json: bytes) -> int:
 
 def decode(text: str, schema: Any) -> Any:
     try:
-        return from_json(text, schema)
+        return from_own_json(text, schema)
     except RecursionError:
         raise TockworkError("the body cannot be read: it is nested too deeply") from None
     except msgspec.DecodeError as error:

@@ -69,6 +69,21 @@ def from_json(text: bytes | str, schema: Any = Any) -> Any:
     return _decoder(schema).decode(text)
 
 
+def from_own_json(text: bytes | str, schema: Any = Any) -> Any:
+    """The same for a caller who can be told of a mistake: a number past a float's range is one."""
+    return _own_decoder(schema).decode(text)
+
+
+@cache
+def _own_decoder(schema: Any) -> msgspec.json.Decoder[Any]:
+    def number(written: str) -> Any:
+        if math.isinf(float(written)):
+            raise ValueError("Number out of range")
+        return number_or_text(written)
+
+    return msgspec.json.Decoder(schema, float_hook=number)
+
+
 def json_or_text(sent: bytes | str, *, declared: bool = False) -> Any:
     """What a program or a server sent: parsed if it is JSON. A bare `3.10` or `1234e56` may be a
     version or an id, so unless it is `declared` to be JSON it must print back the same."""

@@ -17,7 +17,7 @@ from tockwork.cli.options import read_text
 from tockwork.cli.target import Target, complete_job, job_argument, to_installation
 from tockwork.cli.terminal import counted, note, print_json, say, say_all, strong, working
 from tockwork.errors import NotFound, TockworkError
-from tockwork.expressions.values import from_json
+from tockwork.expressions.values import from_own_json
 from tockwork.schedule.instants import from_iso
 
 _INPUT_FILE_BYTES = 4 * limits.DATA_BYTES
@@ -219,7 +219,7 @@ def _placed(fault: str, text: str) -> str:
 def read_input(given: str) -> Any:
     text = read_text(given[1:], _INPUT_FILE_BYTES) if given.startswith("@") else given
     try:
-        return from_json(text)
+        return from_own_json(text)
     except RecursionError:
         message = "it is nested too deeply."
     except (msgspec.DecodeError, UnicodeError) as error:
