@@ -104,6 +104,7 @@ def test_no_get_writes_anything():
     asking = control.run_now(api.world.engine, "asking").id
     api.world.wait()
     token = api.world.engine.run(asking).callback_token
+    api("PUT", "/v1/jobs/hook/schedules/customer", {"schedule": "@daily"})
     api.world.store.commit = written.append
     secrets = dict(api.world.secrets)
     for route in ROUTES:
