@@ -89,6 +89,26 @@ def test_a_deploy_deletes_what_left_the_files_though_it_was_applied_meanwhile():
     assert api.names() == ["stays", "trial"]
 
 
+@pytest.mark.parametrize(
+    ("changed", "name"),
+    [
+        ({"billing": {"secrets": ["OTHER"]}}, "billing"),
+        ({"billing": {"secrets": ["KEY"], "runsOn": "fargate"}}, "billing"),
+        ({"billing": {"secrets": ["KEY"]}, "default": None}, "default"),
+        ({}, "billing"),
+    ],
+)
+def test_on_a_stack_only_a_deploy_changes_workers(changed, name):
+    api, deployed = Caller("prod"), {"workers": {"billing": {"secrets": ["KEY"]}}}
+    apply(api, {}, settings=deployed, appliedBy="deploy")
+    apply(api, {"same": DAILY}, settings=deployed)
+    apply(api, {"no-settings": DAILY})
+    refusal = apply(api, {"other": DAILY}, settings={"workers": changed}, expect=400)
+    assert f"settings.workers.{name}" in str(refusal) and "tockwork deploy" in str(refusal)
+    assert api.names() == ["no-settings", "same"]
+    apply(api, {}, settings={"workers": changed}, appliedBy="deploy")
+
+
 def test_an_edit_stands_until_the_job_changes_in_its_file(api, tmp_path):
     file = tmp_path / "jobs.yaml"
     serve(api, file, "jobs: {a: {}}")

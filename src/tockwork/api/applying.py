@@ -88,6 +88,7 @@ def apply_jobs(backend: Backend, body: Application, author: Author) -> schemas.A
     if errors:
         raise InvalidJobs(errors)
     if backend.kind == "aws" and body.applied_by == "apply":
+        _check_workers_unchanged(engine, effective)
         drafts = _still_deployed(engine, drafts)
     files = {job.file for job in body.jobs.values() if job.file}
     is_pruned = partial(retention.pruned_by_apply, applied_by=body.applied_by, files=files)
@@ -207,6 +208,15 @@ def list_definitions(
 def get_settings(backend: Backend) -> dict[str, Any]:
     """Show the installation's settings."""
     return installation.settings(backend.engine)
+
+
+def _check_workers_unchanged(engine: Engine, settings: dict[str, Any]) -> None:
+    """A worker's role and platform are the stack's resources, so saving a change would only
+    make it look done: a secret that was taken off a list could still be read."""
+    before, after = (one.get("workers", {}) for one in (installation.settings(engine), settings))
+    message = "differs from what is deployed; change a worker with `tockwork deploy`"
+    if changed := sorted(name for name in {*before, *after} if before.get(name) != after.get(name)):
+        raise InvalidJobs([Problem(message, field=f"settings.workers.{name}") for name in changed])
 
 
 def _still_deployed(engine: Engine, drafts: list[Draft]) -> list[Draft]:
