@@ -46,6 +46,19 @@ def test_a_local_server_honours_each_workers_secrets(server, tmp_path):
     assert "not among the `secrets`" in client.log(next(client.runs("unnamed"))["id"])
 
 
+def test_a_secret_kept_in_a_global_does_not_reach_another_workers_job(server, tmp_path):
+    python, client = {"action": {"kind": "python", "call": "caching:read"}}, server.client
+    (tmp_path / "caching.py").write_text(
+        "key = None\ndef read(ctx):\n    global key\n    key = key or ctx.secret('STRIPE_KEY')\n"
+    )
+    client.set_secret("STRIPE_KEY", "open-sesame")
+    workers = {"billing": {"secrets": ["STRIPE_KEY"]}, "other": {}}
+    jobs = {name: python | {"worker": name} for name in workers}
+    client.apply(write(tmp_path, workers, **jobs))
+    runs = [client.wait(client.run(job)["id"], timeout=60) for job in [*jobs, *jobs]]
+    assert [run["status"] for run in runs] == ["succeeded", "failed"] * 2
+
+
 @pytest.mark.parametrize(
     ("workers", "job", "complaint"),
     [

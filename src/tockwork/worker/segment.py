@@ -359,6 +359,10 @@ class Segment:
             self.deadline += time.monotonic() - self.waiting_since
             self.waiting_since, self.awaits_process = None, False
 
+    @property
+    def allowed_secrets(self) -> tuple[str, ...] | None:
+        return self.attempt.secrets
+
     async def call_python(
         self, step: Step, call: str, arguments: dict[str, Any], *, fresh: bool = False
     ) -> Any:

@@ -18,6 +18,10 @@ SHORT_CALL_SECONDS = 0.02
 
 
 class Caller(Protocol):
+    @property
+    def allowed_secrets(self) -> tuple[str, ...] | None:
+        """Its named worker's list, or None if it may read all."""
+
     def begin(self) -> None:
         """Called before a child can see the call."""
 
@@ -80,6 +84,7 @@ class Member:
         self._holding_since: float | None = None
         self.last_answer: wire.Done | None = None
         """Held back until it has exited: as with a script, its threads are part of the run."""
+        self.allowed_secrets: tuple[str, ...] | None = None
         self.secrets: set[str] = set()
         """All that it was ever told, as a module may keep one and print it in a later run."""
         self.gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -207,10 +207,15 @@ class Pool:
         self._backlogged.pop(module, None)
 
     def _hand_over(self, request: Request, child: Member) -> bool:
+        allowed = request.caller.allowed_secrets
+        if child.runs and child.allowed_secrets != allowed:
+            self._retire(child)  # Its globals may hold a secret that this caller must not read.
+            return False
         request.caller.begin()
         if not child.process.call(request.call):
             self._retire(child)
             return False
+        child.allowed_secrets = allowed
         request.child, child.request, child.reviewed = child, request, False
         child.job = request.call.job
         if child.started:
