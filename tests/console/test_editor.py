@@ -396,6 +396,13 @@ def test_a_job_is_made_with_the_forms_alone(page, visit, client):
     }
 
 
+def test_an_empty_count_of_retries_shows_how_many_there_will_be(page, visit):
+    visit("/new")
+    expect(field(page, "Retries")).to_have_attribute("placeholder", "None")
+    field(page, "Waits between").press_sequentially("10s, 1m")
+    expect(field(page, "Retries")).to_have_attribute("placeholder", "2, one for each wait")
+
+
 def test_the_forms_follow_the_yaml_and_keep_what_they_do_not_show(page, visit, client):
     visit("/new")
     field(page, "Name").fill("job")

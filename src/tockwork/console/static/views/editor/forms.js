@@ -7,7 +7,7 @@ import { Field, FieldNote } from "../../parts/controls.js";
 import { Callout, Card } from "../../parts/surfaces.js";
 import { withKeys } from "./body.js";
 import { armsOf, errorAt, Fields } from "./fields.js";
-import { ACTIONS, WORDING } from "./wording.js";
+import { ACTIONS, retryWording, WORDING } from "./wording.js";
 
 export function Forms({ schema: { definitions }, body, unreadable, problems, onChange }) {
   const { keys } = body;
@@ -23,11 +23,11 @@ export function Forms({ schema: { definitions }, body, unreadable, problems, onC
     />
   `;
   /** `retry: 3` is short for `retry: { count: 3 }`. */
-  const mapping = (key, short, names) => html`
+  const mapping = (key, short, names, wording = WORDING[key]) => html`
     <${Fields}
       schema=${armsOf(definitions.job.properties[key]).find((arm) => arm.properties)}
       names=${names}
-      wording=${WORDING[key]}
+      wording=${wording}
       path=${key}
       value=${isMapping(keys[key]) ? keys[key] : { [short]: keys[key] ?? undefined }}
       problems=${problems.map((one) => (one.field === key ? { ...one, field: `${key}.${short}` } : one))}
@@ -57,7 +57,9 @@ export function Forms({ schema: { definitions }, body, unreadable, problems, onC
           : action("Action", "action", keys.action, (value) => change({ action: value }))
       }
       <${Card} title="Timeout and retries">
-        <div class="fields">${own("timeout")}${mapping("retry", "count")}</div>
+        <div class="fields">
+          ${own("timeout")}${mapping("retry", "count", undefined, retryWording(keys.retry))}
+        </div>
       <//>
       <${Card} title="Notices">
         <div class="fields">${mapping("notify", "to", keys.notify ? undefined : ["to"])}</div>

@@ -78,3 +78,11 @@ export const WORDING = {
     after: { label: "After failures" },
   },
 };
+
+/** Without a count, a job is retried once for each wait. */
+export function retryWording(retry) {
+  const waits = [retry?.delays ?? []].flat().length;
+  if (!waits) return WORDING.retry;
+  const count = { ...WORDING.retry.count, placeholder: `${waits}, one for each wait` };
+  return { ...WORDING.retry, count };
+}
