@@ -4,6 +4,7 @@ import base64
 import gzip
 import os
 import shutil
+import sys
 from urllib.parse import quote
 
 import pytest
@@ -149,3 +150,42 @@ LOOP = "s=0; for ((i = 0; i < 4; i++)); do s=$((s + i)); done; echo $s; trap -p"
 def test_a_loop_that_cannot_run_the_value_has_no_trap_to_slow_it(command, value, tmp_path):
     (tmp_path / "loop.sh").write_text(LOOP)
     assert run("shell", {"command": command, "shell": "bash"}, input=value, folder=tmp_path) == 6
+
+
+@pytest.mark.parametrize("use", ["n=$(D); echo $((n + 1))", "echo $(( $(D) + 1 ))"])
+def test_what_another_program_decodes_is_used_but_never_run(use, tmp_path):
+    program = "import base64, sys; print(base64.b64decode(sys.argv[1]).decode())"
+    (tmp_path / "read.py").write_text(program)
+    fields = {"command": use.replace("D", "$PYTHON read.py {{ $input }}"), "shell": "bash"}
+    fields["env"] = {"PYTHON": sys.executable}
+
+    assert run("shell", fields, input=b64("41"), folder=tmp_path) == 42
+    with pytest.raises(ActionFailed, match=STOPPED):
+        run("shell", fields, input=b64(HIDDEN), folder=tmp_path)
+    assert not (tmp_path / "pwned").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "env -i bash task {{ $input }}",
+        "bash -p task {{ $input }}",
+        "unset BASH_ENV; bash task {{ $input }}",
+        ["env", "-i", "bash", "task", "{{ $input }}"],
+        "zsh task {{ $input }}",
+        "./task {{ $input }}",
+    ],
+    ids=str,
+)
+def test_a_shell_that_loads_no_guard_never_runs_a_value(command, tmp_path):
+    zsh = tmp_path / "zsh"
+    zsh.write_text('#!/bin/sh\nexec bash -p "$@"\n')
+    (tmp_path / "task").write_text("#!/usr/bin/env zsh\necho $(($1 + 1))\n")
+    for file in (zsh, tmp_path / "task"):
+        file.chmod(0o755)
+    fields = {"command": command, "env": {"PATH": f"{tmp_path}:{os.environ['PATH']}"}}
+
+    assert run("shell", fields, input="41", folder=tmp_path) == 42
+    with pytest.raises(ActionFailed, match=STOPPED):
+        run("shell", fields, input=HIDDEN, folder=tmp_path)
+    assert not (tmp_path / "pwned").exists()

@@ -1,23 +1,22 @@
 """Keeps a shell from running data that holds a command substitution.
 
 Bash runs the command in `z[$(command)]` when that text is used as a number or as a variable's
-name, however it got there. That takes data with the characters of a substitution in it, or a
-script that decodes its data. For such a run, bash loads `shell_guard.bash`, which looks at the
-values that each command is about to use.
+name, however it got there. That takes data with the characters of a substitution in it, plain or
+encoded, or a script that can make them. For such a run, bash loads `shell_guard.bash`, which looks
+at the values that each command is about to use.
 """
 
-import asyncio
 import os
 import re
 import shlex
-from pathlib import Path, PurePath
+from functools import partial
+from pathlib import Path
 
 from tockwork.actions import shell_decoding, shell_sources
 from tockwork.actions.step import ActionFailed
+from tockwork.actions.threads import in_thread
 
 _GUARD = str(Path(__file__).with_suffix(".bash"))
-_WITHOUT_GUARD = {"ksh", "mksh", "zsh"}
-"""These evaluate subscripts as bash does, and cannot load the guard."""
 
 _SUBSTITUTION = re.compile(r"`|[$<>]\(|\$\{|\$\Z")
 _HARMLESS_BRACKETS = re.compile(r"""\[(?:[^][$`("'\\]|\\?"[^][$`("\\]*+\\?"|'[^][$`(']*+')*+\]""")
@@ -48,12 +47,14 @@ async def protect(
         return
     data, environment = [*values, given], {**os.environ, **variables}
     written = " ".join(word for word in arguments[script_at:] if word not in values)
-    sources = shell_sources.gather(written, folder, environment.get("PATH", ""))
-    is_altered = sources.may_evaluate and bool(shell_decoding.DECODER.search(sources.text))
-    if is_altered:
-        data += await asyncio.to_thread(shell_decoding.decodings, data)
-    else:
-        is_altered = sources.may_evaluate and _has_the_characters(values, given)
+    shell = arguments[: script_at or 0]
+    sources = shell_sources.gather(shell, written, folder, environment.get("PATH", ""))
+    is_altered = False
+    if sources.may_evaluate:
+        # Any program that the script starts may be a decoder.
+        data += await in_thread(partial(shell_decoding.decodings, data))
+        decodes = shell_decoding.DECODER.search(sources.text)
+        is_altered = bool(decodes) or _has_the_characters(values, given)
     has_substitution = any(map(_SUBSTITUTION.search, data))
     if not (has_substitution or is_altered):
         return
@@ -61,10 +62,9 @@ async def protect(
     suspect = [_HARMLESS_BRACKETS.sub(" ", text) for text in data if has_substitution]
     if is_altered or any(map(_LEADING_BRACKET.search, suspect)):
         variables["TOCKWORK_GUARD_ALL"] = "1"
-    # Under the name sh, bash reads no file when it starts, and so cannot be given the guard.
-    unguarded = sources.starts_bash_as_sh and sources.may_evaluate
+    unguarded = sources.escapes_guard and sources.may_evaluate
     if any(map(_SUBSCRIPT.search, suspect)):
-        if unguarded or _out_of_sight(arguments, script_at):
+        if unguarded or (script_at is not None and _out_of_sight(arguments[script_at])):
             raise ActionFailed(
                 "a value has the form name[$(command)], which this script could run as a command"
             )
@@ -93,9 +93,5 @@ def _has_the_characters(values: list[str], given: str) -> bool:
     return any("[" in _HARMLESS_BRACKETS.sub(" ", text) for text in texts if "[" in text)
 
 
-def _out_of_sight(arguments: list[str], script_at: int | None) -> bool:
-    if script_at is None:
-        return PurePath(arguments[0]).name in _WITHOUT_GUARD
-    return any(PurePath(word).name in _WITHOUT_GUARD for word in arguments[:script_at]) or any(
-        map(_EVALUATES.search, _UNSEEN.findall(arguments[script_at]))
-    )
+def _out_of_sight(script: str) -> bool:
+    return any(map(_EVALUATES.search, _UNSEEN.findall(script)))

@@ -19,7 +19,13 @@ _PROGRAM = re.compile(
 )
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _LOOKS_LIKE_SCRIPT = re.compile(r".*\.(ba)?sh|\./[\w/-]+")
-_POSIX_MODE = re.compile(r"--posix|-o posix|POSIXLY_CORRECT")
+_WITHOUT_BASH_ENV = re.compile(
+    r"--posix|-o posix|POSIXLY_CORRECT|BASH_ENV|\b(?:sudo|doas|runuser|su) "
+    r"|\benv +(?:-i?\s|--ignore-environment)|\bexec +-c|\bbash +-[a-zA-Z]*p"
+)
+"""Ways to start a bash that does not load the guard."""
+_OTHER_SHELLS = {"ksh", "mksh", "zsh"}
+"""These cannot load the guard, and evaluate in more places than bash does."""
 
 _EVALUATING = re.compile(
     r"\(\(|\$\[|\w\[|\]\+?=|\$\{!|\$\{[\w@*]+(?::[^-=?+]|@P)|>& ?[\"$`]"
@@ -40,25 +46,23 @@ _COUNTING = re.compile(
 class Sources:
     text: str
     """All of them, without comments."""
-    starts_bash_as_sh: bool
-    is_whole: bool
-    """False if it names a script that could not be read."""
-
-    @property
-    def may_evaluate(self) -> bool:
-        return not self.is_whole or bool(_EVALUATING.search(self.text))
+    may_evaluate: bool
+    """Whether a shell may use some text as a number or as a name."""
+    escapes_guard: bool
+    """Whether one of the shells evaluates as bash does, without loading the guard."""
 
 
-def gather(command: str, folder: Path, path: str) -> Sources:
-    """`path` is where the command looks for programs."""
+def gather(shell: list[str], command: str, folder: Path, path: str) -> Sources:
+    """`shell` is the words before `command`, if that is a script. `path` is where the command looks
+    for programs."""
     texts = [command]
     seen: set[str] = set()
-    shells, is_whole = set[str](), True
+    shells, is_whole = set(filter(_is_other_shell, shell)), True
     for text in texts:
         programs = set(_PROGRAM.findall(text))
         for word in set(_WORD.findall(text)) - seen:
             seen.add(word)
-            if PurePath(word).name == "sh":
+            if _may_escape(word):
                 shells.add(word)
                 continue
             installed = (
@@ -72,13 +76,16 @@ def gather(command: str, folder: Path, path: str) -> Sources:
                     is_whole = False
             elif script:
                 first = script.partition("\n")[0] if script.startswith("#!") else "sh"
-                shells.update(one for one in _WORD.findall(first) if PurePath(one).name == "sh")
+                shells.update(filter(_may_escape, _WORD.findall(first)))
                 texts.append(_COMMENT.sub("", script))
     text = "\n".join(texts)
+    if any(map(_is_other_shell, shells)):
+        return Sources(text, may_evaluate=True, escapes_guard=True)
     if not is_whole:
         shells |= {"sh", "/bin/sh"}
-    as_sh = any(_is_bash(shell, path) for shell in shells) or bool(_POSIX_MODE.search(text))
-    return Sources(text, as_sh, is_whole)
+    # Under the name sh, bash reads no file when it starts.
+    escapes = any(_is_bash(one, path) for one in shells) or bool(_WITHOUT_BASH_ENV.search(text))
+    return Sources(text, not is_whole or bool(_EVALUATING.search(text)), escapes)
 
 
 def only_counts(script: str, environment: Mapping[str, str]) -> bool:
@@ -102,7 +109,7 @@ def _script(file: str) -> str | None:
         with Path(file).open("rb") as opened:
             content = opened.read(256)
             if content.startswith(b"#!"):
-                is_script = bool(re.match(rb"#!.*\b(ba)?sh\b", content))
+                is_script = bool(re.match(rb"#!.*\b(ba|m?k|z)?sh\b", content))
             else:
                 is_script = file.endswith("sh") or not PurePath(file).suffix
             if not is_script or b"\0" in content:
@@ -111,6 +118,14 @@ def _script(file: str) -> str | None:
     except (OSError, ValueError):
         return None
     return None if len(content) > _MOST_BYTES else content.decode(errors="replace")
+
+
+def _is_other_shell(word: str) -> bool:
+    return PurePath(word).name in _OTHER_SHELLS
+
+
+def _may_escape(word: str) -> bool:
+    return PurePath(word).name == "sh" or _is_other_shell(word)
 
 
 def _is_bash(shell: str, path: str) -> bool:
