@@ -58,6 +58,7 @@ def transformer(template):
     ("keys", "payload"),
     [
         ({"Input": '{"loaves": 3}'}, {"loaves": 3}),
+        ({"Input": '{"sum": 12345678901234567.89}'}, {"sum": "12345678901234567.89"}),
         ({"InputPath": "$.detail"}, {}),
         (
             transformer('{"at": <when>, "say": "<aws.events.rule-name> <b>", "by": <rule>}'),

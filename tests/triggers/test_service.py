@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from typing import Any
 
 import pytest
 
+from testbed.loopback import reply, serving
 from tests.triggers.services import SIGN_IN_PAGE, Answer
 from tests.triggers.watcher import Watcher
 from tockwork.schedule.instants import SECOND
@@ -70,3 +72,10 @@ def test_no_kind_loads_a_heavy_library_until_it_polls():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "msgspec" in loaded
     assert not loaded & {"boto3", "cryptography", "icalendar", "imap_tools", "pydantic", "urllib3"}
+
+
+def test_a_number_that_no_float_holds_keeps_its_digits():
+    with serving() as server:
+        server.answer = reply(b'{"total": 12345678901234567.89, "price": 3.10}')
+        read = service.Service("Shop").fetch_json(server.url, dict[str, Any])
+    assert read == {"total": "12345678901234567.89", "price": 3.1}

@@ -9,6 +9,7 @@ import msgspec
 
 from tockwork.actions import aws, lambda_
 from tockwork.expressions.syntax import escaped
+from tockwork.expressions.values import number_or_text
 from tockwork.importers.eventbridge_export import Schedule
 from tockwork.importers.output import NoEquivalent
 from tockwork.net import aws_clients
@@ -190,7 +191,7 @@ def default_event(schedule_arn: str, target_arn: str) -> dict[str, Any]:
 
 def _json(text: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=number_or_text)
     except ValueError as error:
         raise NoEquivalent(f"its Input is not valid JSON: {error}") from None
 

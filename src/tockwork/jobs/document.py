@@ -14,6 +14,7 @@ import yaml
 
 from tockwork import limits
 from tockwork.errors import InvalidJobs, Problem
+from tockwork.expressions.values import number_or_text
 from tockwork.jobs.paths import Path, field_name
 from tockwork.parsing.spelling import quoted
 
@@ -200,8 +201,8 @@ class Document:
         if len(text) <= _LONGEST_NUMBER:
             if match.lastgroup:
                 return int(text, 10 if match.lastgroup == "decimal" else 0)
-            if not text[-1].isalpha() and math.isfinite(number := float(text)):
-                return number
+            if not text[-1].isalpha() and math.isfinite(float(text)):
+                return number_or_text(text.removeprefix("+"))
         self._note(event, f"JSON has no number {quoted(text)}; if it is text, put it in quotes")
         return text
 

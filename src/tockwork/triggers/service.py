@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from tockwork import limits, net
+from tockwork.expressions.values import number_or_text
 from tockwork.parsing.decoding import BOM, declared_charset
 from tockwork.parsing.fields import Check
 from tockwork.schedule.instants import MINUTE, SECOND
@@ -71,8 +72,9 @@ class Service:
         return Document(response.body, label or "utf-8")
 
     def fetch_json(self, url: str, shape: type[T], **options: Any) -> T:
+        decoder = msgspec.json.Decoder(shape, strict=False, float_hook=number_or_text)
         try:
-            return msgspec.json.decode(self.fetch(url, **options).content, type=shape, strict=False)
+            return decoder.decode(self.fetch(url, **options).content)
         except msgspec.DecodeError as error:
             raise PollFailed(f"{self.name} sent an answer that cannot be read: {error}") from None
 
