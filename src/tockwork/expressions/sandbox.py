@@ -52,7 +52,7 @@ class _Missing(StrictUndefined, ChainableUndefined):
 
     __slots__ = ()
 
-    def __init__(self, hint: str | None = None, *_: Any, **__: Any) -> None:
+    def __init__(self, hint: Any = None, *_: Any, **__: Any) -> None:
         super().__init__(hint, exc=MissingName)  # type: ignore[arg-type]
 
 
@@ -62,12 +62,17 @@ def _find(keys: list[Any], name: str) -> Any:
     try:
         value = scope.find(name, keys)
     except MissingName as error:
-        value = _Missing(str(error))
+        value = _Missing(error.args[0])
     if budget.hurry and isinstance(value, str | list | dict):
         text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=repr)
         require_time_for(len(text))
     budget.check_time()
     return value
+
+
+def _length(keys: list[Any], name: str) -> int:
+    _require_present(*keys)
+    return _running.get()[0].known_length(name, keys) or len(_present(_find(keys, name)))
 
 
 def _require_present(*values: Any) -> None:
@@ -172,6 +177,7 @@ _jinja.filters = {name: _metered(name, function) for name, function in _FILTERS.
 # The rewriter inserts these. The space keeps them apart from the names that users can write.
 _jinja.filters |= {
     "tockwork find": _find,
+    "tockwork length": _length,
     "tockwork pay": _paid,
     "tockwork present": _present,
     "tockwork range": _range,
@@ -244,6 +250,11 @@ class _Rewriter(NodeTransformer):
         if is_filter and node.name in times.FILTERS:
             _try_on_a_sample(node)
         self.generic_visit(node)
+        has_arguments = node.args or node.kwargs or node.dyn_args or node.dyn_kwargs
+        is_length = is_filter and node.name in ("length", "count") and not has_arguments
+        if is_length and isinstance(node.node, nodes.Filter) and node.node.name == "tockwork find":
+            node.node.name = "tockwork length"
+            return node.node
         return node
 
     visit_Test = visit_Filter

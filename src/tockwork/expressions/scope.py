@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
-from typing import Any, Self
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from tockwork.errors import TooLarge
 from tockwork.expressions.errors import MissingName
 from tockwork.expressions.hurry import HURRIED_DATA, require_time_for
+from tockwork.expressions.outline import Outline, outline_of
 from tockwork.expressions.values import Unreadable, as_text, type_in_words
+from tockwork.limits import INLINE_BYTES
 from tockwork.parsing.data import is_placeholder, read_data
 from tockwork.parsing.spelling import key_suggestion
 from tockwork.schedule.instants import to_iso
@@ -36,7 +39,7 @@ _PLAIN_KEY = re.compile(r"[^\W\d][\w-]*")
 class Scope:
     """A run's data. Each JSON text is parsed only when an expression first needs it."""
 
-    __slots__ = ("_data", "_values", "remembered", "secret", "zone")
+    __slots__ = ("_data", "_parts", "_values", "remembered", "secret", "zone")
 
     def __init__(
         self,
@@ -48,6 +51,7 @@ class Scope:
     ) -> None:
         self._data = data
         self._values: dict[str, Any] = {"run": run}
+        self._parts: dict[Outline, Any] = {}
         self.secret = secret
         self.zone = zone
         self.remembered: dict[tuple[Any, bytes], Any] = {}
@@ -78,6 +82,7 @@ class Scope:
 
     def find(self, name: str, keys: Sequence[Any] = ()) -> Any:
         """The value of `$name.key.key`. Raises MissingName."""
+        value: Any
         depth = 0
         try:
             if name == "secrets" and self.secret and keys:
@@ -87,6 +92,12 @@ class Scope:
             elif name == "parents" and keys and f"parents.{keys[0]}" in self._data:
                 # The other parents' outputs need not be parsed.
                 value, depth = self._value(f"parents.{keys[0]}"), 1
+            elif outlined := self._outlined(name, keys):
+                outline, depth = outlined
+                if outline.parts is not None and depth < len(keys):
+                    value = outline.parts  # It lacks the next key.
+                else:
+                    value = _readable(self._part(outline, name))
             else:
                 value = self._value(name)
         except MissingName as reason:
@@ -95,10 +106,33 @@ class Scope:
             try:
                 value = member(value, key)
             except LookupError:
-                reason_here = f"{_path(name, keys[:depth])} {lacks(value, key)}"
-                raise MissingName(f"{_path(name, keys)} is missing: {reason_here}") from None
+                raise MissingName(_Lack(name, keys, depth, value)) from None
             depth += 1
         return value
+
+    def known_length(self, name: str, keys: Sequence[Any]) -> int | None:
+        """That of `$name.key.key`, if it can be had without reading the value."""
+        outline, depth = self._outlined(name, keys) or (None, 0)
+        return len(outline.parts) if outline and outline.parts and depth == len(keys) else None
+
+    def _outlined(self, name: str, keys: Sequence[Any]) -> tuple[Outline, int] | None:
+        """As far as the keys lead through a large parent, and how many of them that takes."""
+        text = self._data.get(name, "") if name == "parent" else ""
+        if len(text) < INLINE_BYTES or name in self._values or is_placeholder(text):
+            return None
+        outline, depth = outline_of(text), 0
+        with suppress(LookupError):
+            while depth < len(keys) and outline.parts is not None:
+                outline, depth = outline.of(member(outline.parts, keys[depth])), depth + 1
+        return outline, depth
+
+    def _part(self, outline: Outline, name: str) -> Any:
+        if outline not in self._parts:
+            require_time_for(len(json := outline.json), HURRIED_DATA)
+            self._parts[outline] = _read(
+                json if isinstance(json, str) else str(json, "utf-8"), name
+            )
+        return self._parts[outline]
 
     def passed_on(self, name: str) -> Any:
         """`$name` as an action's output. To pass a placeholder on is not to read it."""
@@ -127,6 +161,21 @@ class Scope:
         ):
             return parents
         raise MissingName(NAMES[name])
+
+
+class _Lack(NamedTuple):
+    """A message that is written only if it is shown. Suggesting a key takes milliseconds, and
+    `default` has no use for it."""
+
+    name: str
+    keys: Sequence[Any]
+    depth: int
+    value: Any
+
+    def __str__(self) -> str:
+        name, keys, depth, value = self
+        reason = f"{_path(name, keys[:depth])} {lacks(value, keys[depth])}"
+        return f"{_path(name, keys)} is missing: {reason}"
 
 
 def _read(text: str, name: str) -> Any:

@@ -151,9 +151,8 @@ def _compute(expression: Expression, scope: Scope, budget: Budget) -> Any:
         value = expression.compute(scope, budget)
         budget.spend_on_result(len(to_json(value)))
     except MissingName as error:
-        if str(error).startswith("$"):
-            raise
-        raise MissingName(f"{expression}: {error}") from None
+        message = str(error)
+        raise MissingName(message if message[:1] == "$" else f"{expression}: {message}") from None
     except ExpressionError as error:
         raise ExpressionError(f"{expression}: {error}") from None
     except RecursionError:
