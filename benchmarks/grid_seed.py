@@ -34,3 +34,4 @@ def seed_grid(state: Path) -> None:
         for hours, items in ((GRID_SLOTS - 1, 3), (1, FAN_OUT)):
             world.outcomes[names[-2]] = Finished("succeeded", str(items))
             world.wait(f"{hours}h")
+        world.engine.blobs.sync()

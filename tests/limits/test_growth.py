@@ -128,4 +128,5 @@ def test_blobs_are_synced_together_and_before_the_commit(tmp_path, monkeypatch):
     assert store.commit(Change(Tick(ticked_at=1, horizon_at=1)))
     store.close()
     written = [tmp_path / "blobs", *(tmp_path / "blobs").rglob("*")]
-    assert sorted(synced) == sorted({path.stat().st_ino for path in written})
+    left_to_sqlite = "index.db", "index.db-shm"
+    assert set(synced) == {one.stat().st_ino for one in written if one.name not in left_to_sqlite}

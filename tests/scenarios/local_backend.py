@@ -61,7 +61,8 @@ class LocalBackend(Backend):
         self._journal.close()
 
     def _start(self):
-        store, blobs = SqliteStore(self._state.database), FileBlobs(self._state.blobs)
+        blobs = FileBlobs(self._state.blobs)
+        store = SqliteStore(self._state.database, sync_blobs=blobs.sync)
         engine = self._engine = Engine(store, blobs, FairQueue(), lambda: self.now, LOOK_AHEAD)
         secrets = self._secrets
         self._api = Api(

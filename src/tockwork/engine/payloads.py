@@ -5,9 +5,9 @@ long as the one record that names it.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -23,7 +23,7 @@ BACKUP = "backup"
 """The folder of the blobs that were discarded during a backup."""
 BACKUP_LEASE = f"{BACKUP}/lease"
 
-_parents: deque[tuple[Blobs, str, str]] = deque(maxlen=4)
+_parents: deque[tuple[Blobs, str, str]] = deque(maxlen=16)
 """The parents' outputs that were read last. Each of a fan-out's runs has a copy of the same one,
 which would otherwise be read, and held in memory, once for each."""
 
@@ -38,6 +38,15 @@ def encode(value: Any, what: str) -> str:
             f"{what} is {len(content):,} bytes as JSON; the limit is {limits.DATA_BYTES:,}"
         )
     return content.decode()
+
+
+def check_each(values: list[Any], what: str) -> None:
+    """Raises what `encode` would for any of them, and takes far less time if it would not."""
+    try:
+        encode(values, what)
+    except TockworkError:
+        for value in values:
+            encode(value, what)
 
 
 def load(blobs: Blobs, payload: Payload) -> str:
@@ -115,12 +124,17 @@ def stored_in(value: object) -> Iterator[Stored]:
             yield from stored_in(part)
 
 
+@lru_cache(maxsize=64)
+def _digest_of(source: str) -> str:
+    return digest(source)
+
+
 class Copies:
     """Blob copies, gathered so that they can be made side by side, before their records."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._waiting: list[Callable[[], None]] = []
+        self._waiting: list[tuple[str, str]] = []
 
     def hand(self, run_id: str, data: dict[str, Payload]) -> dict[str, Payload]:
         return {name: self._copy(f"{run_id}/{name}", one) for name, one in data.items()}
@@ -129,11 +143,12 @@ class Copies:
         if isinstance(payload, str):
             return payload
         # Named after its source, so that the loser of a race cannot overwrite it with another.
-        name = f"{name}.{digest(payload.blob)}"
-        self._waiting.append(partial(self._engine.blobs.copy, payload.blob, name))
+        name = f"{name}.{_digest_of(payload.blob)}"
+        self._waiting.append((payload.blob, name))
         return Stored(name, payload.size)
 
     def make(self) -> None:
         if self._waiting:
-            self._engine.each(lambda copy: copy(), self._waiting)
+            copy = self._engine.blobs.copy
+            self._engine.each(lambda names: copy(*names), self._waiting)
             self._waiting = []

@@ -4,7 +4,9 @@ They are stored a page at a time, each page together with the run's checkpoint, 
 neither misses nor doubles any.
 """
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -222,16 +224,17 @@ class _FollowUp:
             self._add(child, job, inherited)
         if link not in self.links:
             self.links.append(link)
-        for index, item in enumerate(items if link.kind == "items" else ()):
-            if (position := numbered(place, index)) > done:
-                child = children.child_of(run, job, tail, index)
-                child.fan_out = run.fan_out or run.id
+        if link.kind == "items":
+            every = range(len(items))
+            left = every[bisect(every, done, key=partial(numbered, place)) :]
+            for index, child in children.items_of(run, job, tail, left):
+                item = payloads.encode(items[index], "an item")
                 child.data["item"] = payloads.keep(self.engine.blobs, f"{child.id}/item", item)
                 self._add(child, job, inherited)
-                yield position
+                yield numbered(place, index)
         yield f"{place}~"
 
-    def _items(self, job: Job, expression: str, inherited: dict[str, Payload]) -> list[str]:
+    def _items(self, job: Job, expression: str, inherited: dict[str, Payload]) -> list[Any]:
         child = children.child_of(self.run, job, "0")
         data = {name: payloads.load(self.engine.blobs, one) for name, one in inherited.items()}
         scope = keys.scope_of(child, job, data)
@@ -242,7 +245,8 @@ class _FollowUp:
             raise ExpressionError(
                 f"{len(items):,} items are more than the limit of {limits.FOR_EACH_ITEMS:,}"
             )
-        return [payloads.encode(item, "an item") for item in items]
+        payloads.check_each(items, "an item")
+        return items
 
     def _add(self, child: Run, job: Job, data: dict[str, Payload]) -> None:
         if self.run.retrigger:

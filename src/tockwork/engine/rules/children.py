@@ -1,10 +1,13 @@
 """The runs that a settled run leads to."""
 
+from collections.abc import Iterator
+
 import msgspec
+from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.engine.changes import SKEW
-from tockwork.engine.ids import digest, numbered, run_id
+from tockwork.engine.ids import digest, numbered, run_id, unnumbered
 from tockwork.engine.records import FAILURES, Job, Message, Payload, Run, name_at
 from tockwork.engine.rules.transitions import GIVEN, new_run
 from tockwork.engine.rules.tree import Link, LinkKind
@@ -81,6 +84,14 @@ def child_of(parent: Run, job: Job, tail: str, position: int = 0, at: int | None
     if child.depth > limits.CHAIN_DEPTH:
         child.error = f"this chain of runs is longer than {limits.CHAIN_DEPTH:,}"
     return child
+
+
+def items_of(parent: Run, job: Job, tail: str, positions: range) -> Iterator[tuple[int, Run]]:
+    """The runs of a `forEach`, without their data. They differ only in their ids."""
+    model = child_of(parent, job, tail)
+    model.fan_out, (stem, _) = parent.fan_out or parent.id, unnumbered(model.id)
+    for position in positions:
+        yield position, replace(model, id=numbered(stem, position), data={})
 
 
 def inheritance(parent: Run) -> dict[str, Payload]:
