@@ -5,11 +5,11 @@ from itertools import count
 
 import pytest
 
+from testbed.services import Telegram
 from testbed.stream import Stream
 from tests.backends.aws.account import TABLE
 from tests.scenarios.aws_backend import AwsBackend
 from tests.scenarios.local_backend import LocalBackend
-from tests.triggers.services import Telegram
 from tockwork.backends.aws.snapshot import DynamoSnapshots
 from tockwork.errors import Conflict
 

@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from testbed.loopback import reply
-from tests.triggers.services import Telegram
+from testbed.services import Telegram
 from tests.triggers.test_webhook import SECRET, SIGNERS
 from tockwork.errors import NotFound
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from testbed.dovecot import PASSWORD, letter, running_dovecot
 from testbed.loopback import reply
-from tests.triggers.dovecot import PASSWORD, letter, running_dovecot
-from tests.triggers.services import Answer, Hostaway, Sheets, Telegram
+from testbed.services import Answer, Hostaway, Sheets, Telegram
 from tockwork.errors import InvalidJobs
 
 

@@ -2,9 +2,9 @@
 
 import re
 
+from testbed.services import Telegram
 from testbed.tools import CHECKOUT
 from testbed.waiting import eventually
-from tests.triggers.services import Telegram
 
 
 def test_a_trial_of_a_watcher_or_a_notice_is_made_by_the_worker(stack):

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from testbed.services import Telegram, wall_clock
 from testbed.stack import Stack
 from testbed.waiting import eventually
-from tests.triggers.services import Telegram, wall_clock
 from tests.triggers.test_webhook import BODY, JSON, OTHER, SECRET, SIGNERS
 from tockwork import Client
 from tockwork.worker.job_secrets import KEY_NAME

@@ -4,8 +4,8 @@ import boto3
 import pytest
 from moto import mock_aws
 
-from tests.triggers import services
-from tests.triggers.dovecot import OAUTH_USER, running_dovecot
+from testbed import services
+from testbed.dovecot import OAUTH_USER, running_dovecot
 from tests.triggers.watcher import Clock
 from tockwork.net import aws_clients
 from tockwork.triggers import hostaway as hostaway_kind

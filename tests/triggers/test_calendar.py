@@ -1,6 +1,6 @@
 import pytest
 
-from tests.triggers.services import ics
+from testbed.services import ics
 from tests.triggers.watcher import Watcher, pick, refusal
 from tockwork.schedule.instants import DAY, HOUR, MINUTE, from_iso
 from tockwork.triggers import feed

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from tests.triggers.services import ics
+from testbed.services import ics
 from tests.triggers.watcher import Watcher
 from tockwork.schedule.instants import DAY
 from tockwork.schedule.zones import find_zone

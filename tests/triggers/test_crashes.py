@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import pytest
 
+from testbed.dovecot import PASSWORD, letter
 from testbed.rivals import take_all
-from tests.triggers.dovecot import PASSWORD, letter
-from tests.triggers.services import ics
+from testbed.services import ics
 from tests.triggers.watcher import BackendOnClock
 from tockwork import limits, net, triggers
 from tockwork.engine.changes import Hint

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.triggers.services import Answer
+from testbed.services import Answer
 from tests.triggers.watcher import Watcher, pick
 from tockwork.engine.commands.watching import LEASE
 from tockwork.schedule.instants import DAY, SECOND

@@ -6,8 +6,8 @@ import msgspec
 import pytest
 from imap_tools import MailMessageFlags
 
+from testbed.dovecot import OAUTH_USER, PASSWORD, UNICODE_PASSWORD, UNICODE_USER, letter
 from tests.triggers import imap_relay
-from tests.triggers.dovecot import OAUTH_USER, PASSWORD, UNICODE_PASSWORD, UNICODE_USER, letter
 from tests.triggers.watcher import Watcher, pick, refusal
 from tockwork import limits
 from tockwork.triggers import inbox

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.triggers.dovecot import PASSWORD, letter
-from tests.triggers.services import ics
+from testbed.dovecot import PASSWORD, letter
+from testbed.services import ics
 from tests.triggers.watcher import Watcher, pick
 from tockwork.triggers.snapshot import digest
 

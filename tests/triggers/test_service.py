@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from testbed.loopback import reply, serving
-from tests.triggers.services import SIGN_IN_PAGE, Answer
+from testbed.services import SIGN_IN_PAGE, Answer
 from tests.triggers.watcher import Watcher
 from tockwork.schedule.instants import SECOND
 from tockwork.triggers import service

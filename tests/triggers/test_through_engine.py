@@ -3,7 +3,7 @@
 import pytest
 
 from testbed.rivals import before_next_commit
-from tests.triggers.services import SIGN_IN_PAGE, Answer
+from testbed.services import SIGN_IN_PAGE, Answer
 from tests.triggers.watcher import BackendOnClock
 from tockwork.engine.commands import catalog, events, watching
 from tockwork.engine.queries import job_views

@@ -20,7 +20,7 @@ PASSWORD = 'p@ss "word\\'
 UNICODE_USER, UNICODE_PASSWORD = "umlaut", "sälasana"
 OAUTH_USER = "oauth@example.com"
 
-_INSTALLER = Path(__file__).parents[2] / "scripts" / "install-system-packages"
+_INSTALLER = Path(__file__).parents[1] / "scripts" / "install-system-packages"
 _SETTINGS = """
 base_dir = {folder}/run
 state_dir = {folder}/state
