@@ -38,6 +38,12 @@ jobs:
   after-waiting:
     schedule: { kind: afterParent, parent: waits }
     action: { kind: value, value: '{{ $parent * 2 }}' }
+  libraries:
+    worker: big
+    action: { kind: shell, command: 'python3 -c "import humanize" && echo ${PYTHONPATH-unset}' }
+  libraries-in-a-task:
+    worker: heavy
+    action: { kind: shell, command: 'python3 -c "import boto3" && echo ${PYTHONPATH-unset}' }
   large:
     worker: big
     action: { kind: python, call: 'tasks:large' }
@@ -182,6 +188,12 @@ def test_a_run_waits_between_steps_and_its_child_follows(named, client):
 
 def test_requirements_that_do_not_fit_a_function_are_unpacked_when_it_starts(client):
     assert finished(client, client.run("large"))["output"] == ["1,234,567", True]
+
+
+@pytest.mark.parametrize("job", ["libraries", "libraries-in-a-task"])
+def test_a_commands_python_has_the_libraries_and_no_other_is_given_them(named, client, job):
+    assert finished(client, client.run(job))["output"] == "unset"
+    eventually(lambda: not tasks(named), what="the task's end")
 
 
 def test_a_task_streams_its_log_and_runs_once_when_launched_twice(named, client, tmp_path):

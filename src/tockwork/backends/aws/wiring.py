@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -65,11 +64,10 @@ def executor_in(root: Path, secrets: Secrets, save_log: Callable[[str, str], Non
     import asyncio
     from concurrent.futures import ThreadPoolExecutor
 
+    from tockwork.backends.aws import job_python
     from tockwork.worker.executor import Executor
 
-    sys.path.insert(0, str(root / "packages"))
-    # A shell action's `python3` then finds what a Python action does.
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+    job_python.activate(root / "packages")
     # One loop for the life of the process keeps the executor's children warm. By default it would
     # have too few threads for a whole batch to block at once.
     loop = asyncio.new_event_loop()

@@ -20,6 +20,11 @@ from urllib.request import ProxyHandler, Request, build_opener, urlopen
 
 PYTHON = (3, 13)
 _TRIES = 3
+_START = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop()); "
+    "runpy.run_module('tockwork.backends.aws.named')"
+)
+"""Not through PYTHONPATH, which the jobs' commands would inherit."""
 
 
 def main() -> None:
@@ -30,9 +35,8 @@ def main() -> None:
         failure = f"s3://{os.environ['TOCKWORK_BUCKET']}/{launch['mailbox']}/failure"
         _request("PUT", failure, f"{launch['number']} {error}".encode()).close()
         raise
-    paths = str(root / "python"), os.environ.get("PYTHONPATH")
-    os.environ.update(PYTHONPATH=os.pathsep.join(filter(None, paths)), TOCKWORK_ROOT=str(root))
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "tockwork.backends.aws.named"])
+    os.environ["TOCKWORK_ROOT"] = str(root)
+    os.execv(sys.executable, [sys.executable, "-P", "-c", _START, str(root / "python")])
 
 
 def _prepare() -> Path:
