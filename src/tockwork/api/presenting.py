@@ -62,6 +62,7 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "key": run.shown_key,
         "waitsFor": admission.waits_for(run),
         "revision": run.revision,
+        "worker": run.worker,
         "scheduledFor": to_iso(run.scheduled_for),
         "startedAt": iso(run.started_at),
         "finishedAt": iso(run.finished_at),

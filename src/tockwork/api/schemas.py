@@ -44,7 +44,8 @@ class Missed(TypedDict):
 class Run(TypedDict):
     """`sizes` has the bytes of each piece of data that the run holds: `input`, `output`, `parent`,
     `parents.NAME`, `item`, `failure` and `failures`. `leftOut` names those of `input` and `output`
-    that are null here only because of their size."""
+    that are null here only because of their size. `worker` is the named worker on which it last
+    ran."""
 
     id: str
     job: str
@@ -53,6 +54,7 @@ class Run(TypedDict):
     trigger: str
     attempt: int
     revision: int | None
+    worker: str | None
     key: str | None
     waitsFor: str | None
     scheduledFor: str

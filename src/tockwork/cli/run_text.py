@@ -152,6 +152,7 @@ def run_facts(run: Run, target: Target) -> list[Line]:
             ("Status", state),
             ("Key", run["key"]),
             ("Trigger", run["trigger"] + attempt),
+            ("Worker", run["worker"]),
             ("Scheduled", times.told(run["scheduledFor"])),
             ("Started", times.told(run["startedAt"])),
             ("Parent", run["parentRun"]),
