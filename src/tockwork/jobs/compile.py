@@ -15,9 +15,10 @@ from tockwork.jobs import flow, model
 from tockwork.jobs.kinds import Step, compile_steps, compile_trigger
 from tockwork.jobs.recipients import is_email
 from tockwork.jobs.schedule import Schedule, compile_schedule
+from tockwork.jobs.secret_names import secrets_named
 from tockwork.jobs.spec import Debounce, Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
 from tockwork.jobs.validation import Findings
-from tockwork.jobs.workers import is_on_fargate, worker_for
+from tockwork.jobs.workers import is_listed, is_on_fargate, worker_for
 from tockwork.parsing.spelling import quoted, shown, suggestion_or_choices
 from tockwork.schedule.durations import format_duration
 from tockwork.schedule.instants import MINUTE
@@ -71,6 +72,8 @@ def compile_job(
             _check_for_aws(job, schedule, steps, settings, found)
     found.raise_errors()
     assert job is not None
+    _check_secrets(job, steps, settings, found)
+    found.raise_errors()
 
     spec = _spec(job, schedule, steps, trigger, None if folder is None else os.fspath(folder))
     if len(msgspec.json.encode(spec)) > _COMPILED_BYTES:
@@ -159,6 +162,20 @@ def _check_worker(job: model.Job, settings: Mapping[str, Any], found: Findings) 
     if job.worker is not None and job.worker not in (workers := settings.get("workers", {})):
         advice = suggestion_or_choices(job.worker, workers) if workers else ""
         found.error(("worker",), f"settings.workers has no {quoted(job.worker)}{advice}")
+
+
+def _check_secrets(
+    job: model.Job, steps: tuple[Step, ...], settings: Mapping[str, Any], found: Findings
+) -> None:
+    workers = settings.get("workers", {})
+    if (worker := worker_for(job.worker, steps, workers)) is None:
+        return
+    for index, step in enumerate(steps):
+        for name in sorted(secrets_named(step)):
+            if not is_listed(name, workers[worker].get("secrets", ())):
+                advice = f"add it to settings.workers.{worker}.secrets"
+                path = ("action",) if job.steps is None else ("steps", index)
+                found.error(path, f"its worker may not read the secret {name}; {advice}")
 
 
 def _check_for_aws(

@@ -1,6 +1,7 @@
 """Which named worker takes a job. Workers are described as in `settings.workers`."""
 
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 from tockwork import actions
@@ -23,3 +24,8 @@ def worker_for(named: str | None, steps: Iterable[dict[str, Any]], workers: Work
 
 def is_on_fargate(worker: Mapping[str, Any]) -> bool:
     return worker.get("runsOn") == "fargate"
+
+
+def is_listed(secret: str, patterns: Iterable[str]) -> bool:
+    """`patterns` are a worker's `secrets`."""
+    return any(fnmatchcase(secret, pattern) for pattern in patterns)
