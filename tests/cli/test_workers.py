@@ -54,7 +54,7 @@ def test_a_secret_kept_in_a_global_does_not_reach_another_workers_job(server, tm
     client.set_secret("STRIPE_KEY", "open-sesame")
     workers = {"billing": {"secrets": ["STRIPE_KEY"]}, "other": {}}
     jobs = {name: python | {"worker": name} for name in workers}
-    client.apply(write(tmp_path, workers, **jobs))
+    client.apply(write(tmp_path, workers, **jobs), prune=True)
     runs = [client.wait(client.run(job)["id"], timeout=60) for job in [*jobs, *jobs]]
     assert [run["status"] for run in runs] == ["succeeded", "failed"] * 2
 
@@ -81,6 +81,39 @@ def test_validate_checks_workers_for_a_stack(tmp_path, workers, job, complaint):
     file = write(tmp_path, workers, job=job | {"action": SHELL})
     told = cli("validate", file, "--stack", "prod", exits=1 if complaint else 0)
     assert (complaint or "Valid") in told.stdout + told.stderr
+
+
+def shell(command, **keys):
+    return {"kind": "shell", "command": command, **keys}
+
+
+@pytest.mark.parametrize(
+    ("action", "refused"),
+    [
+        (shell("echo {{ $secrets.OTHER }}"), True),
+        (shell("true", env={"KEY": "{{ $secrets['OTHER'] | trim }}"}), True),
+        (shell("true", until={"action": SHELL, "when": "$result == $secrets.OTHER"}), True),
+        (shell("true", until={"action": shell("echo {{ $secrets.OTHER }}"), "when": "true"}), True),
+        ({"kind": "http", "url": "https://example.com", "method": "POST", "sign": "OTHER"}, True),
+        ({"kind": "switch", "cases": [{"when": "$secrets.OTHER", "branch": "a"}]}, True),
+        (shell("echo {{ $secrets.PGUSER }} {{ $secrets[$input] }}"), False),
+        (shell("echo '$secrets.OTHER' {{ '$secrets.OTHER' }}"), False),
+    ],
+)
+def test_validate_refuses_a_secret_that_the_jobs_worker_does_not_list(tmp_path, action, refused):
+    file = write(tmp_path, {"a": {"secrets": "PG*"}}, job={"steps": [SHELL, action], "worker": "a"})
+    errors = cli_json("validate", file, exits=int(refused))["errors"]
+    message = "its worker may not read the secret OTHER; add it to settings.workers.a.secrets"
+    assert [(one["field"], one["message"]) for one in errors] == [("steps[1]", message)] * refused
+
+
+def test_a_run_names_its_worker(server, tmp_path):
+    client = server.client
+    file = write(tmp_path, {"billing": {}}, bill={"action": SHELL, "worker": "billing"})
+    client.apply(file, prune=True)
+    run = client.wait(client.run("bill")["id"], timeout=60)
+    assert [one["worker"] for one in client.runs("bill")] == ["billing"]
+    assert "Worker billing" in " ".join(server.cli("show", run["id"]).stdout.split())
 
 
 def test_validate_reports_what_will_not_fit(tmp_path, monkeypatch):

@@ -11,7 +11,9 @@ from tests.simulation.launches import model
 from tests.simulation.launches.world import Mail, World
 from tockwork.backends.aws.named import launcher, runner
 from tockwork.backends.aws.named.mailbox import Mailbox, folder_of
+from tockwork.engine.commands import catalog
 from tockwork.engine.queries import step_views
+from tockwork.jobs.compile import compile_job
 from tockwork.limits import MB
 from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND
 
@@ -154,6 +156,45 @@ def test_a_job_whose_worker_is_gone_fails_and_runs_nowhere_else(world):
     world.wait(SECOND)
     assert "there is no worker 'light'" in world.engine.run(run).error
     assert world.objects == {}
+
+
+def move(world, job, worker):
+    options = {"settings": {"workers": WORKERS}, "folder": ".", "backend": "aws", "now": world.now}
+    catalog.apply(world.engine, [compile_job(job, JOBS[job] | {"worker": worker}, **options)[0]])
+
+
+def remove_from_stack(world, worker):
+    """As a deploy does, before it saves the jobs and the settings."""
+    catalog.save_settings(world.engine, {"workers": WORKERS})
+    world.engine.workers = {name: one for name, one in WORKERS.items() if name != worker}
+    del world.platforms[worker]
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_a_run_that_has_waited_goes_on_where_its_job_is_now(world, removed):
+    run = world.run("staged", seconds=1, segments=2)
+    world.wait(10 * SECOND)
+    assert (world.engine.run(run).worker, world.engine.run(run).claim) == ("light", None)
+    if removed:
+        remove_from_stack(world, "light")
+    move(world, "staged", "heavy")
+    world.wait(5 * MINUTE)
+    assert (world.engine.run(run).status, world.engine.run(run).worker) == ("succeeded", "heavy")
+
+
+@pytest.mark.parametrize("launched", [False, True])
+def test_a_run_waits_for_the_deploy_that_has_removed_its_worker_to_move_its_job(world, launched):
+    run = world.run("quick", seconds=1)
+    if launched:
+        world.platforms["light"].denial = "there is no such function"
+        world.wait(SECOND)
+    remove_from_stack(world, "light")
+    world.wait(30 * MINUTE)
+    assert "no longer deployed" in world.log(run)
+    move(world, "quick", "heavy")
+    world.wait(5 * MINUTE)
+    assert (world.engine.run(run).status, world.engine.run(run).worker) == ("succeeded", "heavy")
+    assert len(world.story(run).executions[0]) == 1
 
 
 def finished(**fields):

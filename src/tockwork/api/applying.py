@@ -12,7 +12,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from tockwork import limits
-from tockwork.api import schemas
+from tockwork.api import schemas, worker_changes
 from tockwork.api.backend import Backend, BackendKind
 from tockwork.api.errors import problem_json
 from tockwork.api.presenting import definition_of
@@ -38,6 +38,7 @@ _TIME_FOR_CHANGES = 18 * SECOND
 _DETAIL_BYTES = 1 * limits.MB
 _EXPORT_BYTES = 3 * limits.MB
 
+Settings = dict[str, Any]
 Place = Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")]
 
 
@@ -52,7 +53,7 @@ class FiledJob(Body):
 class Application(Body):
     """`prune` deletes the jobs that came from files and are not in this request. A deploy prunes
     only jobs that a deploy applied, or that came from the same files. Without `settings`, the
-    stored ones are kept."""
+    stored ones are kept, except that a deploy removes the workers."""
 
     jobs: dict[str, FiledJob]
     settings: dict[str, Any] | None = None
@@ -67,15 +68,18 @@ def apply_jobs(backend: Backend, body: Application, author: Author) -> schemas.A
     from tockwork.jobs.settings import check_settings
 
     engine, now = backend.engine, backend.engine.now()
-    settings = None if body.settings is None else check_settings(body.settings)
-    effective = installation.settings(engine) if settings is None else settings
+    installed = installation.settings(engine)
+    settings = installed if body.settings is None else check_settings(body.settings)
+    if body.settings is None and body.applied_by == "deploy":
+        # Files without settings have left the stack without workers.
+        settings = {key: value for key, value in installed.items() if key != "workers"}
     drafts, errors, warnings = [], [], []
     for name, job in body.jobs.items():
         try:
             draft, cautions = compile_job(
                 name,
                 job.definition,
-                settings=effective,
+                settings=settings,
                 folder=job.folder or backend.folder,
                 backend=backend.kind,
                 now=now,
@@ -88,8 +92,7 @@ def apply_jobs(backend: Backend, body: Application, author: Author) -> schemas.A
     if errors:
         raise InvalidJobs(errors)
     if backend.kind == "aws" and body.applied_by == "apply":
-        _check_workers_unchanged(engine, effective)
-        drafts = _still_deployed(engine, drafts)
+        drafts = _within_deploy(engine, drafts, installed, settings)
     files = {job.file for job in body.jobs.values() if job.file}
     is_pruned = partial(retention.pruned_by_apply, applied_by=body.applied_by, files=files)
     if not body.dry_run:
@@ -97,6 +100,7 @@ def apply_jobs(backend: Backend, body: Application, author: Author) -> schemas.A
     return _apply(
         engine,
         drafts,
+        installed,
         settings,
         warnings,
         author=Author(author.by, body.applied_by),
@@ -173,11 +177,13 @@ def apply_served(
         )
         warnings.append(project.place(Problem(message, job.name)))
 
+    installed = installation.settings(engine)
     try:
         applied = _apply(
             engine,
             list(drafts.values()),
-            project.settings,
+            installed,
+            installed if project.settings is None else project.settings,
             warnings,
             author=Author("the server", "serve"),
             backend=backend,
@@ -210,19 +216,17 @@ def get_settings(backend: Backend) -> dict[str, Any]:
     return installation.settings(backend.engine)
 
 
-def _check_workers_unchanged(engine: Engine, settings: dict[str, Any]) -> None:
-    """A worker's role and platform are the stack's resources, so saving a change would only
-    make it look done: a secret that was taken off a list could still be read."""
-    before, after = (one.get("workers", {}) for one in (installation.settings(engine), settings))
-    message = "differs from what is deployed; change a worker with `tockwork deploy`"
-    if changed := sorted(name for name in {*before, *after} if before.get(name) != after.get(name)):
-        raise InvalidJobs([Problem(message, field=f"settings.workers.{name}") for name in changed])
-
-
-def _still_deployed(engine: Engine, drafts: list[Draft]) -> list[Draft]:
-    """Keeps deployed jobs marked as such, so that a later deploy can still prune them."""
-    stored = engine.read_many(Job, [job_key(draft.name) for draft in drafts])
-    deployed = {job.name for job in stored if job.origin and job.origin.applied_by == "deploy"}
+def _within_deploy(
+    engine: Engine, drafts: list[Draft], installed: Settings, settings: Settings
+) -> list[Draft]:
+    """Refuses what only a deploy can change: saving a worker's new list of secrets, say, would
+    only make it look done. Keeps deployed jobs marked, so that a later deploy can prune them."""
+    workers = settings.get("workers", {})
+    if changed := changed_keys(installed.get("workers", {}), workers):
+        message = "differs from what is deployed; change a worker with `tockwork deploy`"
+        raise InvalidJobs([Problem(message, field=f"settings.workers.{c['key']}") for c in changed])
+    deployed = worker_changes.deployed_jobs(engine, drafts)
+    worker_changes.check_none_moves(deployed, drafts, workers)
     return [
         replace(draft, origin=replace(draft.origin, applied_by="deploy"))
         if draft.origin and draft.name in deployed
@@ -231,10 +235,29 @@ def _still_deployed(engine: Engine, drafts: list[Draft]) -> list[Draft]:
     ]
 
 
+@dataclasses.dataclass
+class _Pruning:
+    """Picks the jobs to delete, and notes those that are only to be disabled."""
+
+    engine: Engine
+    is_pruned: Callable[[Origin], bool]
+    on_request: bool
+    """Otherwise a slip in a file would be enough to delete a job."""
+    spared: dict[str, Job] = dataclasses.field(default_factory=dict)
+
+    def __call__(self, job: Job) -> bool:
+        if not (job.origin and self.is_pruned(job.origin)):
+            return False
+        if not self.on_request and job_views.has_run_time_state(self.engine, job):
+            self.spared[job.name] = job
+        return job.name not in self.spared
+
+
 def _apply(
     engine: Engine,
     drafts: Sequence[Draft],
-    settings: dict[str, Any] | None,
+    installed: Settings,
+    settings: Settings,
     warnings: Sequence[Problem],
     *,
     author: Author,
@@ -244,45 +267,31 @@ def _apply(
     dry_run: bool = False,
     deadline: int | None = None,
 ) -> schemas.Applied:
-    installed = installation.settings(engine)
-    settings = installed if settings is None else settings
     warnings = list(warnings)
+    pruning = _Pruning(engine, is_pruned, author.via == "apply") if is_pruned else None
+    submit = partial(catalog.apply, engine, prune=pruning, keep_edits=keep_edits, author=author)
 
-    spared: dict[str, Job] = {}
-
-    def prune(job: Job) -> bool:
-        if not (is_pruned and job.origin and is_pruned(job.origin)):
-            return False
-        # Only `apply` prunes on request. For the others a slip in a file would be enough.
-        if author.via != "apply" and job_views.has_run_time_state(engine, job):
-            spared[job.name] = job
-        return job.name not in spared
-
-    submit = partial(
-        catalog.apply,
-        engine,
-        prune=prune if is_pruned else None,
-        keep_edits=keep_edits,
-        author=author,
-    )
-    rezoned: dict[str, Draft] = {}
-    if settings.get("timezone") != installed.get("timezone"):
+    @cache
+    def staying() -> list[Job]:
         planned = submit(drafts, dry_run=True).differences
         replaced = {one.job for one in planned if one.change != "kept"}
-        staying = (job for job in job_views.all_jobs(engine) if job.name not in replaced)
-        rezoned = {one.name: one for one in _rezoned(engine, staying, settings, backend, warnings)}
+        return [job for job in job_views.all_jobs(engine) if job.name not in replaced]
 
-    if dropped := installed.get("limits", {}).keys() - settings.get("limits", {}).keys():
-        planned = submit(drafts, dry_run=True).differences
-        _check_unused(engine, dropped, {one.job for one in planned if one.change != "kept"})
-
-    wanted = {draft.name: draft for draft in drafts} | rezoned
+    _check_removals(engine, staying, installed, settings, dry_run=dry_run)
+    wanted = {draft.name: draft for draft in drafts}
+    if settings.get("timezone") != installed.get("timezone"):
+        wanted |= {d.name: d for d in _rezoned(engine, staying(), settings, backend, warnings)}
+    workers = settings.get("workers", {}) | installed.get("workers", {})
+    if backend == "local" and workers != installed.get("workers", {}) and not dry_run:
+        # A run may be claimed as soon as its job is saved, so new workers go first.
+        submit(drafts, dry_run=True)
+        catalog.save_settings(engine, installed | {"workers": workers})
     differences, remaining = submit(list(wanted.values()), dry_run=dry_run, deadline=deadline)
-    if spared:
-        disabled = list(map(_disabled, spared.values()))
+    if pruning and pruning.spared:
+        disabled = list(map(_disabled, pruning.spared.values()))
         more = submit(disabled, prune=None, keep_edits=False, dry_run=dry_run).differences
         differences, wanted = differences + more, wanted | {one.name: one for one in disabled}
-        warnings += [Problem(_SPARED, name) for name in spared]
+        warnings += [Problem(_SPARED, name) for name in pruning.spared]
     # Saved last, so that a repeat after a deadline or crash still sees that the zone has changed.
     if not dry_run and not remaining:
         catalog.save_settings(engine, settings)
@@ -303,15 +312,29 @@ def _disabled(job: Job) -> Draft:
     return Draft(job.name, definition, replace(job.spec, enabled=False), origin)
 
 
-def _check_unused(engine: Engine, limits: set[str], replaced: Container[str]) -> None:
-    problems = [
-        Problem(
-            f"it uses the limit {name!r}, which therefore cannot be removed", job.name, "limits"
-        )
-        for job in job_views.all_jobs(engine)
-        for name in job.spec.limits
-        if name in limits and job.name not in replaced
-    ]
+def _check_removals(
+    engine: Engine,
+    staying: Callable[[], list[Job]],
+    installed: Settings,
+    settings: Settings,
+    *,
+    dry_run: bool,
+) -> None:
+    """`staying` gives the stored jobs that the files neither replace nor delete."""
+    limits, workers = (
+        installed.get(key, {}).keys() - settings.get(key, {}).keys()
+        for key in ("limits", "workers")
+    )
+    message = "it uses the {} {!r}, which therefore cannot be removed"
+    problems = []
+    for job in staying() if limits or workers else ():
+        for name in sorted(limits & {*job.spec.limits}):
+            problems.append(Problem(message.format("limit", name), job.name, "limits"))
+        if job.spec.worker in workers:
+            problems.append(Problem(message.format("worker", job.spec.worker), job.name, "worker"))
+    # A deploy asks with a dry run before it changes the stack. Later it is too late to refuse.
+    if workers and dry_run:
+        problems += worker_changes.runs_executing_on(engine, workers)
     if problems:
         raise InvalidJobs(problems)
 
@@ -319,7 +342,7 @@ def _check_unused(engine: Engine, limits: set[str], replaced: Container[str]) ->
 def _rezoned(
     engine: Engine,
     jobs: Iterable[Job],
-    settings: dict[str, Any],
+    settings: Settings,
     backend: BackendKind,
     warnings: list[Problem],
 ) -> Iterator[Draft]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from tockwork.api import schemas
+from tockwork.api import schemas, worker_changes
 from tockwork.api.backend import Backend
 from tockwork.api.errors import problem_json
 from tockwork.api.lookup import instant, job_named
@@ -221,14 +221,13 @@ def save(
     from tockwork.jobs.compile import compile_job
 
     engine = backend.engine
+    settings = installation.settings(engine)
     draft, warnings = compile_job(
-        name,
-        definition,
-        settings=installation.settings(engine),
-        folder=folder,
-        backend=backend.kind,
-        now=engine.now(),
+        name, definition, settings=settings, folder=folder, backend=backend.kind, now=engine.now()
     )
+    if backend.kind == "aws" and (workers := settings.get("workers")):
+        deployed = worker_changes.deployed_jobs(engine, [draft])
+        worker_changes.check_none_moves(deployed, [draft], workers)
     if once:
         _refuse_new_overlaps(engine, draft)
     saved = catalog.save(engine, draft, revision=revision, author=author, paused=paused)

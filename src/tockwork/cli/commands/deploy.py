@@ -61,7 +61,15 @@ def deploy(
     target = Target(state, stack)
     project = projects.load(paths, state, stack, applied_by="deploy")
     deployed = stacks.deploy(
-        stack, project, dry_run=dry_run, state=state, parameters=parameters, report=note
+        stack,
+        project,
+        dry_run=dry_run,
+        state=state,
+        parameters=parameters,
+        report=note,
+        before_removing_workers=lambda: target.client.apply_project(
+            project, prune=True, dry_run=True, deploying=True
+        ),
     )
     warn(deployed.warnings)
     applied: Applied | None = None

@@ -104,7 +104,7 @@ def too_large(finding: str) -> TooLarge:
 
 def folder_on_stack(stack: str, folder: Path) -> str:
     """Where a local folder of job files lies in the bundle that was deployed, from any checkout."""
-    return place_in_bundle(_job_folders(stack), folder.resolve())
+    return place_in_bundle(job_folders(stack), folder.resolve())
 
 
 def place_in_bundle(folder_names: str, folder: Path) -> str:
@@ -121,7 +121,7 @@ def place_in_bundle(folder_names: str, folder: Path) -> str:
 
 
 @cache
-def _job_folders(stack: str) -> str:
+def job_folders(stack: str) -> str:
     with explained():
         return Stack(stack).outputs().get("JobFolders", '{"folders": []}')
 

@@ -22,6 +22,7 @@ from tockwork.worker.job_secrets import KEY_NAME
 IMAGE = f"public.ecr.aws/docker/library/python:{PYTHON_VERSION}-slim"
 _STACK = "${AWS::StackName}"
 _HERE = "${AWS::Region}:${AWS::AccountId}"
+_ROLE_OUTPUT = "WorkerRoleArn"
 _LAMBDA_MEMORY = 1024
 _LAMBDA_DISK_MB = 512
 _FARGATE_DISK_GB = 20, 200
@@ -69,6 +70,11 @@ def add_workers(
         shared["DependsOn"] = [*functions, *last]
         templates.attach(template, "Worker", "WorkerLaunches", _launching(workers))
         _add_notifications(resources)
+
+
+def any_is_removed(outputs: Mapping[str, str], template: Mapping[str, Any]) -> bool:
+    """`outputs` are the deployed stack's."""
+    return any(one.endswith(_ROLE_OUTPUT) for one in outputs.keys() - template["Outputs"].keys())
 
 
 def logical_id(name: str) -> str:
@@ -119,7 +125,7 @@ def _add_function(
     vpc = None if worker.on_fargate else settings.get("vpc")
     templates.add_to_worker(template, settings.get("policies", []), vpc, own)
     templates.add_grants(template, worker.grants, own)
-    template["Outputs"][f"{_title(name)}WorkerRoleArn"] = {"Value": _arn(f"{own}Role")}
+    template["Outputs"][_title(name) + _ROLE_OUTPUT] = {"Value": _arn(f"{own}Role")}
     return function
 
 

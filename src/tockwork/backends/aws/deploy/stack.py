@@ -12,7 +12,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from tockwork.backends.aws.account import Stack, explained, outputs_of, parameters_of
 from tockwork.backends.aws.blobs import delete_prefix
-from tockwork.backends.aws.deploy import build, changes, named_workers, plugins, tasks
+from tockwork.backends.aws.deploy import build, bundle, changes, named_workers, plugins, tasks
 from tockwork.backends.aws.deploy import parameters as choices
 from tockwork.backends.aws.deploy import template as templates
 from tockwork.backends.aws.deploy.archives import Archives, build_archives
@@ -45,8 +45,10 @@ def deploy(
     state: Path | None = None,
     parameters: dict[str, str] | None = None,
     report: Report,
+    before_removing_workers: Callable[[], object] = tuple,
 ) -> Deployed:
-    """Makes or updates the stack, with the jobs' code. It does not save the jobs."""
+    """Makes or updates the stack, with the jobs' code. It does not save the jobs.
+    `before_removing_workers` may raise, and the stack then stays as it is."""
     plan, settings = plan_for(name, project, state), project.settings or {}
     template, warnings = template_for(plan, settings), list(plan.warnings)
     with explained(), TemporaryDirectory() as folder:
@@ -100,6 +102,8 @@ def deploy(
             report(f"Uploading {file.name} ({file.stat().st_size / 1e6:.1f} MB)")
             uploads.put(file.name, file)
 
+        if named_workers.any_is_removed(outputs, template):
+            before_removing_workers()
         if found and found["StackStatus"] == "ROLLBACK_COMPLETE":
             report("Clearing away the first attempt, which failed")
             _delete(stack, found, report)
@@ -108,6 +112,7 @@ def deploy(
         if has_pollers:
             choices.turn_pollers_off(stack)
         made = _apply(stack, source, chosen, report, new=not live)
+        bundle.job_folders.cache_clear()
         for stale in uploaded - {file.name for file in files}:
             uploads.delete(stale)
         if any(one.action == "add" and one.resource.startswith("AlarmsTo") for one in made):

@@ -86,9 +86,10 @@ class Launcher:
 
     def _start(self, run: Run) -> None:
         handover, failed = _handover(run), False
+        if (platform := self.platforms.get(run.worker or "")) is None:
+            handovers.renew(self.engine, run, replace(handover, refusal="it is no longer deployed"))
+            return
         try:
-            if (platform := self.platforms.get(run.worker or "")) is None:
-                raise Refused("it is no longer deployed")
             if launch_id := platform.start(Launch(folder_of(run), handover.launches)):
                 handovers.renew(self.engine, run, replace(handover, launch_id=launch_id))
             return
@@ -119,7 +120,7 @@ class Launcher:
         elif _is_hopeless(handover) or waited_a_day:
             ending = Finished("failed", error=f"{_could_not_start(run)}: {handover.refusal}")
 
-        if ending or withdrawn or box.request() is None:
+        if ending or withdrawn or run.worker not in self.platforms or box.request() is None:
             if not box.withdraw():
                 return self._watch(run, box, box.begun())
             if ending:
@@ -147,8 +148,8 @@ class Launcher:
                 return None
             self._kill(run, "too slow to start")
             return "its task was still starting after an hour"
-        platform = self.platforms.get(run.worker or "")
-        if platform and waited < max(platform.allowance, _ALLOWANCES[handover.failed_launches]):
+        platform = self.platforms[run.worker or ""]
+        if waited < max(platform.allowance, _ALLOWANCES[handover.failed_launches]):
             return None
         return "it was launched and did not answer; see its log group in CloudWatch"
 
