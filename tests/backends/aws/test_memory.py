@@ -1,6 +1,7 @@
 """Real processes in a worker whose memory is limited, as Lambda's is."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +26,16 @@ TASKS = """
     def one_large(ctx, megabytes):
         held = b"x" * (megabytes << 20)
         time.sleep(600)
+
+    def needs(ctx, megabytes):
+        open(f"began-{ctx.run_id}", "a").write("once")
+        held = []
+        for _ in range(megabytes // 10):
+            held.append(b"x" * (10 << 20))
+            time.sleep(0.02)
+        open("filled", "w").write("yes")
+        wait()
+        return len(held) * 10
 
     def keeps(ctx, megabytes):
         global kept
@@ -95,6 +106,52 @@ def test_the_run_with_the_most_memory_is_ended_and_not_its_neighbour(bench, star
     assert outcome.status == "failed" and "killed" in outcome.error.lower()
     bench.write("", "go")
     assert output(bench.finish(neighbour)) == 40 * MB
+
+
+def paused(machine):
+    pids = (pid for tree in machine.weigh()[1] for pid in tree)
+    return [pid for pid in pids if ") T " in Path(f"/proc/{pid}/stat").read_text()]
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_two_runs_that_fit_only_one_at_a_time_take_turns(bench, start, together):
+    machine = bench.executor.machine
+    machine.memory = machine.weigh()[0] + 900 * MB
+    first = start(python("needs", megabytes=600))
+    if not together:
+        bench.read("filled")
+    second = start(python("needs", megabytes=600))
+    bench.read("filled")
+    bench.wait_until(
+        lambda: (
+            first.done()
+            or second.done()
+            or (paused(machine) and machine.used > machine.memory - 128 * MB)
+        )
+    )
+    bench.write("", "go")
+    assert [output(bench.finish(run)) for run in (first, second)] == [600, 600]
+    assert [file.read_text() for file in bench.folder.glob("began-*")] == ["once", "once"]
+
+
+def test_large_runs_that_fit_together_run_together(bench, start):
+    machine = bench.executor.machine
+    machine.memory = machine.weigh()[0] + 900 * MB
+    runs = [start(python("needs", megabytes=300)) for _ in range(2)]
+    bench.wait_until(lambda: sum(sum(t.values()) > 300 * MB for t in machine.weigh()[1]) == 2)
+    bench.write("", "go")
+    assert [output(bench.finish(run)) for run in runs] == [300, 300]
+
+
+def test_a_run_that_leaks_is_ended_and_the_one_that_waited_for_it_goes_on(bench, start):
+    machine = bench.executor.machine
+    machine.memory = machine.weigh()[0] + 900 * MB
+    leaking = start(python("needs", megabytes=2000))
+    bench.wait_until(lambda: any(sum(t.values()) > 100 * MB for t in machine.weigh()[1]))
+    neighbour = start(python("needs", megabytes=600))
+    assert "killed" in bench.finish(leaking).error.lower()
+    bench.write("", "go")
+    assert output(bench.finish(neighbour)) == 600
 
 
 def test_a_process_that_is_only_kept_warm_gives_way_first(bench, start):

@@ -1,13 +1,18 @@
-"""Ends the run that has the most memory when its worker is about to run out.
+"""Keeps the runs that share a worker from using up each other's memory.
 
-The kernel would pick the largest single process, which is a neighbour's if the culprit has many
-small ones, and only once the whole worker has ground to a halt.
+Large runs take turns: one that cannot grow beside another is paused, which loses none of its work.
+If memory runs out even so, the run that has the most is ended. The kernel would pick the largest
+single process, which is a neighbour's if the culprit has many small ones, and only once the whole
+worker has ground to a halt.
 """
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import os
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from tockwork.limits import MB
 from tockwork.worker.machine import Machine
@@ -18,8 +23,26 @@ logger = logging.getLogger(__name__)
 _LOOK_EVERY_SECONDS = 0.025
 _MARGIN = 64 * MB
 """What may be filled between two looks."""
-_IDLE_MARGIN = 2 * _MARGIN
+_NEARLY_FULL = 2 * _MARGIN
 _FREED_WITHIN_SECONDS = 0.1
+_LARGE_SHARE, _LARGE_AT_LEAST = 1 / 8, 128 * MB
+_NOTICEABLE = 4 * MB
+_WEIGH_EVERY_SECONDS = 1
+_GROWING_FOR_SECONDS = 2
+_LONGEST_PRECAUTION_SECONDS = 30
+"""A run that leaks never stops growing, and must not hold up another for good."""
+
+
+@dataclass
+class _Run:
+    """The processes of one action."""
+
+    pids: list[int]
+    size: int = 0
+    peak: int = 0
+    grew_at: float = 0
+    first_paused_at: float | None = None
+    paused: bool = False
 
 
 class MemoryGuard:
@@ -27,20 +50,26 @@ class MemoryGuard:
 
     def __init__(self, machine: Machine, kill_idle: Callable[[], bool]) -> None:
         self._machine, self._kill_idle = machine, kill_idle
-        self._runs = 0
+        self._watched = 0
         self._timer: asyncio.TimerHandle | None = None
+        self._runs: dict[int, _Run] = {}
+        self._weighed_at, self._surveyed = 0.0, 0
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Around each run."""
-        self._runs += 1
-        if self._runs == 1:
+        self._watched += 1
+        if self._watched == 1:
             self._look_after(_LOOK_EVERY_SECONDS)
         try:
             yield
         finally:
-            self._runs -= 1
-            if not self._runs and self._timer:
+            self._watched -= 1
+            if self._watched <= 1:
+                for run in self._runs.values():
+                    _resume(run)
+                self._runs = {}
+            if not self._watched and self._timer:
                 self._timer.cancel()
 
     def _look_after(self, seconds: float) -> None:
@@ -50,20 +79,84 @@ class MemoryGuard:
         self._look_after(_FREED_WITHIN_SECONDS if self._make_room() else _LOOK_EVERY_SECONDS)
 
     def _make_room(self) -> bool:
-        machine = self._machine
+        """True if it has killed something."""
+        machine, now = self._machine, asyncio.get_running_loop().time()
         machine.survey()
-        if machine.used > machine.memory - _IDLE_MARGIN and self._kill_idle():
+        if machine.used > machine.memory - _NEARLY_FULL and self._kill_idle():
             return True
-        most = machine.memory - _MARGIN
         # A run that is alone may have all the memory, and is left to the kernel.
-        if self._runs == 1 or machine.used <= most:
+        if self._watched == 1 or not self._is_worth_weighing(now):
             return False
-        # A survey counts what forked processes share once for each, so it is only a first sign.
-        used, trees = machine.weigh()
-        if used <= most or not trees:
+        used, grown = self._weigh(now)
+        has_paused = self._take_turns(machine.memory - used, now)
+        # A run may have filled some of the margin before it was paused. That alone harms nobody.
+        is_stable = has_paused or (not grown and any(run.paused for run in self._runs.values()))
+        if used <= machine.memory - _MARGIN or is_stable or not self._runs:
             return False
-        largest = max(trees, key=lambda tree: sum(tree.values()))
-        logger.warning("out of memory: killed a run that had %d MB", sum(largest.values()) // MB)
-        for pid in largest:
+        largest = max(self._runs.values(), key=lambda run: run.size)
+        logger.warning("out of memory: killed a run that had %d MB", largest.size // MB)
+        for pid in largest.pids:
             kill_tree(pid)
         return True
+
+    def _is_worth_weighing(self, now: float) -> bool:
+        """A survey is cheaper, but counts what forked processes share once for each."""
+        used = self._machine.used
+        if abs(used - self._surveyed) >= _NOTICEABLE:
+            return used > 2 * _LARGE_SHARE * self._machine.memory or bool(self._runs)
+        return bool(self._runs) and now >= self._weighed_at + _WEIGH_EVERY_SECONDS
+
+    def _weigh(self, now: float) -> tuple[int, bool]:
+        """Gives the bytes in use, and whether a run has grown."""
+        self._weighed_at, self._surveyed = now, self._machine.used
+        used, trees = self._machine.weigh()
+        known, self._runs = self._runs, {}
+        for tree in trees:
+            root = next(iter(tree))
+            run = self._runs[root] = known.pop(root, _Run([]))
+            run.pids, run.size = list(tree), sum(tree.values())
+            if run.size >= run.peak + _NOTICEABLE:
+                run.peak, run.grew_at = run.size, now
+        for run in known.values():
+            _resume(run)  # Its first process has gone, and others may be left.
+        return used, any(run.grew_at == now for run in self._runs.values())
+
+    def _take_turns(self, free: int, now: float) -> bool:
+        """True if it has paused a run. One large run always goes on, so none waits for ever."""
+        least, has_paused = max(_LARGE_SHARE * self._machine.memory, _LARGE_AT_LEAST), False
+        runs = sorted(self._runs.values(), key=lambda run: run.size)
+        for run in runs:
+            others = [one for one in runs if one is not run and one.size > least and not one.paused]
+            wants_more = run.paused or (run.size > least and _is_growing(run, now))
+            if not (wants_more and others and _must_wait(run, others[-1], free, now)):
+                _resume(run)
+            elif not run.paused:
+                logger.warning("short of memory: paused a run that has %d MB", run.size // MB)
+                run.paused = has_paused = True
+                run.first_paused_at = run.first_paused_at or now
+                _signal(run.pids, signal.SIGSTOP)
+        return has_paused
+
+
+def _must_wait(run: _Run, largest_other: _Run, free: int, now: float) -> bool:
+    if free < _NEARLY_FULL:
+        return True
+    # Were both to grow until memory is full, neither might have enough to finish.
+    is_patient = now - (run.first_paused_at or now) < _LONGEST_PRECAUTION_SECONDS
+    return is_patient and largest_other.size >= run.size and _is_growing(largest_other, now)
+
+
+def _is_growing(run: _Run, now: float) -> bool:
+    return now - run.grew_at < _GROWING_FOR_SECONDS
+
+
+def _resume(run: _Run) -> None:
+    if run.paused:
+        run.paused = False
+        _signal(run.pids, signal.SIGCONT)
+
+
+def _signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
