@@ -157,6 +157,8 @@ class Health(Record, kw_only=True):
     expected_since_at: int | None = None
     failed_fan_outs: tuple[str, ...] = ()
     """The last few that were counted, so that their other items are not."""
+    newest_at: int = 0
+    """When the newest run that has ended was ready. Kept only for runs that wait for an answer."""
 
     @property
     def key(self) -> Key:

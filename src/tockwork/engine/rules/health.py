@@ -23,6 +23,11 @@ def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now:
     job do not contend for it."""
     health = _checked(change, job, health)
     occasion = None
+    if _counts_in_order(run) and (run.status == "succeeded" or run.status in FAILURES):
+        health = health or _blank(job)
+        if run.ready_at > health.newest_at or health.newest_at > now:
+            health.newest_at = run.ready_at
+            _write(change, health)
     if run.status in FAILURES:
         health = health or _blank(job)
         occasion = _note_failure(change, run, job, health)
@@ -39,8 +44,27 @@ def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now:
 
 def note_retry(change: Change, run: Run, job: Job, health: Health | None) -> None:
     """The job shows as failing until a success, though nobody is told of this attempt."""
-    if not run.backfill and not (health := _checked(change, job, health) or _blank(job)).is_failing:
+    if run.backfill:
+        return
+    health = _checked(change, job, health) or _blank(job)
+    if _sets_state(run, health) and not health.is_failing:
         health.attempt_failed = True
+        _write(change, health)
+
+
+def _counts_in_order(run: Run) -> bool:
+    """People answer in any order, so runs that wait for them count in the order of the history.
+    To know that order for all runs would cost every success a write."""
+    return run.callback_token is not None and not run.backfill and not run.fan_out
+
+
+def _sets_state(run: Run, health: Health) -> bool:
+    """Neither a backfill nor a run that a newer one has overtaken says how the job is today."""
+    return not run.backfill and not (_counts_in_order(run) and run.ready_at < health.newest_at)
+
+
+def _write(change: Change, health: Health) -> None:
+    if all(item is not health for item in change.puts):
         change.puts.append(health)
 
 
@@ -65,12 +89,14 @@ def note_success(change: Change, run: Run, job: Job, health: Health | None, now:
     notify, since = job.spec.notify, health.expected_since_at
     was_told = health.failures >= (notify.after if notify else 1) or health.overdue
     news = health.is_failing or health.overdue or (since is not None and now - since >= SECOND)
-    if news and not run.backfill:
+    # An overtaken success still ends the wait for one, unless that would hide a newer failure.
+    counts = _sets_state(run, health) or not (run.backfill or health.is_failing)
+    if news and counts:
         health.failures, health.attempt_failed = 0, False
         expect_from(health, job, now)
-    if repaired or (news and not run.backfill):
-        change.puts.append(health)
-    recovered = was_told and not run.backfill and notify and "recovered" in notify.on
+    if repaired or (news and counts):
+        _write(change, health)
+    recovered = was_told and counts and notify and "recovered" in notify.on
     return "recovered" if recovered else "succeeded"
 
 
@@ -80,11 +106,12 @@ def _note_failure(change: Change, run: Run, job: Job, health: Health) -> Occasio
     patience = job.spec.notify.after if job.spec.notify else 1
     if run.fan_out:
         health.failed_fan_outs = (*health.failed_fan_outs, run.fan_out)[-_FAN_OUTS_REMEMBERED:]
-    counts = health.failures < patience and not run.backfill
+    sets_state = _sets_state(run, health)
+    counts = health.failures < patience and sets_state
     health.failures += counts
     if counts or run.fan_out:
-        change.puts.append(health)
-    return "failed" if (1 if run.backfill else health.failures) >= patience else None
+        _write(change, health)
+    return "failed" if (health.failures if sets_state else 1) >= patience else None
 
 
 def _success_is_news(run: Run, job: Job, health: Health | None) -> bool:
