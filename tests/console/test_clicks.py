@@ -3,9 +3,10 @@
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
 from playwright.sync_api import expect
 
-from testbed.browser import button, field, middle
+from testbed.browser import button, field, middle, sign_in, tab
 from testbed.waiting import eventually
 
 NAP = {"kind": "wait", "for": "1h"}
@@ -57,6 +58,34 @@ def test_a_button_ignores_the_pointer_until_it_has_been_in_sight(page, visit, sa
     page.clock.resume()
     start.click()
     assert [run["input"] for run in eventually(lambda: server.runs("job"))] == [2]
+
+
+@pytest.mark.parametrize("by", ["mouse", "touch"])
+def test_a_double_click_in_a_dialog_does_not_reach_the_row_beneath(browser, save, server, by):
+    save("job", overlap="allow")
+    for _ in range(12):
+        server.client.run("job")
+    with tab(browser, has_touch=by == "touch") as page:
+        sign_in(page, server.client.url, server.client.token)("/jobs/job")
+        expect(page.locator(".runs tbody tr")).to_have_count(12)
+        button(page, "Rerun or cancel…").click()
+        cancel = button(page.get_by_role("dialog"), "Cancel")
+        expect(page.get_by_role("dialog")).to_contain_text("That is 0 runs")
+        cancel.click(trial=True)
+        spot = middle(cancel)
+        if by == "touch":
+            page.touchscreen.tap(*spot)
+            page.touchscreen.tap(*spot)
+        else:
+            page.mouse.dblclick(*spot, delay=60)
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        assert page.url.endswith("#/jobs/job")
+
+        def a_later_click_opens_the_run():
+            page.mouse.click(*spot)
+            return "#/runs/" in page.url
+
+        eventually(a_later_click_opens_the_run)
 
 
 def test_a_start_that_is_sent_again_after_its_answer_was_lost_runs_once(page, visit, save, server):

@@ -11,12 +11,32 @@ let firstPressed = null;
 addEventListener(
   "click",
   (event) => {
-    const control = event.target.closest("a, button");
+    const control = event.target.closest("a, button, [data-link]");
     if (event.detail <= 1) firstPressed = control;
     else if (control && control !== firstPressed) swallow(event);
   },
   { capture: true },
 );
+
+// A dialog may close over anything, such as a checkbox or the graph, and two taps on different
+// elements are not counted as a double click. So this goes by time and place.
+const SAME_PLACE = 24;
+let lastInDialog = null;
+for (const type of ["pointerdown", "mousedown", "pointerup", "click", "dblclick"]) {
+  addEventListener(type, keepToDialog, { capture: true });
+}
+
+function keepToDialog(event) {
+  const { type, timeStamp, x, y } = event;
+  const dialog = event.target.closest("dialog");
+  const isStray =
+    lastInDialog &&
+    lastInDialog.dialog !== dialog &&
+    timeStamp - lastInDialog.timeStamp < PAUSE &&
+    Math.hypot(x - lastInDialog.x, y - lastInDialog.y) < SAME_PLACE;
+  if (isStray) swallow(event);
+  else if (type === "pointerdown") lastInDialog = dialog && { dialog, timeStamp, x, y };
+}
 
 function swallow(event) {
   event.preventDefault();
