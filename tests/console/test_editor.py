@@ -53,6 +53,18 @@ def test_building_a_cron_schedule_and_saving_it(page, visit, client):
     assert definition["timezone"] == "Asia/Kolkata"
 
 
+def test_a_button_gives_the_last_weekday_of_the_month(page, visit):
+    visit("/new")
+    choose(page, "Cron")
+    field(page, "Cron expression").fill("0 9 * * Mon-Fri")
+    toggle(page, "Day", "Last weekday of the month")
+    expect(field(page, "Cron expression")).to_have_value("0 9 LW * *")
+    expect(button(page, "Last weekday of the month")).to_have_attribute("aria-pressed", "true")
+    expect(page.get_by_role("tabpanel")).not_to_contain_text("cannot show")
+    toggle(page, "Day", "15")
+    expect(field(page, "Cron expression")).to_have_value("0 9 15 * *")
+
+
 def test_the_builder_follows_the_text(page, visit):
     visit("/new")
     choose(page, "Cron")

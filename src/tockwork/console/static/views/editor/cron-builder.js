@@ -91,6 +91,7 @@ export function CronBuilder({ expression, error, onChange }) {
           <div class="toggles">
             ${shortcut(field.name === "weekday" ? "Any weekday" : `Every ${field.name}`, "*")}
             ${field.steps.map((step) => shortcut(`Every ${step}`, `*/${step}`))}
+            ${place === DAY && shortcut("Last weekday of the month", "LW")}
             ${field.name === "weekday" && [shortcut("Monday to Friday", "Mon-Fri"), shortcut("Weekend", "Sat,Sun")]}
           </div>
           <${place === WEEKDAY ? Weekdays : Values}
@@ -178,7 +179,7 @@ function Values({ field, term, write = (values) => termOf(field, values), onChan
     >
       ${field.values.map(button)}
     </div>
-    ${!chosen && html`<p class="faint">The buttons cannot show <code>${term}</code>. Pressing one replaces it.</p>`}
+    ${!chosen && term !== "LW" && html`<p class="faint">The buttons cannot show <code>${term}</code>. Pressing one replaces it.</p>`}
   `;
 }
 

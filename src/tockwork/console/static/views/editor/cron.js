@@ -141,6 +141,7 @@ export function asMeant(expression, place) {
   const { week, weekdays } = weekOf(terms[WEEKDAY]);
   const values = weekdays === "*" ? null : valuesOf(FIELDS[WEEKDAY], weekdays);
   const on = (day, weekday) => terms.with(DAY, day).with(WEEKDAY, weekday).join(" ");
+  if (place === DAY && terms[DAY] === "LW") return on("LW", "*");
   if (values && week && place === WEEKDAY) return on("*", terms[WEEKDAY]);
   if (!values || terms[DAY] !== "L") return expression;
   const isWorkWeek = termOf(FIELDS[WEEKDAY], values) === "Mon-Fri";
