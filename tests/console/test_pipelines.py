@@ -71,8 +71,25 @@ def test_rejecting_and_cancelling_within_a_backfill(page, visit, save, client, s
     visit("/jobs/daily")
     expect(card(page, "Backfills")).to_contain_text("1 of 3 slots ended, 1 failed, 1 running")
     button(card(page, "Backfills"), "Cancel").click()
-    expect(card(page, "Backfills")).to_contain_text(re.compile("Cancelled.*2 of 3 slots ended"))
+    expect(card(page, "Backfills")).to_contain_text(
+        re.compile("Cancelled.*1 of 3 slots ended, 1 failed, 2 cancelled")
+    )
     assert [run["status"] for run in client.runs("daily")] == ["cancelled", "failed"]
+
+
+def test_rejecting_an_older_approval_leaves_the_job_healthy(page, visit, save, client, server):
+    save("ask", action={"kind": "callback"}, overlap="allow")
+    older = client.run("ask")["id"]
+    visit(f"/runs/{older}")
+    button(page, "Reject").wait_for()
+    visit(f"/runs/{client.run('ask')['id']}")
+    button(page, "Approve").click()
+    expect(page.locator(".heading .badge")).to_have_text("Succeeded")
+    visit(f"/runs/{older}")
+    button(page, "Reject").click()
+    expect(page.locator(".heading .badge")).to_have_text("Failed")
+    visit("/jobs/ask")
+    expect(page.locator(".heading .badge")).to_have_text("Healthy")
 
 
 def test_a_join_from_format_1_warns_until_it_is_given_a_match(page, tmp_path):

@@ -95,12 +95,14 @@ def list_backfills(backend: Backend, job: str) -> schemas.BackfillPage:
     shown = [one for one in ranges if one.trigger == "backfill" and (one.expires_at or now) >= now]
     shown = [backfills.with_progress(backend.engine, one) for one in shown]
     shown.sort(key=lambda one: (one.created_at, one.expires_at is None), reverse=True)
-    return {"items": list(map(_backfill_json, shown[:MOST_RUNS])), "next": None}
+    counted = backfills.with_repairs(backend.engine, shown[:MOST_RUNS])
+    return {"items": list(map(_backfill_json, counted)), "next": None}
 
 
 def cancel_backfill(backend: Backend, job: str, backfill: str) -> schemas.BackfillProgress:
     """Cancel a backfill: its pipeline runs in flight, and its remaining slots."""
-    return _backfill_json(backfills.cancel(backend.engine, job_named(backend, job).name, backfill))
+    record = backfills.cancel(backend.engine, job_named(backend, job).name, backfill)
+    return _backfill_json(next(backfills.with_repairs(backend.engine, [record])))
 
 
 def _root(backend: Backend, run: str) -> Run:

@@ -56,7 +56,9 @@ def progress(backfill: BackfillProgress) -> str:
     ended = backfill["succeeded"] + backfill["failed"]
     failed = f", {backfill['failed']:,} failed" if backfill["failed"] else ""
     running = f", {backfill['running']:,} running" if backfill["running"] else ""
-    return f"{ended:,} of {backfill['total']:,} slots ended{failed}{running}"
+    left = backfill["total"] - ended - backfill["running"]
+    cancelled = f", {left:,} cancelled" if left and backfill["status"] == "cancelled" else ""
+    return f"{ended:,} of {backfill['total']:,} slots ended{failed}{running}{cancelled}"
 
 
 def backfill_table(found: Sequence[BackfillProgress], zone: str) -> list[Line]:

@@ -1,7 +1,7 @@
 """Backfills: each past slot gets a pipeline run, or has the one that it has repaired."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from tockwork.engine.ids import digest, run_id
 from tockwork.engine.queries import old_runs, pipeline_views, run_views
 from tockwork.engine.queries.pipeline_views import Scan
 from tockwork.engine.records import (
+    FAILURES,
     Job,
     Receipt,
     Run,
@@ -27,6 +28,7 @@ from tockwork.engine.records import (
 )
 from tockwork.engine.rules import pipelines, slots, transitions
 from tockwork.engine.rules.retention import MIN_RETENTION
+from tockwork.engine.rules.tree import Tree
 from tockwork.errors import NotFound, TockworkError, TooLarge
 from tockwork.schedule.instants import DAY
 from tockwork.schedule.timetable import Slot, through_all_time
@@ -36,6 +38,8 @@ MOST_PARALLEL = 40
 
 _TAKEN_AT_ONCE = 15
 _SHOWN_FOR = 30 * DAY
+_RECOUNTED_RECORDS = 20_000
+"""So that a list of backfills does not time out, failures beyond these stay as they were."""
 
 
 class Plan(NamedTuple):
@@ -161,7 +165,7 @@ def advance(engine: Engine, record: SlotRange) -> bool:
             in_flight.append(root.id)
             pipelines.subscribe(change, awaited, record.key, now)
         else:
-            _count(record, pipelines.status(scan.tree, root.id))
+            _count(change, record, scan.tree, root, now)
     record.in_flight = tuple(in_flight)
 
     if job and not record.cancelled:
@@ -212,11 +216,45 @@ def _begin(engine: Engine, change: Change, record: SlotRange, job: Job, slot: Sl
         record.in_flight += (run.id,)
 
 
-def _count(record: SlotRange, status: str) -> None:
-    if status == "succeeded":
+def _count(change: Change, record: SlotRange, tree: Tree, root: Run, now: int) -> None:
+    """A receipt names each pipeline run that failed, since a rerun may yet repair it."""
+    broken = (
+        node.run
+        for node in pipelines.walk(tree, root.id)
+        if node.run and pipelines.is_broken(node.run)
+    )
+    if pipelines.status(tree, root.id) == "succeeded":
         record.successes += 1
-    else:
+    elif not record.cancelled or any(run.status in FAILURES for run in broken):
+        name = _failure_name(record, record.failures)
+        expires_at = max(root.expires_at or 0, now + _SHOWN_FOR)
+        change.puts.append(
+            Receipt(job=record.first_name, id=name, run=root.id, expires_at=expires_at)
+        )
         record.failures += 1
+
+
+def _failure_name(record: SlotRange, position: int) -> str:
+    return digest(record.id, "failure", position, size=16)
+
+
+def with_repairs(engine: Engine, records: Sequence[SlotRange]) -> Iterator[SlotRange]:
+    """For showing only: a failed slot that has since been repaired counts as succeeded."""
+    room, old, names = _RECOUNTED_RECORDS, old_runs.Reruns(engine), engine.names()
+    for record in records:
+        positions = range(min(record.failures, room))
+        keys = [receipt_key(record.first_name, _failure_name(record, one)) for one in positions]
+        roots = [run_key(receipt.run) for receipt in engine.read_many(Receipt, keys)]
+        repaired = 0
+        for root in engine.read_many(Run, roots):
+            if room <= 0:
+                break
+            found = pipeline_views.pipeline(engine, root, old, names)
+            repaired += found.status == "succeeded"
+            room -= len(found.tree.items)
+        yield replace(
+            record, successes=record.successes + repaired, failures=record.failures - repaired
+        )
 
 
 def _pipeline_runs(

@@ -22,7 +22,7 @@ export default function Grid({ name, query: { run } }) {
   const grid = loaded.error?.status === 404 ? null : loaded.data;
   const zone = grid && knownZone(grid.timezone);
   const chosen = grid?.items.find((one) => one.root === run);
-  const backfilled = grid?.items.filter((one) => one.trigger === "backfill").length;
+  const backfilled = grid?.items.map((one) => (one.trigger === "backfill" ? one.status : "")).join("");
 
   return html`
     <${Page}>

@@ -14,7 +14,7 @@ const ENDED_SHOWN = 3;
 const isRunning = (backfill) => backfill.status === "running";
 const pace = ({ items }) => (items.some((one) => isRunning(one) || one.running) ? SLOW_POLL : null);
 
-/** `news` changes with the job's backfill runs, which reveals a backfill that was started elsewhere. */
+/** `news` changes with the job's backfill runs, which reveals a new backfill, or a repair. */
 export function Backfills({ job, zone, news }) {
   const found = useLoad(() => get(jobPath(job, "/backfills")), [news], pace).data;
   const shown = found?.items.filter((one, place) => isRunning(one) || place < ENDED_SHOWN) ?? [];
@@ -38,7 +38,7 @@ function Backfill({ backfill, zone }) {
     `${(succeeded + failed).toLocaleString()} of ${counted(total, "slot")} ended`,
     failed && `${failed.toLocaleString()} failed`,
     running && `${running} running`,
-    status === "cancelled" && left > 0 && `${left.toLocaleString()} not run`,
+    status === "cancelled" && left > 0 && `${left.toLocaleString()} cancelled`,
   ];
   const cancel = () => post(jobPath(job, `/backfills/${id}/stop`)).then(announceChange);
   return html`
