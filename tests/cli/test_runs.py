@@ -151,6 +151,25 @@ def test_a_time_without_an_offset_is_the_jobs_or_else_this_machines(server, in_t
     assert "2130-01-01 21:00" in server.cli("runs", "zoned").stdout
 
 
+def test_cancelled_reminders_do_not_bury_those_that_wait(server):
+    done = server.finish(server.save("withdrawn"))["id"]
+    waiting, *others = (
+        server.client.run("withdrawn", at=f"2100-01-0{day}")["id"] for day in range(1, 6)
+    )
+    for run in others:
+        server.client.cancel(run)
+    assert ids(server.json("runs", "withdrawn", "--limit", "3")) == [waiting, done]
+
+
+def test_a_jobs_period_goes_by_the_slot_unless_told_otherwise(server):
+    server.save("past", schedule="0 6 * * *", endAt="2025-02-01")
+    server.cli("backfill", "past", "--from", "2025-01-01", "--to", "2025-01-03", "--wait")
+    [run] = server.json("runs", "past", "--since", "2025-01-02", "--until", "2025-01-02")
+    assert run["scheduledFor"].startswith("2025-01-02")
+    assert server.json("runs", "past", "--since", "1h") == []
+    assert len(server.json("runs", "past", "--since", "1h", "--by", "due")) == 3
+
+
 def test_reminders_do_not_bury_the_history(server):
     done = server.finish(server.save("busy"))["id"]
     later = [server.client.run("busy", at=f"2100-01-{day:02}")["id"] for day in range(1, 26)]

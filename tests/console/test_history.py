@@ -103,8 +103,65 @@ def test_a_backfill_is_named_by_its_jobs_days_and_is_not_stopped_unawares(page, 
     expect(page.locator(".heading .badge")).to_have_text("Stopping")
     api.world.finish("cancelled")
     visit("/jobs/night/grid")
-    expect(card(page, "Backfills")).to_contain_text("1 of 3 slots ended, 1 failed, 2 not run")
+    expect(card(page, "Backfills")).to_contain_text("0 of 3 slots ended, 3 cancelled")
     expect(page.locator(".grid button")).to_contain_text("10 Feb, 00:30")
+
+
+def test_cancelled_reminders_do_not_hide_those_that_wait(page, visit, api):
+    api.save("remind")
+    runs = [start(api, "remind", at=f"2028-02-{day:02}") for day in range(1, 8)]
+    for run in runs[2:]:
+        api("POST", f"/v1/runs/{run}/cancel")
+    visit("/jobs/remind")
+    expect(cells(page, "status")).to_have_text(["Cancelled", "Queued", "Queued"])
+    expect(button(page, "Show the queued runs")).to_have_count(0)
+
+
+def test_backfilled_days_are_rerun_by_their_slots_and_the_backfill_follows(page, visit, api):
+    api.save("days", schedule="30 0 * * *", timezone="Europe/Helsinki")
+    api.world.outcomes["days"] = FAILED
+    api("POST", "/v1/jobs/days/backfill", {"from": "2027-02-10", "to": "2027-02-12"})
+    api.world.wait("1m")
+    del api.world.outcomes["days"]
+    for first, last, verb, progress in [
+        (11, 12, "Rerun 2 runs", "Failed.*3 of 3 slots ended, 1 failed$"),
+        (10, 10, "Rerun 1 run", "Succeeded.*3 of 3 slots ended$"),
+    ]:
+        visit("/jobs/days")
+        button(page, "Rerun or cancel…").click()
+        field(page, "From").fill(f"2027-02-{first}T00:00")
+        field(page, "To").fill(f"2027-02-{last}T23:59")
+        button(page, verb).click()
+        expect(page.locator(".toast")).to_contain_text("Rerunning")
+        visit("/jobs/days")
+        expect(card(page, "Backfills")).to_contain_text(re.compile(progress))
+
+    visit("/timeline?search=days&hours=1")
+    page.locator(".figures a").click()
+    expect(cells(page, "status")).to_have_text(["Failed"] * 3)
+    api("DELETE", "/v1/jobs/days", expect=204)
+
+
+def test_a_job_stays_failing_when_its_retry_is_cancelled(page, visit, api):
+    api.save("given-up", retry={"count": 1, "delays": ["1h"]})
+    api.world.outcomes["given-up"] = FAILED
+    first = start(api, "given-up")
+    retry = api.get(f"/v1/runs/{first}")["nextAttempt"]
+    api("POST", f"/v1/runs/{retry}/cancel")
+    visit("/jobs/given-up")
+    expect(page.locator(".heading .badge")).to_have_text("Failing")
+    api("DELETE", "/v1/jobs/given-up", expect=204)
+
+
+def test_an_old_run_shows_no_step_that_was_added_later(page, visit, api):
+    steps = [{"kind": "value", "value": 1, "name": name} for name in ("one", "two", "three")]
+    api("PUT", "/v1/jobs/grown", {"steps": steps[:2]})
+    run = start(api, "grown")
+    api("PUT", "/v1/jobs/grown", {"steps": steps})
+    visit(f"/runs/{run}")
+    expect(card(page, "Steps").get_by_role("listitem")).to_have_text(
+        [re.compile("^Succeededone"), re.compile("^Succeededtwo")]
+    )
 
 
 def test_revisions_show_their_differences_and_roll_back(page, visit, api):

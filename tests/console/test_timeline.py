@@ -65,6 +65,18 @@ def test_a_count_opens_the_very_runs_that_it_counted(page, timeline):
     expect(page.locator(".runs td.job")).to_have_text(["third", "first"])
 
 
+def test_a_bar_opens_the_backfill_that_it_counted_whatever_its_slots(page):
+    api = Caller()
+    api.save("night", schedule="0 0 * * *")
+    api("POST", "/v1/jobs/night/backfill", {"from": "2027-02-10", "to": "2027-02-11"})
+    api.world.wait("1m")
+    with serving(api.answer) as served:
+        sign_in(page, served.url, TOKEN)("/timeline")
+        plot = page.locator("[data-job=night]")
+        plot.click(position={"x": plot.bounding_box()["width"] * 24.125 / 48.25, "y": 10})
+        expect(page.locator(".runs td.when")).to_contain_text(["11 Feb", "10 Feb"])
+
+
 def test_a_finger_reads_the_nearest_bar_and_then_opens_it(browser, url):
     with tab(browser, **PHONE) as page:
         sign_in(page, url, TOKEN)("/timeline")

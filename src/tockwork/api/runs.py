@@ -91,10 +91,12 @@ def list_runs(
     status: schemas.StatusFilter | None = None,
     since: str | None = None,
     until: str | None = None,
+    by: run_views.PeriodBy | None = None,
     limit: Limit = 50,
     after: PageToken = "",
 ) -> schemas.RunPage:
-    """List runs, newest first. Input and output of 4 KB or more are left out."""
+    """List runs, newest first. Input and output of 4 KB or more are left out. The period goes by
+    `slot`, which is `scheduledFor`, with a `job`, and otherwise by when each run was `due`."""
     found = job_named(backend, job) if job else None
     if key is not None and not found:
         raise TockworkError("a key belongs to one job, so it goes with `job`")
@@ -108,6 +110,7 @@ def list_runs(
         status=status,
         since=instant("since", since, zone) if since else None,
         until=instant("until", until, zone, end_of_day=True) if until else None,
+        by=by,
         after=after,
     )
     return {"items": [run_json(backend.engine, run) for run in page.items], "next": page.next}

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -134,12 +134,13 @@ class Client(AccessCalls, BackupCalls, BulkCalls, FlowCalls, RevisionCalls):
         status: schemas.StatusFilter | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
+        by: Literal["slot", "due"] | None = None,
         limit: int | None = None,
     ) -> Iterator[schemas.Run]:
         """Newest first. Input and output of 4 KB or more are left out: see `get_run`."""
         size = min(limit or PAGE, PAGE)
         found = self._pages(
-            "runs", job=job, key=key, status=status, since=since, until=until, limit=size
+            "runs", job=job, key=key, status=status, since=since, until=until, by=by, limit=size
         )
         return islice(found, limit)
 

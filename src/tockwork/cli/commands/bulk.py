@@ -34,8 +34,12 @@ def selection_options(function: Callable[..., None]) -> Callable[..., None]:
         type=click.Choice(get_args(StatusFilter)),
         help="With --job: those that have this status, as in `tockwork runs`.",
     )
-    @click.option("--since", metavar="T", help="With --job: from this time on, or this long ago.")
-    @click.option("--until", metavar="T", help="With --job: up to this time, or this long ago.")
+    @click.option(
+        "--since", metavar="T", help="With --job: slots from this time on, or this long ago."
+    )
+    @click.option(
+        "--until", metavar="T", help="With --job: slots up to this time, or this long ago."
+    )
     @click.option("-y", "--yes", is_flag=True, help="With --job: do not ask first.")
     @functools.wraps(function)
     def command(

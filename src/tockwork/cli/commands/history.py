@@ -1,8 +1,9 @@
 """`runs` and `logs`."""
 
 import time
-from itertools import takewhile
-from typing import get_args
+from functools import partial
+from itertools import filterfalse, islice, takewhile
+from typing import Literal, get_args
 
 import click
 
@@ -33,6 +34,11 @@ _LANDMARK_CHARACTERS = 400
 @click.option("--since", metavar="T", help="From this time on, or this long ago: 2027-06-01, 2h.")
 @click.option("--until", metavar="T", help="Up to this time, or this long ago.")
 @click.option(
+    "--by",
+    type=click.Choice(["slot", "due"]),
+    help="Which of a run's times must lie in that period. Default: slot with JOB, or else due.",
+)
+@click.option(
     "--limit",
     metavar="N",
     type=click.IntRange(1, _MOST),
@@ -45,6 +51,7 @@ def runs(
     key: str | None,
     since: str | None,
     until: str | None,
+    by: Literal["slot", "due"] | None,
     limit: int | None,
     target: Target,
     as_json: bool,
@@ -58,20 +65,23 @@ def runs(
     most = limit or (_FOR_PROGRAMS if as_json else _SCREENFUL)
     first, last = _bound("--since", since, job), _bound("--until", until, job)
 
-    def fetch(since: str | None, until: str | None) -> list[Run]:
-        found = target.client.runs(
-            job, key=key, status=status, since=since, until=until, limit=most + 1
-        )
-        return list(found)
+    fetch = partial(target.client.runs, job, key=key, status=status, since=first, by=by)
 
     with working("Listing runs"):
-        found = fetch(first, last)
+        found = list(fetch(until=last, limit=most + 1))
         crowded_out = False
         if len(found) > most and last is None and status is None:
             # The margin allows for a server whose clock is ahead of this one.
             soon = wall_clock() + MINUTE
-            if later := [run for run in found if run_text.ready_at(run["id"]) > soon]:
-                history = fetch(first, to_iso(soon))
+
+            def is_later(run: Run) -> bool:
+                return run_text.ready_at(run["id"]) > soon
+
+            if is_later(found[0]):
+                # From a start, only the same rule gives the same runs. Without, `due` reads less.
+                past = fetch(until=to_iso(soon), by=by if first else "due")
+                history = list(islice(filterfalse(is_later, past), most + 1))
+                later = list(takewhile(is_later, fetch(status="queued", limit=most + 1)))
                 room = max(most - len(history), 0)
                 found, crowded_out = [*later[:room], *history], len(later) > room
     shown = found[:most]
@@ -145,8 +155,8 @@ def unprinted(printed: str, log: str) -> str:
 
 
 def _newest_run(job: str, target: Target) -> str:
-    recent = target.client.runs(job, until=to_iso(wall_clock() + MINUTE), limit=_SCREENFUL)
-    for run in recent:
+    soon = to_iso(wall_clock() + MINUTE)
+    for run in target.client.runs(job, until=soon, by="due", limit=_SCREENFUL):
         if run["startedAt"]:
             note(faint(f"The log of {run['id']}"))
             return run["id"]

@@ -13,6 +13,9 @@ from tockwork.engine.records import FAILURES, UNFINISHED, Job, Run, scope_of
 from tockwork.engine.rules.statuses import has_status
 from tockwork.engine.stored_names import FAILING, Index
 
+PeriodBy = Literal["slot", "due"]
+"""A run's `scheduled_for`, or the time in its id, by which it is stored and listed."""
+
 
 def is_shown(run: Run, now: int) -> bool:
     return run.shown_until_at is None or now < run.shown_until_at
@@ -73,18 +76,29 @@ def runs(
     status: str | None = None,
     since: int | None = None,
     until: int | None = None,
+    by: PeriodBy | None = None,
     after: str | None = None,
 ) -> Page[Run]:
-    """Newest first. `status` may also be `completed`, and `failed` covers every failure."""
+    """Newest first. `status` may also be `completed`, and `failed` covers every failure.
+
+    A run may be due any time after its slot, so a period by slot reads all that has come since
+    its start. That is the default for one job, and would be too much for all jobs.
+    """
     now = engine.now()
     name, sought = name or None, search.casefold()
     job = engine.job(name) if name else None
-    above, below = bounds(since, until)
+    by_slot = by == "slot" if by else job is not None
+    above, below = bounds(since, None if by_slot else until)
     below = min(after or below, below)
 
     names, own_names = engine.names(), job.names if job else None
 
+    def is_in_period(slot: int) -> bool:
+        return (since is None or since <= slot) and (until is None or slot <= until)
+
     def wanted(run: Run | None) -> Run | None:
+        if run and by_slot and not is_in_period(run.scheduled_for):
+            return None
         run = run and names.follow(run)
         if run and is_shown(run, now) and has_status(run, status) and sought in run.job.casefold():
             return run if job is None or run.incarnation == job.incarnation else None

@@ -38,19 +38,32 @@ export const isUnderWay = (run) =>
 
 const MOST_UPCOMING = 3;
 
-/** An `until` that leaves out reminders and retries still to come, but no run just started. */
-export const thePresent = () => new Date(now.get() + 5 * SECOND).toISOString();
+/** A period that leaves out reminders and retries still to come, but no run just started. */
+export const untilNow = () => ({
+  until: new Date(now.get() + 5 * SECOND).toISOString(),
+  by: "due",
+});
 
 /** A few runs that wait for later stand at the top. More would push today's out of sight. */
 async function upToNow(query) {
-  const until = thePresent();
-  const since = new Date(millis(until) + 1).toISOString();
+  const period = untilNow();
+  const since = new Date(millis(period.until) + 1).toISOString();
   const [past, later] = await Promise.all([
-    getPage("runs", { ...query, until }),
-    query.after ? { items: [] } : get("runs", { ...query, since, limit: MOST_UPCOMING + 1 }),
+    getPage("runs", { ...query, ...period }),
+    query.after ? [] : upcoming({ ...query, since, by: period.by, limit: MOST_UPCOMING + 1 }),
   ]);
-  const hasMoreLater = later.items.length > MOST_UPCOMING;
-  return { ...past, items: [...(hasMoreLater ? [] : later.items), ...past.items], hasMoreLater };
+  const hasMoreLater = later.length > MOST_UPCOMING;
+  return { ...past, items: [...(hasMoreLater ? [] : later), ...past.items], hasMoreLater };
+}
+
+/** Cancelled ones get only the places that those which still wait leave free. */
+async function upcoming(query) {
+  const { items } = await get("runs", query);
+  const ended = items.filter((run) => !isUnfinished(run));
+  // A filter by status reads more, so it is used only when some may be hidden.
+  if (items.length <= MOST_UPCOMING || !ended.length) return items;
+  const waiting = (await getPage("runs", { ...query, status: "queued" })).items;
+  return [...ended.slice(0, Math.max(0, MOST_UPCOMING - waiting.length)), ...waiting];
 }
 
 /** A backfill is asked for by its job's days, so its runs are named by them everywhere. */
@@ -61,9 +74,10 @@ async function zonesOfBackfills(runs, known = new Map()) {
 }
 
 /** `zone` is the job's, in a list of one job's runs. */
-export function RunList({ job, runKey: key, search, status, since, until, limit, zone, showJob }) {
-  const paging = usePaging(job, key, search, status, since, until);
-  const query = { job, key, search, status, since, until, limit, after: paging.after };
+export function RunList({ runKey: key, limit, zone, showJob, ...filter }) {
+  const { job, search, status, since, until, by } = filter;
+  const paging = usePaging(job, key, search, status, since, until, by);
+  const query = { job, key, search, status, since, until, by, limit, after: paging.after };
   const table = useRef(null);
 
   async function load(previous) {
@@ -77,7 +91,10 @@ export function RunList({ job, runKey: key, search, status, since, until, limit,
   const pace = ({ items }) => (items.some(isUnderWay) ? 2 * FAST_POLL : SLOW_POLL);
   // Most filters scan the runs that do not match too, which costs too much to poll on AWS.
   const isIndexed =
-    !search && !key && (!status || (!job && ["failed", "skipped", "cancelled"].includes(status)));
+    !search &&
+    !key &&
+    !(job && until && by !== "due") &&
+    (!status || (!job && ["failed", "skipped", "cancelled"].includes(status)));
   const page = useLoad(load, [JSON.stringify(query)], isIndexed || !isOnAws() ? pace : null);
 
   if (!page.data) return html`<${Pending} of=${page} />`;

@@ -91,7 +91,9 @@ export function BulkDialog({ job, status }) {
           onInput=${change("until")}
         />
       </div>
-      <p class="faint">Times are in ${job.timezone}. Leave them empty for all runs.</p>
+      <p class="faint">
+        These go by “Scheduled for”, in ${job.timezone}. Leave them empty for all runs.
+      </p>
       ${filter.status === "queued" && html`<${Checkbox} checked=${filter.future} onChange=${change("future")}>Also reminders that are not yet due<//>`}
       <${Callout} tone=${found.error ? "bad" : "quiet"}>${note}<//>
       ${sent !== null && html`<progress aria-label="Runs dealt with" max=${runs.length} value=${sent} />`}

@@ -11,7 +11,7 @@ import { Code } from "../../parts/code.js";
 import { Button, CopyButton, RoleButton } from "../../parts/controls.js";
 import { openDialog } from "../../parts/dialog.js";
 import { PauseButton, RunNowButton } from "../../parts/job-actions.js";
-import { isUnderWay, RunList, StatusChoice, thePresent } from "../../parts/run-list.js";
+import { isUnderWay, RunList, StatusChoice, untilNow } from "../../parts/run-list.js";
 import { State, Tags } from "../../parts/state.js";
 import { Callout, Card, Facts, Heading, Page, Pending } from "../../parts/surfaces.js";
 import { Moment, NextRuns, Relative } from "../../parts/times.js";
@@ -28,7 +28,7 @@ export default function Job({ name, query: { status = "" } }) {
   async function load() {
     const [job, { items }] = await Promise.all([
       get(jobPath(name)),
-      get("runs", { job: name, limit: MOST_BARS, until: thePresent() }),
+      get("runs", { job: name, limit: MOST_BARS, ...untilNow() }),
     ]);
     return { job, runs: items };
   }
@@ -68,7 +68,7 @@ export default function Job({ name, query: { status = "" } }) {
           <${Backfills}
             job=${name}
             zone=${knownZone(job.timezone)}
-            news=${runs.find((run) => run.trigger === "backfill")?.id}
+            news=${runs.flatMap((run) => (run.backfill ? [run.id, run.status] : [])).join()}
           />
           <${DurationChart} runs=${runs} />
           <${Card}

@@ -10,7 +10,7 @@ import { Heading, Page } from "../../parts/surfaces.js";
 
 const PAGE = 50;
 
-export default function Runs({ query: { status = "", job, key, search, since, until } }) {
+export default function Runs({ query: { status = "", job, key, search, since, until, by } }) {
   useTitle("Runs");
   const isPeriod = millis(since) <= millis(until);
   const filter = (text, cleared) => html`
@@ -23,7 +23,7 @@ export default function Runs({ query: { status = "", job, key, search, since, un
       <${Heading} title="Runs">
         ${job && filter(job, { job: "" })} ${key && filter(key, { key: "" })}
         ${search && filter(`“${search}”`, { search: "" })}
-        ${isPeriod && filter(periodInWords(since, until), { since: "", until: "" })}
+        ${isPeriod && filter(periodInWords(since, until), { since: "", until: "", by: "" })}
         <${StatusChoice} value=${status} onChange=${(chosen) => setQuery({ status: chosen })} />
       <//>
       <div class="card">
@@ -34,6 +34,7 @@ export default function Runs({ query: { status = "", job, key, search, since, un
           status=${status}
           since=${since}
           until=${until}
+          by=${by}
           limit=${PAGE}
           showJob
         />

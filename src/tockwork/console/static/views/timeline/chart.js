@@ -45,7 +45,7 @@ export function Chart({ timeline }) {
     ...(row.job ? { job: row.job } : { search: timeline.search }),
   });
   function open(place) {
-    if (place.row.runs[place.bucket]) go(links.runs(filterOf(place)));
+    if (place.row.runs[place.bucket]) go(links.runs({ ...filterOf(place), by: "due" }));
     else if (place.row.planned[place.bucket]) showPlanned(filterOf(place));
   }
   function onKeyDown(event) {

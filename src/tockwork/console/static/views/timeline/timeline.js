@@ -78,7 +78,7 @@ function Figures({ timeline }) {
       <dd>${value}${note && html`<span class="faint">${note}</span>`}</dd>
     </div>`;
   const failures = html`
-    <a href=${links.runs({ status: "failed", search, ...periodOf(0, size - 1) })}
+    <a href=${links.runs({ status: "failed", search, by: "due", ...periodOf(0, size - 1) })}
       >${sum(failed).toLocaleString()}</a
     >
   `;
