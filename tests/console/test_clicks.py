@@ -68,6 +68,7 @@ def test_a_double_click_in_a_dialog_does_not_reach_the_row_beneath(browser, save
     with tab(browser, has_touch=by == "touch") as page:
         sign_in(page, server.client.url, server.client.token)("/jobs/job")
         expect(page.locator(".runs tbody tr")).to_have_count(12)
+        page.evaluate("scrollTo(0, 100)")  # That puts a row beneath the dialog's buttons.
         button(page, "Rerun or cancel…").click()
         cancel = button(page.get_by_role("dialog"), "Cancel")
         expect(page.get_by_role("dialog")).to_contain_text("That is 0 runs")
