@@ -6,7 +6,6 @@ import errno
 import os
 import signal
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from tockwork import limits
@@ -30,7 +29,7 @@ class Ended(NamedTuple):
 async def run_process(
     arguments: list[str],
     environment: dict[bytes, bytes],
-    folder: Path,
+    folder: str,
     temporary: dict[bytes, dict[str, bytes]],
     step: Step,
     *,

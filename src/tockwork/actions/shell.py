@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated, Any, NotRequired
 
 import msgspec
@@ -101,7 +101,7 @@ async def run(fields: Fields, step: Step) -> Any:
             data.append(arguments[index])
     _refuse_nul(*arguments, *written.values(), *data)
     # A link may be moved to another release while the command runs.
-    folder = Path(os.path.realpath(_folder(fields, step)))
+    folder = os.path.realpath(_folder(fields, step))
     await shell_guard.protect(arguments, position, variables, folder, data, given)
     # A named step prints for later steps, and that may be a token which is stored nowhere else.
     echo = "name" not in fields
@@ -114,12 +114,15 @@ async def run(fields: Fields, step: Step) -> Any:
     return output
 
 
-def _environment(folder: Path, variables: dict[str, str]) -> dict[bytes, bytes]:
-    environment = dict(os.environb)
-    for name in _OWN_SETTINGS:
-        environment.pop(name, None)
+def _environment(folder: str, variables: dict[str, str]) -> dict[bytes, bytes]:
+    # Copying through the public mapping takes fifty times as long.
+    environment: dict[bytes, bytes] = os.environb._data.copy()  # type: ignore[attr-defined]
+    for setting in _OWN_SETTINGS:
+        environment.pop(setting, None)
     environment[b"PWD"] = os.fsencode(folder)
-    return environment | {os.fsencode(name): os.fsencode(text) for name, text in variables.items()}
+    for name, text in variables.items():
+        environment[os.fsencode(name)] = os.fsencode(text)
+    return environment
 
 
 def _output(printed: bytes | None) -> Any:
@@ -137,13 +140,14 @@ def _output(printed: bytes | None) -> Any:
 
 def _words(fields: Fields) -> list[str]:
     if isinstance(fields["command"], str):
-        return [*shlex.split(fields.get("shell", "sh")), "-c", fields["command"]]
+        shell = shlex.split(fields["shell"]) if "shell" in fields else ["sh"]
+        return [*shell, "-c", fields["command"]]
     return list(fields["command"])
 
 
 def _script_position(words: list[str]) -> int | None:
     """Only a shell that is started from here is sure to be handed the variables."""
-    direct = words[1:] if PurePath(words[0]).name == "env" else words
+    direct = words[1:] if words[0].rpartition("/")[2] == "env" else words
     return (
         shell_script.script_position(words) if direct and shell_script.is_shell(direct[0]) else None
     )
@@ -177,15 +181,17 @@ def _refuse_nul(*texts: str) -> None:
         raise ActionFailed("a value holds a NUL character, which no command can be given")
 
 
-def _folder(fields: Fields, step: Step) -> Path:
+def _folder(fields: Fields, step: Step) -> str:
+    if "cwd" not in fields:
+        return step.attempt.folder or "."
     written = ""
-    for piece in pieces(fields.get("cwd", ""), step.scope):
+    for piece in pieces(fields["cwd"], step.scope):
         start = written.rfind("/") + 1
         written += piece.text
         if piece.expression and piece.expression.is_data and ".." in written[start:].split("/"):
             raise ActionFailed(f"{piece.expression} gives .. as a part of cwd")
     _refuse_nul(written)
-    return Path(step.attempt.folder or "", os.path.expanduser(written)).absolute()  # noqa: PTH111
+    return str(Path(step.attempt.folder or "", os.path.expanduser(written)))  # noqa: PTH111
 
 
 KIND = ActionKind("shell", Fields, run, Needs.COMMAND_PROCESS, check)

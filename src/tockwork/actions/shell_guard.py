@@ -37,7 +37,7 @@ async def protect(
     arguments: list[str],
     script_at: int | None,
     variables: dict[str, str],
-    folder: Path,
+    folder: str,
     values: list[str],
     given: str,
 ) -> None:
@@ -48,7 +48,7 @@ async def protect(
     data, environment = [*values, given], {**os.environ, **variables}
     written = " ".join(word for word in arguments[script_at:] if word not in values)
     shell = arguments[: script_at or 0]
-    sources = shell_sources.gather(shell, written, folder, environment.get("PATH", ""))
+    sources = shell_sources.gather(shell, written, Path(folder), environment.get("PATH", ""))
     is_altered = False
     if sources.may_evaluate:
         # Any program that the script starts may be a decoder.

@@ -9,7 +9,6 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from pathlib import PurePath
 
 from tockwork.expressions.syntax import HOLE, outline
 
@@ -53,7 +52,7 @@ def computes_with(script: str, variable: str) -> bool:
 
 
 def is_shell(program: str) -> bool:
-    return PurePath(program).name in SHELLS
+    return program.rpartition("/")[2] in SHELLS
 
 
 def script_position(words: Sequence[str]) -> int | None:

@@ -21,16 +21,17 @@ class CommandFolders:
                 for root in Path(place).glob(f"{_PREFIX}*"):
                     _remove_if_abandoned(root)
 
-    def create(self, name: str, files: dict[str, bytes]) -> Path:
+    def create(self, name: str, files: dict[str, bytes]) -> str:
+        """Paths are plain text here, since `Path` costs more than making the folder does."""
         # A cleaner of old temporary files may have taken the root, and anyone may reuse its name.
         if self._root is None or not os.fstat(self._lock).st_nlink or not self._root.exists():
             self.close()
             self._root = self._new_root()
-        folder = self._root / name
-        folder.mkdir()
+        folder = f"{self._root}/{name}"
+        os.mkdir(folder)  # noqa: PTH102
         try:
             for file, content in files.items():
-                (folder / file).write_bytes(content)
+                Path(folder, file).write_bytes(content)
         except OSError:
             remove(folder)
             raise
@@ -59,9 +60,9 @@ class CommandFolders:
         raise failures[0]
 
 
-def remove(folder: Path) -> None:
+def remove(folder: Path | str) -> None:
     try:
-        folder.rmdir()
+        os.rmdir(folder)  # noqa: PTH106
     except OSError:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -255,6 +255,8 @@ class Commands:
             if not finished:
                 await _stop(launcher, number, command.grace)
                 raise
+        if started.ended.is_set():
+            return
         launcher.send("release", number, self._keep_leftovers)
         try:
             await started.ended.wait()

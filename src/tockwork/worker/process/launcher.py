@@ -17,6 +17,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ class _Command:
         self.grace = grace
         self.pid = 0
         """Also its process group and its session."""
-        self.folders: list[Path] = []
+        self.folders: list[str] = []
         self.members: set[int] = set()
         """Its processes when last looked for, which may since have lost their parents."""
         self.kill_at: float | None = None
@@ -49,7 +50,8 @@ class _Command:
 class Launcher:
     """Takes `start`, `release`, `stop` and `sync`, each with a command's number.
 
-    Reports `started` or `failed`, `exited`, `left`, `ended` and `synced`.
+    Reports `started` or `failed`, `exited`, `left`, `ended` and `synced`. A command that leaves no
+    process behind has ended when it exits, and needs no `release`.
     """
 
     def __init__(self, channel: socket.socket, places: list[str]) -> None:
@@ -62,8 +64,8 @@ class Launcher:
         """What finished commands left running."""
         self._unsent = bytearray()
         self._has_proc = process_tree.describe(os.getpid()) is not None
-        self._list = Path(f"/proc/self/task/{os.getpid()}/children")
-        self._adopts = process_tree.adopt_orphans() and self._list.exists()
+        self._list = f"/proc/self/task/{os.getpid()}/children"
+        self._adopts = process_tree.adopt_orphans() and Path(self._list).exists()
 
     def serve(self) -> None:
         woken, wake = os.pipe()
@@ -81,7 +83,7 @@ class Launcher:
             ready = dict(events.poll(_POLL_SECONDS * 1000 if self._stopping else None))
             if woken in ready:
                 os.read(woken, 4096)
-            self._reap()
+                self._reap()
             if ready.get(channel, 0) & ~select.POLLOUT and not self._obey():
                 connected = False
                 events.unregister(channel)
@@ -103,13 +105,12 @@ class Launcher:
         """False once the server has gone."""
         try:
             header, descriptors, _, _ = socket.recv_fds(self._channel, LENGTH.size, 2)
-            with self._channel.makefile("rb", buffering=0) as incoming:
-                body = memoryview(bytearray(LENGTH.unpack(header)[0]))
-                received = 0
-                while received < len(body):
-                    if not (count := incoming.readinto(body[received:])):
-                        return False
-                    received += count
+            body = memoryview(bytearray(LENGTH.unpack(header)[0]))
+            received = 0
+            while received < len(body):
+                if not (count := self._channel.recv_into(body[received:])):
+                    return False
+                received += count
         except (OSError, struct.error):
             return False
         order, number, *details = marshal.loads(body)
@@ -146,7 +147,7 @@ class Launcher:
                 environment[variable] = b"/nonexistent"
             else:
                 command.folders.append(made)
-                environment[variable] = bytes(made)
+                environment[variable] = os.fsencode(made)
         process_tree.mark_children(command.mark)
         try:
             process = _spawn(arguments, environment, folder, *streams)
@@ -168,6 +169,7 @@ class Launcher:
         self._report("ended", number)
 
     def _reap(self) -> None:
+        exited = []
         with suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 self._released.discard(reaped[0])
@@ -175,6 +177,12 @@ class Launcher:
                     number, process = child
                     process.returncode = os.waitstatus_to_exitcode(reaped[1])
                     self._report("exited", number, process.returncode)
+                    exited.append(number)
+        # Whatever a command has left descends from an orphan, be that alive or not yet reaped.
+        if exited and self._adopts and not self._adopted():
+            for number in exited:
+                if number in self._commands:
+                    self._end(number)
 
     def _release(self, number: int, keep_leftovers: bool) -> None:
         """The command has exited and its streams are closed."""
@@ -225,13 +233,17 @@ class Launcher:
     def _orphans(self) -> list[Process]:
         """Where to look for processes that have lost their parent."""
         if self._adopts:
-            pids = set(map(int, self._list.read_bytes().split()))
+            pids = self._adopted()
         elif self._has_proc:
             pids = {int(path.name) for path in Path("/proc").glob("[0-9]*")} - {os.getpid()}
+            pids = pids - self._children.keys() - self._released
         else:
             return []
-        pids = pids - self._children.keys() - self._released
         return list(filter(None, map(process_tree.describe, pids)))
+
+    def _adopted(self) -> set[int]:
+        with FileIO(self._list) as listed:
+            return set(map(int, listed.readall().split())) - self._children.keys() - self._released
 
     def _members(self, command: _Command, orphans: list[Process]) -> list[Process]:
         if not self._has_proc:
