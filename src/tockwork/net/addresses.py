@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import re
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
@@ -25,6 +26,11 @@ class Origin(NamedTuple):
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return host if self.port == DEFAULT_PORTS[self.scheme] else self.authority
+
+    @property
+    def in_header(self) -> str:
+        """Without a name's final dot or an IPv6 address's zone, which only the client needs."""
+        return str(Origin(self.scheme, self.host.rstrip(".").partition("%")[0], self.port))
 
     @property
     def authority(self) -> str:
@@ -59,6 +65,8 @@ def _locate(url: str) -> Target:
         raise NetError("the URL's host or port is not valid") from None
     if not parts.host or not parts.scheme:
         raise NetError("the URL has no host")
+    if re.search(r"[\0- \x7f]", parts.host):
+        raise NetError("the URL's host or port is not valid")
     port = DEFAULT_PORTS[parts.scheme] if parts.port is None else parts.port
     authorization = None
     if parts.auth:
@@ -76,6 +84,7 @@ def check_url(url: str) -> None:
         raise ValueError(str(error)) from None
 
 
+@lru_cache(maxsize=256)
 def is_public(address: str) -> bool:
     """False for private, loopback, link-local and reserved addresses, also when wrapped in IPv6."""
     parsed = ipaddress.ip_address(address)
