@@ -46,6 +46,11 @@ class FairQueue(TimerQueue):
         """Leaves out what waits for room."""
         return self.head_of(self._open[0]) if self._open else super().first()
 
+    def has_any(self, through: int) -> bool:
+        """Whether anything is due by then, be there room for it or not."""
+        first = super().first()
+        return bool(self._queues) or (first is not None and first.at <= through)
+
     def head_of(self, line: Hashable) -> Hint | None:
         names = self._lines.get(line)
         return hint_of(self._queues[names[0]][0]) if names else None

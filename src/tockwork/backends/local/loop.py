@@ -11,7 +11,7 @@ from tockwork.api.schemas import Signal
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.store import SqliteStore
 from tockwork.backends.local.ticker import Ticker
-from tockwork.backends.local.warming import Warmer
+from tockwork.backends.local.warming import AHEAD, Warmer
 from tockwork.backends.local.worker import LocalWorker
 from tockwork.engine import payloads
 from tockwork.engine.core import Engine
@@ -50,7 +50,7 @@ class Loop:
         *,
         note: Callable[[str], None] = lambda message: None,
     ) -> None:
-        self._engine, self._queue, self._note = engine, queue, note
+        self._engine, self._store, self._queue, self._note = engine, store, queue, note
         self._turned = 0.0
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()
@@ -66,7 +66,7 @@ class Loop:
         self._woken = self._gathering = self._closed = False
         self._storage_failing = False
         self._fault: tuple[float, Exception] | None = None
-        self._warmer = Warmer(queue, self._worker.needs, self.executor)
+        self._warmer = Warmer(store, queue, self._worker.needs, self.executor)
         self.ticker = Ticker(engine, store, queue, self._worker.in_a_burst)
         queue.on_earlier = self._wake_from_anywhere
         self._wake()
@@ -154,6 +154,7 @@ class Loop:
             self._sleep()
 
     def _drive(self) -> None:
+        self._store.keep_reads(self._queue.has_any(self._engine.now() + AHEAD))
         turn = self._driver.turn()
         self._turned = time.monotonic()
         for key in turn.ended:

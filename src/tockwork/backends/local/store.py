@@ -3,73 +3,24 @@
 import random
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from tockwork.backends.local.read_cache import ReadCache, own_copy
+from tockwork.backends.local.rows import BODY, body_of, item_of, open_table, put
 from tockwork.backends.local.snapshot import SqliteSnapshots
 from tockwork.engine.changes import Change
 from tockwork.engine.ports import Due, Entry
 from tockwork.engine.queries.damage import UnreadableItem
-from tockwork.engine.records import FORMAT, Item, Key
+from tockwork.engine.records import Item, Key
 from tockwork.engine.stored_names import Index, Lane
 from tockwork.errors import TockworkError, Unavailable
 
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE items (
-    pk TEXT NOT NULL, sk TEXT NOT NULL, version INTEGER NOT NULL,
-    lane TEXT, due_at INTEGER,
-    trouble_group TEXT, trouble_order TEXT,
-    expires_at INTEGER,
-    listing_group TEXT, listing_order TEXT,
-    body TEXT NOT NULL
-);
-CREATE UNIQUE INDEX by_key ON items (pk, sk);
-CREATE INDEX by_due ON items (lane, due_at, pk, sk) WHERE due_at IS NOT NULL;
-CREATE INDEX by_listing ON items (listing_group, listing_order) WHERE listing_group IS NOT NULL;
-CREATE INDEX by_trouble ON items (trouble_group, trouble_order) WHERE trouble_group IS NOT NULL;
-CREATE INDEX by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
-_ADD_KEYED_INDEX = """
-BEGIN;
-ALTER TABLE items ADD COLUMN keyed_group TEXT;
-ALTER TABLE items ADD COLUMN keyed_order TEXT;
-CREATE INDEX by_keyed ON items (keyed_group, keyed_order) WHERE keyed_group IS NOT NULL;
-COMMIT;
-"""
-# Few runs have a key, so the others' statements leave these columns out.
-_SET_KEYED = """
-UPDATE items SET keyed_group = ?1, keyed_order = ?2
-WHERE pk = ?3 AND sk = ?4 AND keyed_group IS NOT ?1
-"""
-# sqlite3 takes several times as long to bind None or bytes as it does a string.
-_NULL, _OPTIONAL = "", "NULLIF(?, '')"
-_INSERT = f"""
-INSERT OR IGNORE INTO items
-    (version, lane, due_at, trouble_group, trouble_order, expires_at, body, pk, sk,
-     listing_group, listing_order)
-VALUES (?, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, ?, ?, ?,
-    {_OPTIONAL}, {_OPTIONAL})
-"""
-# An item's place in the listing never changes, and naming it here would rewrite that index.
-_UPDATE = f"""
-UPDATE items SET version = ?, lane = {_OPTIONAL}, due_at = {_OPTIONAL},
-    trouble_group = {_OPTIONAL}, trouble_order = {_OPTIONAL}, expires_at = {_OPTIONAL}, body = ?
-WHERE pk = ? AND sk = ? AND version = ?
-"""
-_NOWHERE = (_NULL, _NULL)
-_BODY = "CAST(body AS BLOB), version"
-"""As bytes, so that broken UTF-8 is one item's damage and not a failure of the database."""
-_GET = f"SELECT {_BODY} FROM items WHERE pk = ? AND sk = ?"
-
-_encode = msgspec.json.Encoder().encode
-_decode: Callable[[bytes], Item] = msgspec.json.Decoder(Item).decode
+_GET = f"SELECT {BODY} FROM items WHERE pk = ? AND sk = ?"
+_GET_VERSION = "SELECT version FROM items WHERE pk = ? AND sk = ?"
+_DELETE = "DELETE FROM items WHERE pk = ? AND sk = ?"
 
 
 class SqliteStore:
@@ -88,8 +39,10 @@ class SqliteStore:
         self._versions = random.Random()
         self._unsynced: list[Item] | None = None
         self._fault: Unavailable | None = None
+        self._cache = ReadCache()
+        self._keeps_reads = False
         try:
-            self._db = _open(path)
+            self._db = open_table(path)
         except sqlite3.Error as error:
             raise TockworkError(f"cannot open {path}: {error}") from error
         self._cursor = self._db.cursor()
@@ -102,12 +55,33 @@ class SqliteStore:
             self._db.close()
 
     def get(self, key: Key) -> Item | None:
-        rows = self._rows(_GET, key)
-        return _item(*key, *rows[0]) if rows else None
+        return self.get_many((key,))[0]
 
     def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
+        cache = self._cache
+        found: list[Item | None] = []
         with self._lock:
-            return [*map(self.get, keys)]
+            for key in keys:
+                if key in cache:
+                    item = cache[key]
+                    found.append(None if item is None else own_copy(item))
+                else:
+                    found.append(self._fetch(key))
+        return found
+
+    def fetch_ahead(self, keys: Iterable[Key]) -> None:
+        with self.batch():
+            for key in keys:
+                if key not in self._cache:
+                    with suppress(UnreadableItem):
+                        self._fetch(key)
+
+    def keep_reads(self, keep: bool) -> None:
+        """What a batch reads is remembered to its end. With `keep`, later batches have it too."""
+        with self._lock:
+            self._keeps_reads = keep
+            if not keep:
+                self._cache.clear()
 
     def partition(
         self,
@@ -120,11 +94,11 @@ class SqliteStore:
         spread: bool = False,
     ) -> list[Item]:
         rows = self._rows(
-            f"SELECT pk, sk, {_BODY} FROM items WHERE pk = ? AND sk > ? AND sk < ?"
+            f"SELECT pk, sk, {BODY} FROM items WHERE pk = ? AND sk > ? AND sk < ?"
             f" ORDER BY sk {'DESC' if reverse else ''} LIMIT ?",
             (name, above, below, limit),
         )
-        return [_item(*row) for row in rows]
+        return [item_of(*row) for row in rows]
 
     def index(
         self,
@@ -160,7 +134,7 @@ class SqliteStore:
         passed = 0
         while not items and (
             rows := self._rows(
-                f"SELECT pk, sk, {_BODY} FROM items"
+                f"SELECT pk, sk, {BODY} FROM items"
                 " WHERE expires_at <= ? AND due_at IS NULL LIMIT ? OFFSET ?",
                 (now, limit, passed),
             )
@@ -168,7 +142,7 @@ class SqliteStore:
             passed += len(rows)
             for row in rows:
                 with suppress(UnreadableItem):
-                    items.append(_item(*row))
+                    items.append(item_of(*row))
         return items
 
     def commit(self, change: Change) -> bool:
@@ -190,7 +164,8 @@ class SqliteStore:
 
     def discard(self, key: Key) -> None:
         with self.batch():
-            self._rows("DELETE FROM items WHERE pk = ? AND sk = ?", key)
+            self._cache.pop(key, None)
+            self._rows(_DELETE, key)
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -204,6 +179,15 @@ class SqliteStore:
                 yield
             finally:
                 self._sync()
+
+    def _fetch(self, key: Key) -> Item | None:
+        item, size = None, 0
+        if rows := self._rows(_GET, key):
+            body, version = rows[0]
+            item, size = item_of(key[0], key[1], body, version), len(body)
+        if self._unsynced is not None:
+            self._cache.keep(key, item, size)
+        return item
 
     def _connect_again(self) -> sqlite3.Connection:
         name = f"{self._path.absolute().as_uri()}?mode=ro" if self._path else ":memory:"
@@ -223,36 +207,38 @@ class SqliteStore:
                 self._sync_blobs()
             self._rows("COMMIT", ())
         except BaseException:
+            self._cache.clear()
             self._db.rollback()  # Or no later batch could begin.
             raise
+        if not self._keeps_reads:
+            self._cache.clear()
         if items:
             self._on_durable(items)
 
     def _write(self, change: Change) -> bool:
-        puts = change.puts
-        execute = self._cursor.execute
+        puts, cursor, forget = change.puts, self._cursor, self._cache.pop
         version = self._versions.getrandbits(52) + 1
         if len(puts) == 1 and not change.deletes and not change.checks:
-            if not execute(*_statement(puts[0], version)).rowcount:
-                return False
-            puts[0].version = version
-            if place := puts[0].keyed:
-                execute(_SET_KEYED, (*place, *puts[0].key))
-            return True
+            item = puts[0]
+            forget(key := item.key, None)
+            if written := put(cursor, key, item, body_of(item), version):
+                item.version = version
+            return written
         expected = [(item.key, item.version) for item in (*puts, *change.deletes)]
         for key, read in expected + change.checks:
-            row = execute("SELECT version FROM items WHERE pk = ? AND sk = ?", key).fetchone()
+            row = cursor.execute(_GET_VERSION, key).fetchone()
             if (row[0] if row else 0) != read:
                 return False
-        for statement in [_statement(item, version) for item in puts]:
-            if not execute(*statement).rowcount:
+        # All are encoded before any is written, since encoding may fail.
+        for (key, _), item, body in zip(expected, puts, [*map(body_of, puts)], strict=False):
+            forget(key, None)
+            if not put(cursor, key, item, body, version):
                 return False
-        for item in change.deletes:
-            execute("DELETE FROM items WHERE pk = ? AND sk = ?", item.key)
+        for key, _ in expected[len(puts) :]:
+            forget(key, None)
+            cursor.execute(_DELETE, key)
         for item in puts:
             item.version = version
-            if place := item.keyed:
-                execute(_SET_KEYED, (*place, *item.key))
         return True
 
     def _rows(self, query: str, values: Sequence[Any]) -> list[Any]:
@@ -264,51 +250,6 @@ class SqliteStore:
                 if self._unsynced is not None:
                     self._fault = fault
                 raise fault from error
-
-
-def _open(path: Path | None) -> sqlite3.Connection:
-    db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
-    (found,) = db.execute("PRAGMA user_version").fetchone()
-    if found > FORMAT:
-        db.close()
-        raise TockworkError(
-            f"{path} was written by a newer Tockwork (format {found}); upgrade to open it"
-        )
-    db.executescript(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-        "PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000;"
-    )
-    if not found:
-        db.executescript(_SCHEMA)
-    elif found < FORMAT:
-        # Its rows open as they are. From now on it may hold some that older versions cannot read.
-        db.execute(f"PRAGMA user_version = {FORMAT}")
-    if all(column[1] != "keyed_group" for column in db.execute("PRAGMA table_info(items)")):
-        db.executescript(_ADD_KEYED_INDEX)
-    return db
-
-
-def _statement(item: Item, version: int) -> tuple[str, tuple[Any, ...]]:
-    due_at, read = item.due_at, item.version
-    item.version = 0  # It has its own column, and a default is left out of the body.
-    try:
-        body = _encode(item).decode()
-    finally:
-        item.version = read
-    lane, due = _NOWHERE if due_at is None else (item.lane, due_at)
-    expiry = _NULL if item.expires_at is None else item.expires_at
-    (group, order), (pk, sk) = item.failing or _NOWHERE, item.key
-    values = version, lane, due, group, order, expiry, body, pk, sk
-    return (_UPDATE, (*values, read)) if read else (_INSERT, values + (item.listing or _NOWHERE))
-
-
-def _item(pk: str, sk: str, body: bytes, version: int) -> Item:
-    try:
-        item = _decode(body)
-    except (msgspec.MsgspecError, UnicodeError) as error:
-        raise UnreadableItem(f"{pk} {sk} is damaged: {error}") from error
-    item.version = version
-    return item
 
 
 def _unavailable(error: sqlite3.Error) -> Unavailable:

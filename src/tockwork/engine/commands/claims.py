@@ -25,10 +25,13 @@ from tockwork.engine.records import (
     HOLD_KEY,
     Hold,
     Job,
+    Key,
     Missed,
     QueueEntry,
     Run,
+    health_key,
     job_key,
+    schedule_key,
     wait_queue_of,
 )
 from tockwork.engine.rules import debounce, holds, slots, transitions
@@ -84,6 +87,17 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
         if engine.commit(change):
             return Claim(run, attempt) if attempt else None
     return None
+
+
+def keys_read(hint: Hint) -> list[Key]:
+    """What claiming and settling a hint's run will read, for a store that can fetch it early."""
+    job = job_of(hint.key)
+    read = [job_key(job), health_key(job)]
+    if hint.schedule_version is None:
+        read.append(hint.key)
+    elif "." in hint.schedule_version:
+        read.append(schedule_key(hint.schedule_version.partition(".")[0]))
+    return read
 
 
 def _is_ready(run: Run, now: int) -> bool:
