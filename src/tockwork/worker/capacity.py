@@ -24,7 +24,7 @@ MOST_OTHER_RUNS = 1024
 MOST_TASKS = 64
 """Of notices, and again of polls."""
 CLAIMED_AHEAD = 16
-MOST_CLAIMED_AHEAD = 256
+MOST_CLAIMED_AHEAD = 512
 """When runs end as fast as they are claimed, up to this many are claimed in one commit. That needs
 a usable claim journal: without one, killing the server would mark them all `interrupted`."""
 

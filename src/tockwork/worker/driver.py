@@ -22,7 +22,7 @@ from tockwork.worker.timer_queue import TimerQueue
 
 logger = logging.getLogger(__name__)
 
-_HINTS_PER_TURN = 512
+_HINTS_PER_TURN = 600
 
 Begin = Callable[[], None]
 """To be called just before an action begins."""

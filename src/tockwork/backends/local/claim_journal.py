@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_LINES = 1024
+_LINES = 4096
+"""Several times what may be claimed ahead, so that no line is used again too soon."""
 _LINE_BYTES = 16
 
 
