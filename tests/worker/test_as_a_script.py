@@ -154,6 +154,8 @@ def test_a_run_lasts_until_its_threads_have_ended(bench):
 
 HOLDING_BACK = {
     "atexit": "atexit.register(lambda: pathlib.Path('out').write_text('sent'))\nsend = str",
+    "finalizer": "import weakref\n"
+    "weakref.finalize(logging.root, pathlib.Path('out').write_text, 'sent')\nsend = str",
     "buffer": "send = open('out', 'w').write",
     "logging": "import logging.handlers as h\n"
     "logging.root.addHandler(h.MemoryHandler(9, target=logging.FileHandler('out', delay=True)))\n"
@@ -175,7 +177,11 @@ def test_what_a_process_holds_back_is_delivered_before_a_freeze_or_a_stop(bench,
 
 
 def test_a_process_that_holds_nothing_back_stays_through_a_freeze(bench):
-    bench.write("import os\ndef main(ctx): return os.getpid()")
+    bench.write(
+        "import os, tempfile, urllib3\n"
+        "kept = tempfile.TemporaryDirectory(), urllib3.HTTPConnectionPool('127.0.0.1')\n"
+        "def main(ctx): return os.getpid()"
+    )
     pid = output(bench.run(python("main")))
     bench.finish(bench.executor.flush())
     assert output(bench.run(python("main"))) == pid

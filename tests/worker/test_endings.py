@@ -84,9 +84,10 @@ def test_an_idle_process_delivers_when_the_server_is_killed(bench):
     assert bench.read("sent") == "x"
 
 
-def test_an_imports_exit_function_is_called_soon_after_a_run(bench, monkeypatch):
+@pytest.mark.parametrize("register", ["atexit.register", "(lambda f: weakref.finalize(os, f))"])
+def test_an_imports_exit_function_is_called_soon_after_a_run(bench, monkeypatch, register):
     monkeypatch.setattr(pool, "HOLD_SECONDS", 0.1)
-    bench.write(BUFFERING)
+    bench.write(BUFFERING.replace("pathlib", "weakref").replace("atexit.register", register))
     bench.run(python("main"))
     assert bench.read("sent") == "x"
 

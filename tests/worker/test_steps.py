@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from testbed.loopback import reply, serving, silence
 from tests.worker.harness import START, output, python, value
+from tockwork import actions
 from tockwork.actions.attempt import Suspended
 from tockwork.limits import DATA_BYTES
 from tockwork.schedule.instants import MINUTE, SECOND
@@ -252,3 +253,13 @@ def test_a_secret_stays_out_of_the_progress_and_masked_in_later_segments(bench, 
     assert "sesame" not in segments.last.progress
     assert "sesame" not in segments.next().progress
     assert output(segments.next()) == "***"
+
+
+def test_a_plug_in_that_changes_its_fields_does_not_change_the_next_run(bench, monkeypatch):
+    async def take(fields, step):
+        return fields["names"].pop()
+
+    kind = actions.ActionKind("take", dict, take, actions.Needs.NOTHING)
+    monkeypatch.setitem(actions.KINDS._loaded, "take", kind)
+    attempt = replace(bench.attempt(value(0)), steps=({"kind": "take", "names": ["a", "b"]},))
+    assert [output(bench.finish(bench.start(attempt))) for _ in range(2)] == ["b", "b"]

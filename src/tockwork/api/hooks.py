@@ -1,6 +1,7 @@
 """The public route of a webhook's calls."""
 
 import logging
+from copy import deepcopy
 from functools import lru_cache
 from urllib.parse import parse_qsl
 
@@ -43,7 +44,7 @@ def call_hook(backend: Backend, job: str, body: Request) -> Response:
         secret = backend.tokens.expected(found.first_name, found.incarnation, found.hook_generation)
     query = by_name(parse_qsl(body.query, keep_blank_values=True))
     call = Call(body.method, body.body, body.headers, query, backend.engine.now())
-    received = kind.receive(trigger.fields, call, secret)
+    received = kind.receive(deepcopy(trigger.fields), call, secret)
     if isinstance(received, Challenge):
         return Response(200, received.text.encode(), received.media_type, received.headers)
     if isinstance(received, Refusal):

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from hashlib import blake2b
 
-from tockwork.engine.records import SPREAD, Cursor, Key, KeyedSchedule, SlotRange, name_at
+from tockwork.engine.records import SPREAD, Cursor, Key, KeyedSchedule, SlotRange, name_at, scope_of
 from tockwork.schedule.instants import from_iso, to_iso
 from tockwork.schedule.timetable import Slot
 
@@ -46,9 +46,13 @@ def slot_run_id(of: Cursor | SlotRange, slot: Slot) -> str:
     return run_id(job, slot.at, slot_tail(of.schedule, of.incarnation, slot.point))
 
 
-def slot_tail(schedule: KeyedSchedule | None, *parts: object) -> str:
-    """A million run-time schedules may share one instant, so theirs are longer."""
-    return digest(*parts, schedule.key, size=10) + SPREAD if schedule else digest(*parts)
+def slot_tail(schedule: KeyedSchedule | None, incarnation: str, *parts: object) -> str:
+    """A million run-time schedules may share one instant, so theirs are longer. They begin as
+    their keys' entries in an index do, so that a burst goes through that index in order."""
+    if schedule is None:
+        return digest(incarnation, *parts)
+    scope = scope_of(incarnation, schedule.key)
+    return f"{scope[:8]}{digest(scope, *parts, size=6)}{SPREAD}"
 
 
 def is_run_id(text: str) -> bool:

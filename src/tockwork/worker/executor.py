@@ -21,11 +21,10 @@ _TIMERS_SET_AFTER = 100
 class _Running:
     """A segment in progress. It is stopped by cancelling its task, which each action obeys."""
 
-    __slots__ = ("_loop", "_timer", "segment", "task", "why")
+    __slots__ = ("_timer", "segment", "task", "why")
 
     def __init__(self, segment: Segment) -> None:
-        self._loop = asyncio.get_running_loop()
-        task = asyncio.current_task(self._loop)
+        task = asyncio.current_task()
         assert task is not None
         self.task = task
         self.why: Stop | None = None
@@ -48,22 +47,22 @@ class _Running:
             self._timer.cancel()
 
     def _time_out(self) -> None:
-        segment = self.segment
+        segment, loop = self.segment, self.task.get_loop()
         # uvloop counts from the start of its turn, so after a long turn it calls too early.
         left = segment.deadline - (segment.waiting_since or time.monotonic())
         if left > 0:
-            self._timer = self._loop.call_later(left + _LAST_LOOK_SECONDS[0], self._time_out)
+            self._timer = loop.call_later(left + _LAST_LOOK_SECONDS[0], self._time_out)
         else:
             # If this is late, the server stood still, and the result may be waiting to be read.
             least, most = _LAST_LOOK_SECONDS
-            self._timer = self._loop.call_later(min(least - left, most), self.stop, "timedOut")
+            self._timer = loop.call_later(min(least - left, most), self.stop, "timedOut")
 
 
 class Executor:
     """Belongs to one event loop, on which all its methods are called.
 
     `save_log(run_id, text)` may block: it is called on another thread while a long run's log grows.
-    `on_served` is called when the last attempt that waited for a module's process has one.
+    `on_served` is called when the last attempt that waited for a Python process has one.
     `guard_commands` lets what a command leaves running go on. Lambda does without.
     `slowest_log` lets the saves of a log that keeps growing slow down to so many seconds apart.
     """
@@ -97,8 +96,8 @@ class Executor:
         segments = (running.segment for running in self._running.values())
         return max(0, sum(one.awaits_process for one in segments) - self.waiting)
 
-    def burst_backlog(self, folder: str | None, module: str) -> int | None:
-        return self._pool.burst_backlog(folder, module)
+    def burst_backlog(self, folder: str | None, function: str) -> int | None:
+        return self._pool.burst_backlog(folder, function)
 
     async def execute(self, attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Outcome:
         """Every fault becomes an outcome. Only cancelling the caller's task makes this raise.
@@ -155,9 +154,9 @@ class Executor:
             running.stop(status)
         return running is not None
 
-    def warm(self, folder: str | None, modules: Iterable[str], runs: int = 1) -> None:
-        """Starts children and has them import the modules, a few seconds before `runs` are due."""
-        self._pool.warm(folder, modules, runs)
+    def warm(self, folder: str | None, functions: Iterable[str], runs: int = 1) -> None:
+        """Starts children and has them import the functions, a few seconds before `runs` are due."""
+        self._pool.warm(folder, functions, runs)
 
     def reload_code(self) -> None:
         """Runs that begin from now on import their code afresh. Those at work are left alone."""

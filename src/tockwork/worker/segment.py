@@ -6,6 +6,7 @@ import os
 import time
 import traceback
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
@@ -132,6 +133,8 @@ class Segment:
         step = Step(self.attempt, scope, index, self.deadline, self._print, self.secret, self, poll)
         step.now, step.resumed = self._services.now(), self._progress.paused
         kind = actions.kind(fields["kind"])
+        if kind.name not in actions.KINDS.built_in:
+            fields = deepcopy(fields)  # The job's other runs share these, and it may change them.
         # An action that needs a process begins only once it has one.
         if kind.needs in _NO_PROCESS:
             self.begin()

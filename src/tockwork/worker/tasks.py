@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 from tockwork import limits, net, triggers
@@ -37,7 +38,7 @@ def poll(
 ) -> Polled | PollFailed:
     first = jobs[0]
     request = Request(
-        listeners={job.name: watching.trigger_of(job).fields for job in jobs},
+        listeners={job.name: deepcopy(watching.trigger_of(job).fields) for job in jobs},
         position=position,
         now=now,
         zone=first.spec.timetable.zone,

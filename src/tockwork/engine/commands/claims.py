@@ -45,6 +45,7 @@ LEASE_MARGIN = 45 * SECOND
 """Beyond its timeout and grace, for a run to be settled before it is given up for dead."""
 
 CALLBACKS = "/hooks/callbacks/"
+_NO_TURNS = Turns()
 
 
 class NoTime(Exception):
@@ -175,9 +176,9 @@ def _wait_queue(engine: Engine, run: Run, job: Job | None) -> list[QueueEntry]:
 def _turns(engine: Engine, run: Run, related: Related, hold: Hold | None) -> Turns:
     job, semaphore = related[:2]
     if not (job and semaphore and (semaphore.has_turns or takes_turns(run, job))):
-        return Turns()
+        return _NO_TURNS
     if run.holds_semaphore or job.spec.overlap == "queue":
-        return Turns()
+        return _NO_TURNS
     held_before = stamp(holds.held_until(hold) + SKEW)
     entries = engine.store.partition(
         wait_queue_of(job.first_name, job.incarnation, run.per),

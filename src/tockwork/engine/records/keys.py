@@ -1,5 +1,6 @@
 """Where each record is stored."""
 
+from functools import lru_cache
 from hashlib import blake2b
 
 from tockwork.engine import stored_names as stored
@@ -8,6 +9,7 @@ Key = tuple[str, str]
 """Partition and sort key."""
 
 
+@lru_cache(maxsize=1024)
 def scope_of(incarnation: str, key: str | None) -> str:
     """Names one key of one job. Keys are users' text, of any length, so only a digest is used."""
     text = f"{incarnation}\0{key or ''}".encode(errors="surrogatepass")

@@ -1,4 +1,4 @@
-"""The pool's records: a call, the module that it needs, and the child that serves it."""
+"""The pool's records: a call, the function that it needs, and the child that serves it."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Request:
         self.waited = False
 
 
-class Module:
+class Function:
     def __init__(self, folder: str | None, name: str, fresh: bool) -> None:
         self.key = folder
         self.folder = str(Path(folder or ".").absolute())
@@ -73,8 +73,8 @@ class Module:
 
 
 class Member:
-    def __init__(self, pool: Pool, module: Module, preload: bool) -> None:
-        self.pool, self.module = pool, module
+    def __init__(self, pool: Pool, function: Function, preload: bool) -> None:
+        self.pool, self.function = pool, function
         self.request: Request | None = None
         self.job = ""
         self.idle_since = time.monotonic()
@@ -86,20 +86,20 @@ class Member:
         """Held back until it has exited: as with a script, its threads are part of the run."""
         self.allowed_secrets: tuple[str, ...] | None = None
         self.secrets: set[str] = set()
-        """All that it was ever told, as a module may keep one and print it in a later run."""
+        """All that it was ever told, as a global may keep one and print it in a later run."""
         self.gone: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._verdict: asyncio.Future[bool] | None = None
         self._telling: asyncio.Future[None] | None = None
         self.process = ChildProcess(pool.fork_server, self)
         self.process.send(
-            wire.Enter(module.folder, module.name.partition(":")[0], preload, module.fresh)
+            wire.Enter(function.folder, function.name.partition(":")[0], preload, function.fresh)
         )
 
     def received(self, packet: wire.FromChild) -> None:
         request = self.request
         if isinstance(packet, wire.Done):
             is_short = packet.reusable and packet.seconds < SHORT_CALL_SECONDS
-            self.module.short_calls = self.module.short_calls + 1 if is_short else 0
+            self.function.short_calls = self.function.short_calls + 1 if is_short else 0
             self.runs += 1
             if packet.holds_back and self._holding_since is None:
                 self._holding_since = time.monotonic()
@@ -122,7 +122,7 @@ class Member:
         elif isinstance(packet, wire.Outdated):
             self.request = request.child = None
             if not request.done.done():
-                self.module.queue.appendleft(request)
+                self.function.queue.appendleft(request)
             self.pool.replace(self)
         elif isinstance(packet, wire.WantParent):
             self.process.send(wire.Parent(request.caller.parent()))

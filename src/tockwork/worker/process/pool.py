@@ -14,11 +14,11 @@ from contextlib import suppress
 from tockwork.worker.machine import Machine
 from tockwork.worker.process import wire
 from tockwork.worker.process.handles import KILL_PATIENCE, ForkServerProcess
-from tockwork.worker.process.members import Caller, Member, Module, Request
+from tockwork.worker.process.members import Caller, Function, Member, Request
 
 MOST_CHILDREN = 512
 SHORT_RUNNING_CHILDREN = 16
-"""How many of a module's children may be idle or on short calls. More would not go faster."""
+"""How many of a function's children may be idle or on short calls. More would not go faster."""
 LONG_QUEUE = 16
 """Only a burst of short calls is claimed so far ahead. If they turn out to be heavy, they wait."""
 REVIEW_EVERY = 0.01
@@ -26,14 +26,14 @@ REVIEW_EVERY = 0.01
 IDLE_SECONDS = 10.0
 LAST_IDLE_SECONDS = 300.0
 LAST_CHILDREN = 16
-"""So many modules keep one child for longer, so that frequent jobs find their code loaded."""
-KEPT_PER_MODULE = 4
+"""So many functions keep one child for longer, so that frequent jobs find their code loaded."""
+KEPT_PER_FUNCTION = 4
 """Children that are each kept for one frequent job, which other jobs' bursts then cannot delay."""
 EXIT_PATIENCE = 10.0
 """Seconds that an idle child has to join its threads and run its `atexit` functions, unless its
 job's grace is longer."""
 HOLD_SECONDS = 5.0
-"""How long after a run the exit functions of its module may wait. They may have its work to
+"""How long after a run the exit functions of its process may wait. They may have its work to
 deliver, but to call them after each run would take a new process for each."""
 
 _WARM_EVERY, _WARMING_SECONDS = 0.1, 1.5
@@ -50,50 +50,50 @@ class Pool:
     def __init__(self, machine: Machine, on_served: Callable[[], None] | None) -> None:
         self.fork_server = ForkServerProcess()
         self._machine, self._on_served = machine, on_served
-        self._modules: dict[tuple[str | None, str, bool], Module] = {}
-        self._backlogged: dict[Module, None] = {}
+        self._functions: dict[tuple[str | None, str, bool], Function] = {}
+        self._backlogged: dict[Function, None] = {}
         self._children: set[Member] = set()
         self._exiting: set[asyncio.Future[None]] = set()
         self._to_warm: dict[tuple[str | None, str], tuple[int, float]] = {}
-        """How many children each module should have, and when to give up."""
+        """How many children each function should have, and when to give up."""
         self._warm_timer: asyncio.TimerHandle | None = None
         self._review_timer: asyncio.TimerHandle | None = None
         self._shrink_timer: asyncio.TimerHandle | None = None
 
     @property
     def waiting(self) -> int:
-        return sum(len(module.queue) for module in self._backlogged)
+        return sum(len(function.queue) for function in self._backlogged)
 
     def burst_backlog(self, folder: str | None, name: str) -> int | None:
-        """How many calls wait for the module's children. None unless they compute little."""
-        module = self._modules.get((folder, name, False))
-        if module is None or not module.computes_little:
+        """How many calls wait for the function's children. None unless they compute little."""
+        function = self._functions.get((folder, name, False))
+        if function is None or not function.computes_little:
             return None
-        at_work = module.size - len(module.idle) - len(module.kept)
-        if at_work > 2 * SHORT_RUNNING_CHILDREN and not self._has_room(module):
+        at_work = function.size - len(function.idle) - len(function.kept)
+        if at_work > 2 * SHORT_RUNNING_CHILDREN and not self._has_room(function):
             return None  # Those that have not ended may be of another sort.
-        return len(module.queue)
+        return len(function.queue)
 
     async def call(
         self, folder: str | None, call: wire.Call, caller: Caller, *, fresh: bool, grace: float
     ) -> wire.Done:
         """Cancelling raises an exception in the function. After `grace` seconds it is killed,
         with all that it started."""
-        module = self._module(folder, call.target, fresh)
+        function = self._function(folder, call.target, fresh)
         request = Request(call, caller)
-        kept = module.kept.pop(call.job, None)
+        kept = function.kept.pop(call.job, None)
         if kept is None or not self._hand_over(request, kept):
-            module.queue.append(request)
-            if module not in self._backlogged:
-                self._serve(module)
+            function.queue.append(request)
+            if function not in self._backlogged:
+                self._serve(function)
             request.waited = request.child is None
         try:
             return await request.done
         except asyncio.CancelledError:
             if (child := request.child) is None:
                 caller.write(b"The function was never called: every process was busy.\n")
-                if request in module.queue:
-                    self._dequeue(module, request)
+                if request in function.queue:
+                    self._dequeue(function, request)
             elif child.request is request:
                 self._remove(child)
                 await child.stop(grace)
@@ -101,10 +101,10 @@ class Pool:
 
     def warm(self, folder: str | None, names: Iterable[str], runs: int) -> None:
         for name in names:
-            module = self._module(folder, name, fresh=False)
-            for child in (*module.idle[-runs:], *module.kept.values()):
+            function = self._function(folder, name, fresh=False)
+            for child in (*function.idle[-runs:], *function.kept.values()):
                 child.idle_since = time.monotonic()
-            if module.size < (wanted := min(runs, SHORT_RUNNING_CHILDREN)):
+            if function.size < (wanted := min(runs, SHORT_RUNNING_CHILDREN)):
                 self._to_warm[folder, name] = wanted, time.monotonic() + _WARMING_SECONDS
         if self._to_warm and self._warm_timer is None:
             self._warm_some()
@@ -147,64 +147,64 @@ class Pool:
         await self.fork_server.close()
 
     def release(self, child: Member) -> None:
-        module, job = child.module, child.job
+        function, job = child.function, child.job
         if child.outdated or child not in self._children:
             return self.replace(child)
         child.idle_since = time.monotonic()
         if child.has_held_for(HOLD_SECONDS):
             return self._renew(child)
-        if job in module.jobs and not module.queue and len(module.kept) < KEPT_PER_MODULE:
-            if module.kept.setdefault(job, child) is child:
+        if job in function.jobs and not function.queue and len(function.kept) < KEPT_PER_FUNCTION:
+            if function.kept.setdefault(job, child) is child:
                 return self._count_as_short(child, False)
         elif job:
-            if len(module.jobs) >= _REMEMBERED_JOBS:
-                module.jobs.clear()
-            module.jobs.add(job)
+            if len(function.jobs) >= _REMEMBERED_JOBS:
+                function.jobs.clear()
+            function.jobs.add(job)
         if not child.short_running:
             self._count_as_short(child, True)
-        module.idle.append(child)
-        return self._serve(module)
+        function.idle.append(child)
+        return self._serve(function)
 
     def replace(self, child: Member) -> None:
         self._retire(child)
-        self._serve(child.module)
+        self._serve(child.function)
 
     def _renew(self, child: Member) -> None:
         self.replace(child)
         if child.runs > 1:  # It is in demand, and the next run should not wait for the import.
-            self.warm(child.module.key, [child.module.name], 1)
+            self.warm(child.function.key, [child.function.name], 1)
 
-    def _module(self, folder: str | None, name: str, fresh: bool) -> Module:
+    def _function(self, folder: str | None, name: str, fresh: bool) -> Function:
         key = folder, name, fresh
-        return self._modules.get(key) or self._modules.setdefault(key, Module(*key))
+        return self._functions.get(key) or self._functions.setdefault(key, Function(*key))
 
     def _serve_all(self) -> None:
-        for module in list(self._backlogged):
-            self._serve(module)
+        for function in list(self._backlogged):
+            self._serve(function)
 
-    def _serve(self, module: Module) -> None:
-        while module.queue:
-            request = module.queue[0]
+    def _serve(self, function: Function) -> None:
+        while function.queue:
+            request = function.queue[0]
             if request.done.cancelled():
-                self._dequeue(module, request)
+                self._dequeue(function, request)
                 continue
             try:
-                child = module.idle.pop() if module.idle else self._grow(module)
+                child = function.idle.pop() if function.idle else self._grow(function)
             except OSError as error:
                 child = None  # Out of descriptors, say. One of the others will come free.
                 if not self._children:
-                    self._dequeue(module, request)
+                    self._dequeue(function, request)
                     request.done.set_result(wire.Done(error=f"could not start a process: {error}"))
                     continue
             if child is None:
-                self._backlogged[module] = None
+                self._backlogged[function] = None
                 if self._review_timer is None:
                     loop = asyncio.get_running_loop()
                     self._review_timer = loop.call_later(REVIEW_EVERY, self._review)
                 return
             if self._hand_over(request, child):
-                self._dequeue(module, request)
-        self._backlogged.pop(module, None)
+                self._dequeue(function, request)
+        self._backlogged.pop(function, None)
 
     def _hand_over(self, request: Request, child: Member) -> bool:
         allowed = request.caller.allowed_secrets
@@ -224,33 +224,33 @@ class Pool:
             request.caller.share_secrets(child.secrets)
         return True
 
-    def _dequeue(self, module: Module, request: Request) -> None:
-        module.queue.remove(request)
-        if request.waited and not module.queue and self._on_served is not None:
+    def _dequeue(self, function: Function, request: Request) -> None:
+        function.queue.remove(request)
+        if request.waited and not function.queue and self._on_served is not None:
             self._on_served()
 
-    def _grow(self, module: Module) -> Member | None:
-        if module.short_running >= SHORT_RUNNING_CHILDREN:
+    def _grow(self, function: Function) -> Member | None:
+        if function.short_running >= SHORT_RUNNING_CHILDREN:
             return None
-        machine, waiting = self._machine, len(module.queue)
+        machine, waiting = self._machine, len(function.queue)
         enough = min(max(machine.most_computing, waiting // 4), SHORT_RUNNING_CHILDREN)
-        if waiting > LONG_QUEUE and module.computes_little:
+        if waiting > LONG_QUEUE and function.computes_little:
             enough = SHORT_RUNNING_CHILDREN
-        if module.short_running >= enough:
+        if function.short_running >= enough:
             return None
-        may_wait = waiting > LONG_QUEUE and module.size - len(module.kept) >= enough
-        if may_wait and not self._has_room(module):
+        may_wait = waiting > LONG_QUEUE and function.size - len(function.kept) >= enough
+        if may_wait and not self._has_room(function):
             return None
         idle = [child for child in self._children if child.request is None]
         if not self._is_crowded():
-            idle = [child for child in idle if len(child.module.idle) > 1]
-            idle = [child for child in idle if child.job and child in child.module.idle]
+            idle = [child for child in idle if len(child.function.idle) > 1]
+            idle = [child for child in idle if child.job and child in child.function.idle]
             idle = [] if machine.dedicated else idle
         if idle:
             self._retire(min(idle, key=lambda child: child.idle_since))
-        return self._fork(module) if len(self._children) < most_children(machine) else None
+        return self._fork(function) if len(self._children) < most_children(machine) else None
 
-    def _has_room(self, module: Module) -> bool:
+    def _has_room(self, function: Function) -> bool:
         machine = self._machine
         machine.survey()
         if self._is_crowded():
@@ -259,7 +259,7 @@ class Pool:
             return True
         # Children that have just been forked or woken want a processor too, but only briefly.
         return (
-            module.computes_little
+            function.computes_little
             and machine.computing < 2 * SHORT_RUNNING_CHILDREN
             and machine.still_computing < 2 * machine.most_computing
         )
@@ -269,11 +269,11 @@ class Pool:
         full = len(self._children) >= most_children(machine)
         return full or machine.memory_taken > _SHORT_OF_MEMORY
 
-    def _fork(self, module: Module, *, preload: bool = False) -> Member:
-        child = Member(self, module, preload)
+    def _fork(self, function: Function, *, preload: bool = False) -> Member:
+        child = Member(self, function, preload)
         self._children.add(child)
-        module.short_running += 1
-        module.size += 1
+        function.short_running += 1
+        function.size += 1
         if self._shrink_timer is None:
             self._shrink_later()
         return child
@@ -296,16 +296,16 @@ class Pool:
 
     def _remove(self, child: Member) -> None:
         self._children.remove(child)
-        child.module.size -= 1
+        child.function.size -= 1
         self._count_as_short(child, False)
-        module = child.module
-        if child in module.idle:
-            module.idle.remove(child)
-        elif module.kept.get(child.job) is child:
-            del module.kept[child.job]
+        function = child.function
+        if child in function.idle:
+            function.idle.remove(child)
+        elif function.kept.get(child.job) is child:
+            del function.kept[child.job]
 
     def _count_as_short(self, child: Member, short_running: bool) -> None:
-        child.module.short_running += short_running - child.short_running
+        child.function.short_running += short_running - child.short_running
         child.short_running = short_running
 
     def _review(self) -> None:
@@ -325,12 +325,12 @@ class Pool:
         starting = sum(not child.started for child in self._children)
         room = machine.most_computing - machine.computing - starting
         for key, (wanted, until) in list(self._to_warm.items()):
-            module = self._module(*key, fresh=False)
+            function = self._function(*key, fresh=False)
             with suppress(OSError):  # Runs will report it, if it lasts.
-                while room > 0 and module.size < wanted and not self._is_crowded():
-                    module.idle.append(self._fork(module, preload=True))
+                while room > 0 and function.size < wanted and not self._is_crowded():
+                    function.idle.append(self._fork(function, preload=True))
                     room -= 1
-            if module.size >= wanted or now > until:
+            if function.size >= wanted or now > until:
                 del self._to_warm[key]
         self._warm_timer = None
         if self._to_warm:
@@ -344,21 +344,23 @@ class Pool:
         if self._machine.memory_taken > _SHORT_OF_MEMORY:
             self._machine.survey()
         crowded = self._machine.memory_taken > _SHORT_OF_MEMORY
-        now, lasting = time.monotonic(), set[Module]()
+        now, lasting = time.monotonic(), set[Function]()
         idle = [child for child in self._children if child.request is None]
         for child in sorted(idle, key=lambda child: -child.idle_since):
             patience = IDLE_SECONDS
             if crowded:
-                patience = IDLE_SECONDS / (10 if child in child.module.idle else 2)
+                patience = IDLE_SECONDS / (10 if child in child.function.idle else 2)
             elif self._machine.dedicated:
                 patience = math.inf  # The next batch may come after any time.
-            elif child.module not in lasting and len(lasting) < LAST_CHILDREN:
-                lasting.add(child.module)
+            elif child.function not in lasting and len(lasting) < LAST_CHILDREN:
+                lasting.add(child.function)
                 patience = LAST_IDLE_SECONDS
             if now - child.idle_since > patience:
                 self._retire(child)
             elif child.has_held_for(HOLD_SECONDS):
                 self._renew(child)
-        self._modules = {key: one for key, one in self._modules.items() if one.size or one.queue}
+        self._functions = {
+            key: one for key, one in self._functions.items() if one.size or one.queue
+        }
         if self._children and self._shrink_timer is None:
             self._shrink_later()

@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -24,6 +25,8 @@ _WEIGH_EVERY = 0.002
 _RSS_UNIT = 1 if sys.platform == "darwin" else KB
 _NOT_SETTINGS = (f"{sys.prefix}/lib", f"{sys.base_prefix}/lib", "/proc/", "/sys/", "/dev/")
 _EVENTS = LOCK_EVENTS | {"open", "os.putenv", "os.unsetenv"}
+_ONLY_TIDY_UP = frozenset({"tempfile", "shutil", "urllib3"})
+"""Packages whose finalizers free what the process holds, and deliver nothing."""
 _INHERITED_FILES = regular_files() - {0, 1, 2}
 """Those of the fork server, which imports this."""
 
@@ -31,6 +34,7 @@ _INHERITED_FILES = regular_files() - {0, 1, 2}
 # where there are none.
 _environment: dict[bytes, bytes] = os.environb._data  # type: ignore[attr-defined]
 _log_handlers: list[Any] = logging._handlerList  # type: ignore[attr-defined]
+_finalizers: dict[Any, Any] = weakref.finalize._registry  # type: ignore[attr-defined]
 
 
 class TooEarly(BaseException):
@@ -83,6 +87,8 @@ class Residue:
             self._files.flush()
         except Exception:  # A stream or a handler may be of anyone's class.
             return False
+        if _finalizers and not self.holds_back:
+            self.holds_back = _has_finalizer()
         return not (
             self._logging_changed()
             or self._environment_changed()
@@ -99,6 +105,7 @@ class Residue:
         return (
             threading.active_count() > 1
             or atexit._ncallbacks() - len(housekeeping) > self._exit_handlers
+            or _has_finalizer()
             or any(type(one) is not logging.StreamHandler for one in _handlers_in_use())
             or bool(regular_files() - _INHERITED_FILES)
         )
@@ -147,6 +154,12 @@ def _handlers_in_use() -> list[logging.Handler]:
     loggers = [logging.root, *logging.root.manager.loggerDict.values()]
     handlers = (one for logger in loggers for one in getattr(logger, "handlers", ()))
     return [one for one in handlers if not isinstance(one, logging.NullHandler)]
+
+
+def _has_finalizer() -> bool:
+    """Like an exit function, one of `weakref` may have a run's work to deliver."""
+    owners = (getattr(one.func, "__module__", "") for one in [*_finalizers.values()] if one.atexit)
+    return any(str(owner).partition(".")[0] not in _ONLY_TIDY_UP for owner in owners)
 
 
 def _has_children() -> bool:
