@@ -155,7 +155,7 @@ class Executor:
         return running is not None
 
     def warm(self, folder: str | None, functions: Iterable[str], runs: int = 1) -> None:
-        """Starts children and has them import the functions, a few seconds before `runs` are due."""
+        """Starts children and has them import the functions, shortly before `runs` are due."""
         self._pool.warm(folder, functions, runs)
 
     def reload_code(self) -> None:

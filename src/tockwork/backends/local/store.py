@@ -55,19 +55,12 @@ class SqliteStore:
             self._db.close()
 
     def get(self, key: Key) -> Item | None:
-        return self.get_many((key,))[0]
+        with self._lock:
+            return self._get(key)
 
     def get_many(self, keys: Sequence[Key], *, consistent: bool = True) -> list[Item | None]:
-        cache = self._cache
-        found: list[Item | None] = []
         with self._lock:
-            for key in keys:
-                if key in cache:
-                    item = cache[key]
-                    found.append(None if item is None else own_copy(item))
-                else:
-                    found.append(self._fetch(key))
-        return found
+            return [*map(self._get, keys)]
 
     def fetch_ahead(self, keys: Iterable[Key]) -> None:
         with self.batch():
@@ -179,6 +172,12 @@ class SqliteStore:
                 yield
             finally:
                 self._sync()
+
+    def _get(self, key: Key) -> Item | None:
+        if key in self._cache:
+            item = self._cache[key]
+            return None if item is None else own_copy(item)
+        return self._fetch(key)
 
     def _fetch(self, key: Key) -> Item | None:
         item, size = None, 0
