@@ -1,7 +1,6 @@
 """Requests through tinyproxy, to plain and TLS servers on loopback."""
 
 import base64
-import json
 import socket
 
 import pytest
@@ -176,7 +175,7 @@ def test_a_failure_never_shows_the_password_or_goes_round_the_proxy(
 def test_an_error_page_that_quotes_the_request_loses_the_password(server, monkeypatch):
     use(monkeypatch, f"http://ann:p%40ss@127.0.0.1:{server.port}")
     server.answer = lambda one: reply(one.received.headers, 502)(one)
-    page = json.loads(net.request("GET", "http://shop.test/").body)
+    page = net.request("GET", "http://shop.test/").json()
     sent = server.requests[0].headers["proxy-authorization"]
     assert (sent, page["proxy-authorization"]) == (
         f"Basic {base64.b64encode(b'ann:p@ss').decode()}",

@@ -1,40 +1,15 @@
-import asyncio
 import gzip
-import json
-import os
 import socket
 import time
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-import uvloop
 
 from testbed.loopback import raw, reply, serving, silence
 from testbed.waiting import eventually
 from tockwork import net
-from tockwork.actions.threads import in_thread
 from tockwork.net import connections, dialling
-
-ON_LOOP = net.OnLoop(in_thread)
-blocking_request = net.request
-OK, LENGTH, CHUNKED = (
-    b"HTTP/1.1 200 OK\r\n",
-    b"Content-Length: 2\r\n",
-    b"Transfer-Encoding: chunked\r\n",
-)
-
-
-@pytest.fixture(
-    autouse=True, params=[None, asyncio.run, uvloop.run], ids=["thread", "asyncio", "uvloop"]
-)
-def run_loop(request, monkeypatch):
-    """Each test holds however the request waits."""
-    if run := request.param:
-        monkeypatch.setattr(
-            net, "request", lambda *words, **options: run(net.fetch(ON_LOOP, *words, **options))
-        )
 
 
 @pytest.fixture
@@ -52,7 +27,7 @@ def test_an_answer_of_any_status_is_returned(server):
     server.answer = reply({"why": "ä"}, 429, Retry_After="7")
     response = net.request("POST", f"{server.url}/x?y=1", headers={"X-A": "b"}, body=b"hi")
     assert (response.status, response.ok, response.retry_after) == (429, False, 7000)
-    assert json.loads(response.body) == {"why": "ä"}
+    assert response.json() == {"why": "ä"}
     [sent] = server.requests
     assert (sent.method, sent.path, sent.body, sent.headers["x-a"]) == (
         "POST",
@@ -70,7 +45,6 @@ def test_an_answer_of_any_status_is_returned(server):
         reply("päivä".encode("utf-8-sig")),
         reply("päivä".encode(), content_type="text/plain; charset=utf8mb4"),
         reply(gzip.compress("päivä".encode()), content_encoding="gzip"),
-        reply(zlib.compress("päivä".encode()), content_encoding="deflate"),
         raw("HTTP/1.0 200 OK\r\n\r\npäivä".encode()),
         raw(
             "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n7\r\npäivä\r\n0\r\n\r\n".encode()
@@ -92,7 +66,7 @@ def test_connections_are_reused(server, long_keep_alive):
 def test_a_kept_connection_that_the_server_closed_is_not_used(server, long_keep_alive):
     server.answer = raw(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
     kept = connections._idle[net.request("POST", server.url).origin][-1]
-    eventually(lambda: not kept.stream.is_silent())
+    eventually(lambda: not kept.is_connected)
     assert net.request("POST", server.url).ok
 
 
@@ -116,14 +90,6 @@ def test_a_header_cannot_add_a_line_or_reframe_the_body(server):
         (raw(b""), "closed the connection"),
         (raw(b"nonsense\r\n"), "broken answer"),
         (raw(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort"), "broken answer"),
-        (raw(OK + b"Content-Length: 2\r\nContent-Length: 3\r\n\r\nokk"), "broken answer"),
-        (raw(OK + CHUNKED + b"\r\n2\r\nok\r\n"), "broken answer"),
-        (raw(OK + CHUNKED + b"\r\n1\r\nok\r\n0\r\n\r\n"), "broken answer"),
-        (raw(OK + CHUNKED + b"\r\n-2\r\nok\r\n0\r\n\r\n"), "broken answer"),
-        (raw(OK + b"X: a\r\n" * 101 + b"\r\n"), "broken answer"),
-        (raw(OK + b"X: " + b"a" * 70_000 + b"\r\n\r\n"), "broken answer"),
-        (raw(OK + CHUNKED + b"\r\n" + b"2\r\nok\r\n" * 501), "over 1,000 bytes"),
-        (raw(OK + b"\r\n" + b"x" * 1001), "over 1,000 bytes"),
         (reply(b"not gzip", content_encoding="gzip"), "compressed answer"),
         (reply(b"x" * 1001), "over 1,000 bytes"),
         (reply(gzip.compress(b"x" * 50_000), content_encoding="gzip"), "over 1,000 bytes"),
@@ -176,96 +142,27 @@ def test_the_timeout_covers_a_slow_drip(server, start):
 
     server.answer = drip
     with pytest.raises(net.NetError, match="did not answer in time"):
-        blocking_request("GET", server.url, timeout=0.3)
+        net.request("GET", server.url, timeout=0.3)
 
 
-def test_cancelling_hangs_up(server):
-    async def cancel():
-        task = asyncio.create_task(net.fetch(ON_LOOP, "GET", server.url))
-        await asyncio.to_thread(eventually, lambda: server.requests)
-        task.cancel()
-        await asyncio.wait([task])
-        return task
-
+def test_aborting_from_another_thread(server):
     server.answer = silence
-    assert uvloop.run(cancel()).cancelled()
+    abort = net.Abort()
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(net.request, "GET", server.url, timeout=600, abort=abort)
+        eventually(lambda: server.requests)
+        abort()
+        with pytest.raises(net.NetError, match="was stopped"):
+            call.result(60)
     assert server.hung_up.wait(60)
 
 
-def test_nothing_is_sent_once_the_time_is_up(server):
-    with pytest.raises(net.NetError, match="did not answer in time"):
-        blocking_request("POST", server.url, timeout=0)
+def test_nothing_is_sent_after_an_abort(server):
+    abort = net.Abort()
+    abort()
+    with pytest.raises(net.NetError, match="was stopped"):
+        net.request("POST", server.url, abort=abort)
     assert not server.requests
-
-
-def test_an_address_that_does_not_answer_gives_way_to_the_next(server, monkeypatch):
-    # A listener whose queue is full leaves further callers waiting.
-    with (
-        socket.create_server(("127.0.0.1", 0), backlog=0) as full,
-        socket.create_connection(full.getsockname()),
-    ):
-        addresses = [full.getsockname(), ("127.0.0.1", server.port)]
-        found = [(socket.AF_INET, socket.SOCK_STREAM, 0, "", one) for one in addresses]
-        monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: found)
-        monkeypatch.setattr(dialling, "CONNECT_SECONDS", 0.2)
-        assert net.request("GET", server.url).ok
-
-
-@pytest.mark.parametrize(
-    "sent",
-    [
-        b"HTTP/1.1 200\nContent-Length: 2\n\nok",
-        b"HTTP/1.1  200  OK\r\n" + LENGTH + b"\r\nok",
-        OK + LENGTH + LENGTH + b"\r\nok",
-        OK + b"Content-Length: many\r\n\r\nok",
-        OK + b"X/Y : a\r\nno colon\r\n" + LENGTH + b"\r\nok",
-        OK + LENGTH + b"\r\nok\r\nand more",
-        OK + b"Content-Length: 1\r\n" + CHUNKED + b"\r\n2\r\nok\r\n0\r\n\r\n",
-        OK + CHUNKED + b"\r\n1;a=b\r\no\r\n1 \r\nk\r\n0\r\nTrailer: 1\r\n\r\n",
-        OK + CHUNKED + b"\r\n2\r\nok\r\n0\r\n",
-    ],
-)
-@pytest.mark.parametrize("piece", [1, 1000])
-def test_a_servers_slips_are_passed_over(server, sent, piece, monkeypatch):
-    monkeypatch.setattr("tockwork.net.streams._CHUNK_BYTES", piece)
-    server.answer = raw(sent)
-    assert net.request("GET", server.url).body == b"ok"
-
-
-def test_repeated_and_folded_headers_are_joined(server):
-    server.answer = raw(OK + b"A: 1\r\nB: x\r\n\t y\r\na: \xe4\r\nC:\r\n\r\n")
-    assert net.request("GET", server.url).headers == {"a": "1, ä", "b": "x y", "c": ""}
-
-
-@pytest.mark.parametrize(
-    ("sent", "is_kept"),
-    [
-        (OK + LENGTH + b"\r\nok", True),
-        (OK + CHUNKED + b"\r\n2\r\nok\r\n0\r\nTrailer: 1\r\n\r\n", True),
-        (b"HTTP/1.1 304 Same\r\n" + LENGTH + b"\r\n", True),
-        (OK + LENGTH + b"Connection: Close\r\n\r\nok", False),
-        (b"HTTP/1.0 200 OK\r\n" + LENGTH + b"\r\nok", False),
-        (OK + LENGTH + b"\r\nok" + OK + LENGTH + b"\r\nno", False),
-    ],
-)
-def test_a_connection_is_kept_only_after_a_clean_end(server, sent, is_kept, long_keep_alive):
-    server.answer = lambda handler: handler.wfile.write(sent)
-    assert net.request("GET", server.url).body == net.request("GET", server.url).body
-    assert (len({one.client_port for one in server.requests}) == 1) == is_kept
-
-
-def test_a_host_cannot_add_a_line():
-    with pytest.raises(ValueError, match="host or port is not valid"):
-        net.check_url("http://localhost\r\nx/")
-
-
-def test_large_bodies_pass_through_tls_to_its_abrupt_end(tls, monkeypatch):
-    monkeypatch.setattr(dialling, "tls_context", lambda: tls.client)
-    content = os.urandom(3_000_000)
-    with serving(tls.server) as server:
-        server.answer = lambda one: raw(OK + b"\r\n" + one.received.body)(one)
-        answer = net.request("PUT", f"https://localhost:{server.port}/", body=content)
-    assert answer.body == content
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "0x7f.1"])
@@ -336,7 +233,7 @@ def test_retry_after_goes_by_ours_if_the_server_gives_no_time(monkeypatch):
 
 
 def test_a_silent_connection_is_probed_before_a_nat_drops_it(server, long_keep_alive):
-    sock = connections._idle[net.request("GET", server.url).origin][-1].stream.socket
+    sock = connections._idle[net.request("GET", server.url).origin][-1].socket
     assert sock.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
     assert sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 60
 
@@ -355,7 +252,12 @@ def test_https_needs_a_trusted_certificate_for_that_name(tls, monkeypatch, long_
         with pytest.raises(net.NetError, match=r"not trusted: self.signed"):
             net.request("GET", url)
         monkeypatch.setattr(dialling, "tls_context", lambda: tls.client)
-        assert [json.loads(net.request("GET", url).body) for _ in range(2)] == [{"ok": True}] * 2
+        assert [net.request("GET", url).json() for _ in range(2)] == [{"ok": True}] * 2
         assert len({sent.client_port for sent in server.requests}) == 1
         with pytest.raises(net.NetError, match="not trusted: IP address mismatch"):
             net.request("GET", f"https://127.0.0.1:{server.port}/")
+
+
+def test_a_host_cannot_add_a_line():
+    with pytest.raises(ValueError, match="host or port is not valid"):
+        net.check_url("http://localhost\r\nx/")

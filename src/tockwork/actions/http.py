@@ -24,7 +24,6 @@ from tockwork.parsing.fields import Check, Parse
 _SECRET = re.compile(r"\{\{\s*\$secrets\.([\w-]+)\s*\}\}")
 _JSON_TYPE = re.compile(r"[^;]*[/+-]json\b", re.IGNORECASE)
 _QUOTED_CHARACTERS = 300
-_WAITER = net.OnLoop(in_thread)
 
 
 def _check_method(method: str) -> None:
@@ -83,18 +82,25 @@ async def run(fields: Fields, step: Step) -> dict[str, Any]:
             headers.pop(name, None)
         else:
             headers[name] = as_text(value)
+    abort = net.Abort()
+    send = partial(
+        net.request,
+        method,
+        url,
+        headers=headers,
+        body=body,
+        # A little past the deadline, so that the executor is the one to report a timeout.
+        timeout=step.seconds_left + 1,
+        follow_as_get=fields.get("followAsGet", False),
+        public_only=host_from_data,
+        abort=abort,
+    )
     try:
-        response = await net.fetch(
-            _WAITER,
-            method,
-            url,
-            headers=headers,
-            body=body,
-            follow_as_get=fields.get("followAsGet", False),
-            public_only=host_from_data,
-        )
+        response = await in_thread(send)
     except net.NetError as error:
         raise ActionFailed(str(error)) from None
+    finally:
+        abort()
     if response.method != method:
         step.log(f"The {method} was redirected. The output is the answer to a GET that followed.\n")
     return _output(response)

@@ -23,7 +23,7 @@ _unfinished = 0
 
 
 def in_thread(call: Callable[[], T]) -> asyncio.Future[T]:
-    """Cancelling does not stop a call that has begun: give it a timeout."""
+    """Cancelling does not stop a call that has begun: give it a timeout or abort it."""
     global _threads, _unfinished
     future = asyncio.get_running_loop().create_future()
     with _lock:

@@ -6,18 +6,9 @@ is ever repeated. Errors name a URL's host and nothing else of it, because paths
 hold credentials. Requests go through the proxy that the environment names.
 """
 
+from tockwork.net.abort import Abort
 from tockwork.net.addresses import NetError, check_url
-from tockwork.net.exchange import HEADER_NAME, Response, fetch, request
+from tockwork.net.exchange import HEADER_NAME, Response, request
 from tockwork.net.pacing import retry_after
-from tockwork.net.waiting import OnLoop
 
-__all__ = [
-    "HEADER_NAME",
-    "NetError",
-    "OnLoop",
-    "Response",
-    "check_url",
-    "fetch",
-    "request",
-    "retry_after",
-]
+__all__ = ["HEADER_NAME", "Abort", "NetError", "Response", "check_url", "request", "retry_after"]

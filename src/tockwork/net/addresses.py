@@ -28,11 +28,6 @@ class Origin(NamedTuple):
         return host if self.port == DEFAULT_PORTS[self.scheme] else self.authority
 
     @property
-    def in_header(self) -> str:
-        """Without a name's final dot or an IPv6 address's zone, which only the client needs."""
-        return str(Origin(self.scheme, self.host.rstrip(".").partition("%")[0], self.port))
-
-    @property
     def authority(self) -> str:
         """Always with the port."""
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

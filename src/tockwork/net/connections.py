@@ -4,10 +4,10 @@ import threading
 import time
 from collections import deque
 
+from tockwork.net.abort import Abort
 from tockwork.net.addresses import Origin
 from tockwork.net.dialling import Connection, dial
 from tockwork.net.proxies import proxy_for
-from tockwork.net.waiting import Waiter
 
 IDLE_SECONDS = 1.5
 """Below the shortest common keep-alive time. A request that meets the server closing its
@@ -18,7 +18,7 @@ _lock = threading.Lock()
 _sweeper: threading.Timer | None = None
 
 
-async def take(origin: Origin, public_only: bool, waiter: Waiter) -> Connection:
+def take(origin: Origin, public_only: bool, abort: Abort) -> Connection:
     proxy = proxy_for(origin)
     while True:
         with _lock:
@@ -26,10 +26,10 @@ async def take(origin: Origin, public_only: bool, waiter: Waiter) -> Connection:
                 break
             connection = waiting.pop()
         fresh = time.monotonic() < connection.idle_until
-        if fresh and connection.via == proxy and connection.stream.is_silent():
+        if fresh and connection.via == proxy and connection.is_connected:
             return connection
         connection.close()
-    return await dial(origin, proxy, public_only, waiter)
+    return dial(origin, proxy, public_only, abort)
 
 
 def keep(connection: Connection) -> None:

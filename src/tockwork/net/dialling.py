@@ -1,24 +1,26 @@
 """Opens a connection to an origin, directly or through a proxy.
 
-The address that is checked is the one that is dialled.
+Sockets are opened here rather than by urllib3, so that the address which is checked is the one
+that is dialled, and so that every stage can be aborted.
 """
 
-import os
+import re
 import socket
 import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
+from http.client import HTTPResponse
 from typing import Any
 
+from urllib3.connection import HTTPConnection
+from urllib3.util.ssltransport import SSLTransport
+
 from tockwork.net import keepalive
-from tockwork.net.addresses import NetError, Origin, is_public
-from tockwork.net.messages import AnswerReader, BrokenAnswer, request_head
+from tockwork.net.abort import Abort
+from tockwork.net.addresses import DEFAULT_PORTS, NetError, Origin, is_public
 from tockwork.net.proxies import Proxy
-from tockwork.net.streams import Plain, Stream, Tls
-from tockwork.net.waiting import Waiter
 
 CONNECT_SECONDS = 10.0
 """For each of a host's addresses."""
@@ -26,95 +28,104 @@ CONNECT_SECONDS = 10.0
 _tls_lock = threading.Lock()
 
 
-@dataclass(slots=True)
-class Connection:
-    origin: Origin
-    stream: Stream
-    public: bool
-    """Known to lead to a public address."""
-    via: Proxy | None = None
-    forwarder: Proxy | None = None
-    """The proxy, if it reads each request and passes it on, rather than being a tunnel."""
-    idle_until: float = 0.0
+class _FinalResponse(HTTPResponse):
+    def _read_status(self) -> tuple[str, int, str]:
+        # The standard library passes over 100 Continue, but takes 103 Early Hints for the answer.
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, 100 if 102 <= status < 200 else status, reason
 
-    def close(self) -> None:
-        self.stream.socket.close()
+
+class Connection(HTTPConnection):
+    auto_open = 0
+    response_class = _FinalResponse
+
+    def __init__(self, origin: Origin, sock: Any, *, public: bool, via: Proxy | None) -> None:
+        super().__init__(origin.host, origin.port)
+        self.default_port = DEFAULT_PORTS[origin.scheme]  # type: ignore[misc]
+        self.origin = origin
+        self.sock = sock
+        self.socket: socket.socket = sock.socket if isinstance(sock, SSLTransport) else sock
+        self.public = public
+        """Known to lead to a public address."""
+        self.via = via
+        self.forwarder: Proxy | None = None
+        """The proxy, if it reads each request and passes it on, rather than being a tunnel."""
+        self.idle_until = 0.0
 
 
 class _TunnelRefused(NetError):
     pass
 
 
-async def dial(
-    origin: Origin, proxy: Proxy | None, public_only: bool, waiter: Waiter
-) -> Connection:
+def dial(origin: Origin, proxy: Proxy | None, public_only: bool, abort: Abort) -> Connection:
     if proxy:
-        return await _through(proxy, origin, public_only, waiter)
-    found = await (_public_addresses if public_only else _addresses)(origin, waiter)
-    stream, address = await _connect(origin, found, waiter)
-    return Connection(origin, stream, is_public(address))
+        return _through(proxy, origin, public_only, abort)
+    found = _public_addresses(origin) if public_only else _addresses(origin)
+    sock, address = _connect(origin, found, abort)
+    return Connection(origin, sock, public=is_public(address), via=None)
 
 
-async def _through(proxy: Proxy, origin: Origin, public_only: bool, waiter: Waiter) -> Connection:
+def _through(proxy: Proxy, origin: Origin, public_only: bool, abort: Abort) -> Connection:
     hosts = [origin.host]
     if public_only:
         # The proxy is given the address that was checked: its own look-up might find another.
         try:
-            hosts = [address[0] for *_, address in await _public_addresses(origin, waiter)]
+            hosts = [address[0] for *_, address in _public_addresses(origin)]
         except socket.gaierror:
             raise NetError(
                 f"the host {origin.host} was not found; when data or a redirect chose a host, "
                 "it is looked up here and not by the proxy"
             ) from None
     if origin.scheme == "http" and hosts == [origin.host]:
-        return Connection(origin, await _reach(proxy, waiter), public_only, proxy, forwarder=proxy)
+        connection = Connection(origin, _reach(proxy, abort), public=public_only, via=proxy)
+        connection.forwarder = proxy
+        return connection
     for host in hosts:
-        stream = await _reach(proxy, waiter)
+        sock = _reach(proxy, abort)
         try:
-            with _closed_on_failure(stream.socket):
-                await _tunnel(stream, proxy, origin, host, waiter)
-                return Connection(
-                    origin, await _secured(stream, origin, waiter), public_only, proxy
-                )
+            with _closed_on_failure(sock, abort):
+                _tunnel(sock, proxy, origin, host, abort)
+                stream = _secure(sock, origin, abort) if origin.scheme == "https" else sock
+                return Connection(origin, stream, public=public_only, via=proxy)
         except _TunnelRefused as error:
             failure = error
     raise failure
 
 
-async def _reach(proxy: Proxy, waiter: Waiter) -> Stream:
+def _reach(proxy: Proxy, abort: Abort) -> socket.socket:
     """The operator chose the proxy, so its own address may be private."""
     try:
-        return (await _connect(proxy.origin, await _addresses(proxy.origin, waiter), waiter))[0]
+        return _connect(proxy.origin, _addresses(proxy.origin), abort)[0]
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or "no answer"
         raise NetError(f"cannot connect to {proxy}: {reason.lower()}") from None
 
 
-async def _tunnel(stream: Stream, proxy: Proxy, origin: Origin, host: str, waiter: Waiter) -> None:
+def _tunnel(sock: socket.socket, proxy: Proxy, origin: Origin, host: str, abort: Abort) -> None:
+    class Tunnel(HTTPConnection):
+        def _new_conn(self) -> socket.socket:
+            return sock
+
     end = origin._replace(host=host)
-    headers = {"Host": end.authority} | proxy.headers
+    tunnel = Tunnel(proxy.origin.host, proxy.origin.port)
+    tunnel.set_tunnel(end.host, end.port, proxy.headers | {"Host": end.authority})
+    sock.settimeout(abort.hold(sock))
     try:
-        await stream.send(request_head("CONNECT", end.authority, headers, None), waiter)
-        status = (await AnswerReader(stream, waiter).head()).status
-    except (OSError, BrokenAnswer):
-        status = None
-    if status != 200:
+        tunnel.connect()
+    except OSError as error:
         # Only the status is shown, since the proxy's own words might quote the credentials.
-        why = f"it answered {status}" if status else "it closed the connection"
+        status = re.match(r"Tunnel connection failed: ([0-9]{3})", str(error))
+        why = f"it answered {status[1]}" if status else "it closed the connection"
         place = origin if end == origin else f"{origin} at its checked address {host}"
-        raise _TunnelRefused(f"{proxy} did not connect to {place}: {why}")
+        raise _TunnelRefused(f"{proxy} did not connect to {place}: {why}") from None
 
 
-async def _addresses(origin: Origin, waiter: Waiter) -> list[Any]:
-    look_up = partial(socket.getaddrinfo, origin.host, origin.port, type=socket.SOCK_STREAM)
-    try:
-        return look_up(flags=socket.AI_NUMERICHOST)
-    except socket.gaierror:  # It is a name, and asking for its addresses blocks.
-        return await waiter.aside(look_up)
+def _addresses(origin: Origin) -> list[Any]:
+    return socket.getaddrinfo(origin.host, origin.port, type=socket.SOCK_STREAM)
 
 
-async def _public_addresses(origin: Origin, waiter: Waiter) -> list[Any]:
-    found = await _addresses(origin, waiter)
+def _public_addresses(origin: Origin) -> list[Any]:
+    found = _addresses(origin)
     if not all(is_public(address[0]) for *_, address in found):
         raise NetError(
             f"{origin} is a private, loopback or link-local address, which is refused when data "
@@ -123,22 +134,18 @@ async def _public_addresses(origin: Origin, waiter: Waiter) -> list[Any]:
     return found
 
 
-async def _connect(origin: Origin, found: list[Any], waiter: Waiter) -> tuple[Stream, str]:
-    """A stream to the first of the addresses that answers, and that address."""
+def _connect(origin: Origin, found: list[Any], abort: Abort) -> tuple[socket.socket, str]:
+    """A socket to the first of the addresses that answers, and that address."""
     failure = OSError()
     for family, kind, protocol, _, address in found:
         try:
-            with _closed_on_failure(socket.socket(family, kind, protocol)) as sock:
-                sock.setblocking(False)
+            with _closed_on_failure(socket.socket(family, kind, protocol), abort) as sock:
+                sock.settimeout(min(CONNECT_SECONDS, abort.hold(sock)))
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 keepalive.enable(sock)
-                try:
-                    sock.connect(address)
-                except BlockingIOError:
-                    await waiter.ready(sock, writing=True, seconds=CONNECT_SECONDS)
-                    if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-                        raise OSError(code, os.strerror(code)) from None
-                return await _secured(Plain(sock), origin, waiter), address[0]
+                sock.connect(address)
+                stream = _secure(sock, origin, abort) if origin.scheme == "https" else sock
+                return stream, address[0]
         except ssl.SSLError:
             raise
         except OSError as error:
@@ -146,25 +153,26 @@ async def _connect(origin: Origin, found: list[Any], waiter: Waiter) -> tuple[St
     raise failure
 
 
-async def _secured(stream: Stream, origin: Origin, waiter: Waiter) -> Stream:
-    if origin.scheme != "https":
-        return stream
-    secure = await waiter.aside(partial(_wrap, stream, origin.host.rstrip(".")))
-    await secure.shake_hands(waiter)
+def _secure(sock: socket.socket, origin: Origin, abort: Abort) -> Any:
+    with _tls_lock:
+        context = tls_context()
+    name = origin.host.rstrip(".")
+    if isinstance(sock, ssl.SSLSocket):
+        # A tunnel through an https:// proxy. `ssl` cannot wrap a socket twice.
+        return SSLTransport(sock, context, name)
+    secure = context.wrap_socket(sock, server_hostname=name, do_handshake_on_connect=False)
+    with _closed_on_failure(secure, abort):
+        secure.settimeout(abort.hold(secure))
+        secure.do_handshake()
     return secure
 
 
-def _wrap(stream: Stream, name: str) -> Tls:
-    with _tls_lock:
-        context = tls_context()
-    return Tls(stream, context, name)
-
-
 @contextmanager
-def _closed_on_failure(sock: socket.socket) -> Iterator[socket.socket]:
+def _closed_on_failure(sock: socket.socket, abort: Abort) -> Iterator[socket.socket]:
     try:
         yield sock
     except BaseException:
+        abort.release()
         sock.close()
         raise
 

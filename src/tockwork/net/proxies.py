@@ -19,7 +19,7 @@ class Proxy(NamedTuple):
 
     @property
     def headers(self) -> dict[str, str]:
-        return {"proxy-authorization": self.authorization} if self.authorization else {}
+        return {"Proxy-Authorization": self.authorization} if self.authorization else {}
 
 
 def proxy_for(origin: Origin) -> Proxy | None:
