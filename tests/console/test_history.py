@@ -142,6 +142,20 @@ def test_backfilled_days_are_rerun_by_their_slots_and_the_backfill_follows(page,
     api("DELETE", "/v1/jobs/days", expect=204)
 
 
+def test_a_last_run_that_never_started_is_as_old_as_its_record(page, visit, api):
+    api.save("unstarted", schedule="0 0 1 1 *")
+    api.save("below", schedule={"kind": "afterParent", "parent": "unstarted"}, enabled=False)
+    api("POST", "/v1/jobs/unstarted/backfill", {"from": "2027-01-01", "to": "2027-01-01"})
+    api.world.wait("5m")
+    last = api.get("/v1/jobs/below")["lastRun"]
+    assert (last["startedAt"], last["at"]) == (None, last["finishedAt"])
+    recent = re.compile(r"5 ?m.* ago")
+    visit("/jobs?search=below")
+    expect(page.locator("td.last")).to_have_text(recent)
+    visit("/graph?job=below")
+    expect(card(page, "Selected job")).to_contain_text(recent)
+
+
 def test_a_job_stays_failing_when_its_retry_is_cancelled(page, visit, api):
     api.save("given-up", retry={"count": 1, "delays": ["1h"]})
     api.world.outcomes["given-up"] = FAILED

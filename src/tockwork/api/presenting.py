@@ -66,6 +66,7 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "scheduledFor": to_iso(run.scheduled_for),
         "startedAt": iso(run.started_at),
         "finishedAt": iso(run.finished_at),
+        "at": _moment(run),
         "root": run.root_id,
         "parentRun": run.parent_run,
         "branch": run.branch,
@@ -193,7 +194,12 @@ def outcome_json(run: Run) -> schemas.Outcome:
         "scheduledFor": to_iso(run.scheduled_for),
         "startedAt": iso(run.started_at),
         "finishedAt": iso(run.finished_at),
+        "at": _moment(run),
     }
+
+
+def _moment(run: Run) -> str:
+    return to_iso(run.started_at or run.finished_at or run.ready_at)
 
 
 def _watcher_json(watch: Watch) -> schemas.Watcher:

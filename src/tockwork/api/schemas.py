@@ -60,6 +60,7 @@ class Run(TypedDict):
     scheduledFor: str
     startedAt: str | None
     finishedAt: str | None
+    at: str
     root: str
     parentRun: str | None
     branch: str | None
@@ -88,7 +89,7 @@ class RunPage(TypedDict):
 
 
 class Outcome(TypedDict):
-    """A run in brief."""
+    """A run in brief. `at` is when it started, or ended without starting, or else is due."""
 
     id: str
     status: RunStatus
@@ -96,6 +97,7 @@ class Outcome(TypedDict):
     scheduledFor: str
     startedAt: str | None
     finishedAt: str | None
+    at: str
 
 
 class Pipeline(TypedDict):

@@ -40,7 +40,7 @@ def is_run_id(name: str) -> bool:
 
 
 def ready_at(run_id: str) -> int:
-    """The time in a run's id. A waiting retry or backfill shows its own time nowhere else."""
+    """The time in a run's id, by which it is listed."""
     stamp = run_id.rsplit(".", 2)[1]
     return from_iso(f"{stamp[:15]}.{stamp[15:]}Z")
 
@@ -51,8 +51,7 @@ def status(run: Run | Outcome) -> Toned:
 
 def moment(run: Run | Outcome) -> int:
     """When the run started, will start, or was skipped."""
-    known = run["startedAt"] or run["finishedAt"]
-    return from_iso(known) if known else ready_at(run["id"])
+    return from_iso(run["at"])
 
 
 def took(run: Run, now: int) -> str:

@@ -34,7 +34,7 @@ export const StatusChoice = ({ value, onChange }) =>
 
 /** Poll quickly for a run that is close to its time, but not for one that has waited long. */
 export const isUnderWay = (run) =>
-  isUnfinished(run) && Math.abs(millis(run.scheduledFor) - now.get()) < MINUTE;
+  isUnfinished(run) && Math.abs(millis(run.at) - now.get()) < MINUTE;
 
 const MOST_UPCOMING = 3;
 

@@ -22,7 +22,7 @@ export function runInBrief(run) {
   return [
     look(run.status).label,
     run.reason && reasonInBrief(run),
-    dayAndTime(run.startedAt ?? run.scheduledFor, { seconds: true }),
+    dayAndTime(run.at, { seconds: true }),
     length !== null && duration(length),
   ]
     .filter(Boolean)

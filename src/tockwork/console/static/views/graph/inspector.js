@@ -17,7 +17,7 @@ const runLink = (run, state, text) => html`
 /** `share` is what the job did in the pipeline run that is shown, if one is. */
 export function Inspector({ job, share, isAbove, onConnect }) {
   const { name, lastRun, nextRuns } = job;
-  const lastAt = lastRun && html`<${Relative} at=${lastRun.startedAt ?? lastRun.scheduledFor} />`;
+  const lastAt = lastRun && html`<${Relative} at=${lastRun.at} />`;
   const facts = share
     ? [
         [

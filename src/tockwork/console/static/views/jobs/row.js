@@ -45,7 +45,7 @@ export function JobRow({ job, place }) {
           lastRun
             ? html`
                 <a href=${links.run(lastRun.id)} tabindex="-1">
-                  <${Relative} at=${lastRun.startedAt ?? lastRun.scheduledFor} />
+                  <${Relative} at=${lastRun.at} />
                 </a>
               `
             : NONE
