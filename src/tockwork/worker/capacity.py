@@ -110,6 +110,11 @@ class Capacity:
         bursts = {need: until for need, until in self._bursts.items() if until > self._now}
         for need in self._calls_ended.keys() | bursts.keys():
             ended, held = self._calls_ended.get(need, 0), self._families.get(need, 0)
+            if not need.modules:
+                # Commands all start once claimed, so these few are the most that can turn out slow.
+                if (room := min(4 * ended, CLAIMED_AHEAD) - held) > self._spare:
+                    self._ahead[need] = max(0, room)
+                continue
             if ended > 1:
                 bursts[need] = self._now + _BURST_LASTS_SECONDS
             backlogs = [self._executor.burst_backlog(need.source, one) for one in need.modules]
@@ -190,7 +195,7 @@ class Capacity:
             self._ended_since_survey += 1
             if took < _PROMPT_SECONDS and self._spare < self._machine.most_computing:
                 self._spare += 1
-            if need.modules and len(need.places) == 1:
+            if (need.modules or took < _PROMPT_SECONDS) and len(need.places) == 1:
                 self._calls_ended[need] = self._calls_ended.get(need, 0) + 1
 
     def holders(self, lacking: str) -> Counter[str]:

@@ -79,9 +79,8 @@ class Executor:
     ) -> None:
         self.machine = Machine()
         self._pool = Pool(self.machine, on_served)
-        self._services = Services(
-            secrets, save_log, now, self._pool, Commands(guarded=guard_commands), slowest_log
-        )
+        commands = Commands(guarded=guard_commands, on_served=on_served)
+        self._services = Services(secrets, save_log, now, self._pool, commands, slowest_log)
         self._running: dict[str, _Running] = {}
         self._all_ended: asyncio.Event | None = None
         self._setting_timers: asyncio.TimerHandle | None = None
@@ -90,6 +89,11 @@ class Executor:
     def waiting(self) -> int:
         """How many attempts are waiting for a Python process."""
         return self._pool.waiting
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether attempts are waiting to be given a process of either kind."""
+        return bool(self._pool.waiting or self._services.commands.waiting)
 
     def starting(self) -> int:
         """How many attempts have a process on its way, which no survey can see yet."""

@@ -133,7 +133,7 @@ class Loop:
             return
         self._woken = True  # Hints sent from now on are seen at the end of the turn.
         left = self._turned + _GATHER_SECONDS - time.monotonic()
-        self._gathering = left > _TIMER_SECONDS and self.executor.waiting > 0
+        self._gathering = left > _TIMER_SECONDS and self.executor.has_backlog
         if self._gathering:
             self._timer = self._loop.call_later(left, self._turn)
             return

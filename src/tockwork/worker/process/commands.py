@@ -173,7 +173,10 @@ class Commands:
     Lambda would freeze it and thaw it during some other run.
     """
 
-    def __init__(self, *, guarded: bool) -> None:
+    def __init__(self, *, guarded: bool, on_served: Callable[[], None] | None = None) -> None:
+        """`on_served` is called when the last command that waited for its turn has it."""
+        self.waiting = 0
+        self._on_served = on_served
         self._keep_leftovers = guarded
         self._launcher: _Connection | None = None
         self._numbers = count(1)
@@ -182,7 +185,7 @@ class Commands:
     async def run(
         self, command: Command, stdout: int, stderr: int, begin: Callable[[], None]
     ) -> int:
-        await self._turns.acquire()
+        await self._take_turn()
         number, started = next(self._numbers), _Started(command, self._turns)
         try:
             launcher = await once_descriptors_allow(self._connect)
@@ -229,6 +232,16 @@ class Commands:
             self._launcher = None
             launcher.close("the scheduler stopped")
             await asyncio.to_thread(launcher.process.wait)
+
+    async def _take_turn(self) -> None:
+        waits = self._turns.locked()
+        self.waiting += 1
+        try:
+            await self._turns.acquire()
+        finally:
+            self.waiting -= 1
+            if waits and not self.waiting and self._on_served:
+                self._on_served()
 
     def _connect(self) -> _Connection:
         if self._launcher is None or not self._launcher.is_open:
