@@ -38,7 +38,9 @@ def show(name: str, target: Target, as_json: bool) -> None:
         return
     lines: list[Line] = [*facts(_about(job, target)), [], [faint("DEFINITION")]]
     lines += [["  ", line] for line in job["yaml"].rstrip("\n").split("\n")]
-    recent = list(target.client.runs(name, until=to_iso(wall_clock()), limit=_RECENT_RUNS))
+    recent = list(
+        target.client.runs(name, until=to_iso(wall_clock()), by="due", limit=_RECENT_RUNS)
+    )
     lines.append([])
     if recent:
         lines += run_text.run_table(recent)
