@@ -23,6 +23,8 @@ NAMES = (
     "archives",
     "pipelines",
     "growth",
+    "flatness",
+    "wide",
     "neighbours",
     "triggers",
     "console",

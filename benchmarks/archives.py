@@ -6,25 +6,16 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from benchmarks.rows import Row
-from benchmarks.seed import seed
+from benchmarks.seed import add_failures, seed
 from benchmarks.start_up import TOCKWORK
 from testbed.server import Server
-from tockwork.backends import wall_clock
-from tockwork.backends.local.state import StateFolder
-from tockwork.backends.local.store import SqliteStore
-from tockwork.engine import ids
-from tockwork.engine.changes import Change
-from tockwork.engine.records import Job, job_key
-from tockwork.engine.rules import transitions
 from tockwork.limits import KB, MB
-from tockwork.schedule.instants import DAY
 
 BULK_RUNS = 100_000
 JOB = "stage-000"
@@ -67,23 +58,11 @@ def archive_rows() -> Iterator[Row]:
         yield Row(measure, many.megabytes / few.megabytes, "x", detail, must=1.5, aim=1.1)
 
 
-def add_failures(state: Path) -> None:
-    now = wall_clock()
-    with closing(SqliteStore(StateFolder(state).database)) as store, store.batch():
-        job = store.get(job_key(JOB))
-        assert isinstance(job, Job)
-        for at in range(now - BULK_RUNS, now):
-            run = transitions.new_run(job, ids.run_id(JOB, at, "0"), "manual", at)
-            run.status, run.revision, run.started_at, run.finished_at = "failed", 1, at, at
-            run.shown_until_at = at + DAY
-            store.commit(Change(run))
-
-
 def bulk_rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         server = Server(Path(name), paths=())
         seed(server.state, jobs=1, runs=0)
-        add_failures(server.state)
+        add_failures(server.state, JOB, BULK_RUNS)
         with server:
             server.client.pause(JOB)
             process = psutil.Process(server.process.pid)

@@ -18,6 +18,8 @@ from testbed.waiting import eventually
 ROUNDS = 3
 """Ours and the peer's take turns, and the medians are compared."""
 
+_QUIET_SECONDS = 0.025
+
 TASKS = """
 import time
 
@@ -78,6 +80,34 @@ def cpu_seconds(pid: int) -> float:
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:4])
     return total
+
+
+def own_cpu_seconds(pid: int) -> float:
+    """Of one process, to the nanosecond. The clock's id is as `clock_getcpuclockid` gives it."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def all_cpu_seconds(pid: int) -> float:
+    """As `cpu_seconds`, but finer for the processes that have not ended."""
+    root, total = psutil.Process(pid), 0.0
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess, OSError):
+            total += own_cpu_seconds(process.pid) + sum(process.cpu_times()[2:4])
+    return total
+
+
+def until_quiet(pid: int) -> None:
+    """Until none of its threads has been at work, or ready to work, for a moment."""
+    spent = -1.0
+    while spent < (spent := own_cpu_seconds(pid)) - _QUIET_SECONDS / 20 or _is_at_work(pid):
+        time.sleep(_QUIET_SECONDS)
+
+
+def _is_at_work(pid: int) -> bool:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        states = [one.read_text() for one in Path(f"/proc/{pid}/task").glob("*/stat")]
+        return any(state.rpartition(") ")[2][0] in "RD" for state in states)
+    return True
 
 
 def peer_figures(name: str, *arguments: object) -> list[float]:

@@ -3,7 +3,7 @@
 import json
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -11,6 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from testbed.backend import drafts
+from tockwork.backends import wall_clock
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
@@ -19,7 +21,8 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import catalog, schedules
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import job_views
-from tockwork.engine.records import Health, Job, KeyedSchedule, Run, scope_of
+from tockwork.engine.records import Health, Job, KeyedSchedule, Run, job_key, scope_of
+from tockwork.engine.rules import transitions
 from tockwork.jobs.compile import compile_job
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
 from tockwork.worker.timer_queue import TimerQueue
@@ -31,22 +34,34 @@ _RUNS_PER_COMMIT = 100_000
 _FAILURE_RATE = 0.02
 
 
-def seed(state: Path, *, jobs: int = 10_000, runs: int = 1_000_000) -> None:
+def seed(
+    state: Path, *, jobs: int = 10_000, runs: int = 1_000_000, more: Mapping[str, Any] = {}
+) -> None:
     """The runs are shared evenly among the jobs, one in fifty failed, and none has expired.
-    One job in ten runs every hour, and the others every six hours."""
+    One job in ten runs every hour, and the others every six hours. `more` are further
+    jobs, which have no runs and find their code beside the state folder."""
     folder, now, chance = StateFolder(state), int(time.time() * 1000), random.Random(0)
     with folder.locked(), closing(SqliteStore(folder.database)) as store:
         engine = Engine(store, FileBlobs(folder.blobs), TimerQueue(), lambda: now)
-        drafts = [
-            compile_job(name, definition, settings={}, folder=None, backend="local", now=now)[0]
-            for name, definition in _definitions(jobs, chance)
-        ]
-        catalog.apply(engine, drafts)
+        catalog.apply(engine, drafts(dict(_definitions(jobs, chance)), now))
         records = _histories(list(job_views.all_jobs(engine)), runs // jobs, now, chance)
         while some := list(islice(records, _RUNS_PER_COMMIT)):
             with store.batch():
                 for record in some:
                     store.commit(Change(record))
+        catalog.apply(engine, drafts(dict(more), now, str(state.parent)))
+
+
+def add_failures(state: Path, name: str, count: int) -> None:
+    now = wall_clock()
+    with closing(SqliteStore(StateFolder(state).database)) as store, store.batch():
+        job = store.get(job_key(name))
+        assert isinstance(job, Job)
+        for at in range(now - count, now):
+            run = transitions.new_run(job, ids.run_id(name, at, "0"), "manual", at)
+            run.status, run.revision, run.started_at, run.finished_at = "failed", 1, at, at
+            run.shown_until_at = at + DAY
+            store.commit(Change(run))
 
 
 def add_schedules(engine: Engine, job: str, schedule: Any, count: int) -> None:

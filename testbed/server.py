@@ -12,9 +12,9 @@ from tockwork.client import Client
 class Server:
     """Serves `folder`, or with `paths=()` nothing. `with` starts it, and kills it if need be."""
 
-    def __init__(self, folder, *options, jobs=None, paths=(".",), program=None):
+    def __init__(self, folder, *options, jobs=None, paths=(".",), program=None, state=".tockwork"):
         self.folder = folder
-        self.state = folder / ".tockwork"
+        self.state = folder / state
         self.output = folder / ".output"
         program = [program] if program else [sys.executable, "-m", "tockwork"]
         self.command = [*program, "serve", *paths, "--port", "0", *options]
