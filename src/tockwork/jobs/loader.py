@@ -1,13 +1,14 @@
 """Reads files and folders into plain definitions, which still know where they were written."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs import files
 from tockwork.jobs.defaults import spare_handlers
+from tockwork.jobs.document import Document
 from tockwork.jobs.importing import Importer
 from tockwork.jobs.job_file import JobFile
 from tockwork.jobs.paths import path_of
@@ -78,13 +79,18 @@ class Loaded:
 
 
 def read(
-    paths: Paths, *, stack: str | None = None, ignore: Paths = (), importer: Importer | None = None
+    paths: Paths,
+    *,
+    stack: str | None = None,
+    ignore: Paths = (),
+    importer: Importer | None = None,
+    texts: Mapping[Path, str] = {},
 ) -> Loaded:
     """Keeps what it can, and leaves the errors in `problems`. `ignore` names folders not to
-    search, such as the state folder."""
+    search, such as the state folder. `texts` stand for the contents of files."""
     loaded = Loaded()
     ignored = {Path(folder).resolve() for folder in ignore}
-    everything = list(_job_files(paths, stack, ignored, importer or Importer()))
+    everything = list(_job_files(paths, stack, ignored, importer or Importer(), texts))
     share_out([found for found in everything if isinstance(found, PythonFile)])
     for found in everything:
         if not isinstance(found, Problem):
@@ -102,7 +108,11 @@ def read(
 
 
 def _job_files(
-    paths: Paths, stack: str | None, ignore: Collection[Path], importer: Importer
+    paths: Paths,
+    stack: str | None,
+    ignore: Collection[Path],
+    importer: Importer,
+    texts: Mapping[Path, str],
 ) -> Iterator[File | Problem]:
     taken: set[Path] = set()
 
@@ -116,6 +126,8 @@ def _job_files(
                     return None
                 taken.add(real)
                 return [PythonFile(path, importer, named=named)]
+            if path in texts:
+                return [JobFile(Document(texts[path], str(path)), stack)]
             document = files.read_document(path) if named else files.read_if_job_file(path)
             if document is None:
                 return None

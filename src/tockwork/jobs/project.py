@@ -55,15 +55,17 @@ def load_project(
     ignore: loader.Paths = (),
     importer: Importer | None = None,
     compiled: Compiled | None = None,
+    texts: Mapping[Path, str] = {},
 ) -> Project:
     """Raises InvalidJobs with every error, in the order of the files' lines.
 
     `installed_settings` hold when the files have none. Without `check_graph`, parents and handlers
     may be jobs that are not in the files. `ignore` names folders not to search. A caller that
     loads the same paths again and again keeps `compiled`, and so pays only for what has changed.
+    `texts` stand for the contents of files.
     """
     importer = importer or Importer(for_stack=backend == "aws")
-    loaded = loader.read(paths, stack=stack, ignore=ignore, importer=importer)
+    loaded = loader.read(paths, stack=stack, ignore=ignore, importer=importer, texts=texts)
     errors, warnings = list(loaded.problems), list(loaded.warnings)
     settings = None
     if loaded.settings is not None:

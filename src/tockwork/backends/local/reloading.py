@@ -4,12 +4,13 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from tockwork.api.applying import apply_served, as_served
-from tockwork.api.schemas import Signal
-from tockwork.backends.local import snapshots
+from tockwork.api.schemas import Problem, Signal
+from tockwork.backends.local import small_edits, snapshots
 from tockwork.backends.local.observer import Observer
 from tockwork.backends.local.snapshots import Snapshot
 from tockwork.engine.core import Engine
@@ -17,7 +18,7 @@ from tockwork.engine.queries import installation
 from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import Job, job_key
 from tockwork.errors import InvalidJobs, TockworkError
-from tockwork.jobs.files import anchored, holds_jobs, real_place
+from tockwork.jobs.files import anchored, holds_jobs, read_text, real_place
 from tockwork.jobs.importing import Abandoned, Importer
 from tockwork.jobs.project import Compiled, Project, load_project
 from tockwork.jobs.reading import Reading
@@ -44,7 +45,7 @@ class Reloader:
         self._thread: threading.Thread | None = None
         self._refusal: str | None = None
         self._failure: str | None = None
-        self._warnings: object = None
+        self._warnings: list[Problem] = []
         self._origins: dict[str, Origin | None] = {}
         """Each job's place and digest in the files, when they were last applied."""
         self._files: Sequence[Path] = ()
@@ -58,6 +59,8 @@ class Reloader:
         self._inputs: Snapshot = {}
         """The files that importing the Python job files used, wherever they are."""
         self._readings: dict[Path, Reading] = {}
+        self._texts: dict[str, str] = {}
+        """Of the YAML and JSON files, while the stored jobs are in step with them."""
 
     def apply(self) -> None:
         """Raises TockworkError, having changed nothing, if the files are refused."""
@@ -95,6 +98,7 @@ class Reloader:
         self._accepted.close()
 
     def _apply(self, *, quiet: bool) -> None:
+        self._texts = {}
         # Problems are placed in the user's own spelling, while that still leads to the same files.
         paths = [
             given if path.resolve() == _resolved(given) else path
@@ -128,6 +132,42 @@ class Reloader:
         if changed or not quiet or applied["warnings"] != self._warnings:
             self._observer.applied(applied)
         self._warnings = applied["warnings"]
+        for file in project.files:
+            if file.suffix != ".py" and (text := self._text_as_seen(str(file))):
+                self._texts[str(file)] = text
+
+    def _text_as_seen(self, path: str) -> str | None:
+        with suppress(OSError, InvalidJobs):
+            text = read_text(Path(path))
+            if snapshots.glance([path]).items() <= self._seen.items():
+                return text
+        return None
+
+    def _absorb(self, changed: set[str]) -> bool:
+        """Deals with changes that touch no job, or a few jobs of one file. Otherwise False."""
+        if not (changed := self._may_change_jobs(changed)):
+            return True
+        path, *others = changed
+        old = None if others else self._texts.pop(path, None)
+        new = old and self._text_as_seen(path)
+        # Warnings name their lines.
+        if not old or not new or (self._warnings and old.count("\n") != new.count("\n")):
+            return False
+        changes = small_edits.apply(self._engine, Path(path), old, new, self._origins)
+        if changes is None:
+            return False
+        self._texts[path] = new
+        if changes:
+            self._observer.applied(
+                {
+                    "changes": changes,
+                    "unchanged": len(self._origins) - len(changes),
+                    "settings": [],
+                    "warnings": self._warnings,
+                    "remaining": 0,
+                }
+            )
+        return True
 
     def _read(self, paths: Sequence[Path], importer: Importer) -> Project:
         began, inputs = time.time_ns(), set(self._inputs)
@@ -219,20 +259,20 @@ class Reloader:
         self._seen = found
         if code or asked:
             self._reload_code()
-        if self._paths and (asked or is_outdated or self._may_change_jobs(changed)):
+        if self._paths and (asked or is_outdated or self._failure or not self._absorb(changed)):
             self._reapply(asked)
         if code and not (self._refusal and self._accepted.code):
             names = sorted({Path(path).name for path in code})
             more = f" and {len(names) - _FILES_NAMED:,} more" if names[_FILES_NAMED:] else ""
             self._observer.note(f"Reloaded {', '.join(names[:_FILES_NAMED])}{more}")
 
-    def _may_change_jobs(self, changed: set[str]) -> bool:
+    def _may_change_jobs(self, changed: set[str]) -> set[str]:
         """A job may write its data beside the job files, again and again."""
         # Jobs may have been refused for what their code lacked.
-        if self._failure or (changed and (self._refusal or (self._inputs and not self._readings))):
-            return True
+        if self._refusal or (self._inputs and not self._readings):
+            return changed
         known = {*map(str, self._files), *map(str, self._paths)}
-        return any(path in known or holds_jobs(Path(path)) for path in changed)
+        return {path for path in changed if path in known or holds_jobs(Path(path))}
 
     def _survey(self) -> Snapshot:
         began = time.thread_time()
