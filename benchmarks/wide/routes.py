@@ -21,6 +21,7 @@ from tockwork.client.connection import LocalConnection
 
 _READS = 3
 """A GET changes nothing, so it is repeated, and the least time counts."""
+_NOTHING_FOLLOWS = ("/v1/backups", "/v1/restores")
 _SAME_CASE = ("after", "limit", "token")
 
 
@@ -37,7 +38,7 @@ class _Meter(LocalConnection):
             before = own_cpu_seconds(self._pid)
             response = super().send(method, target, headers, body)
             assert response.status < 300, (target, response)
-            if method != "GET":
+            if method != "GET" and not target.startswith(_NOTHING_FOLLOWS):
                 until_quiet(self._pid)
             times.append(own_cpu_seconds(self._pid) - before)
         segments = parts.path.split("/")

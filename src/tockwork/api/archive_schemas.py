@@ -158,4 +158,8 @@ def item_of(record: str) -> Item:
 
 def stored_in(item: Item, record: str) -> Iterator[Stored]:
     """Most records name no blob, which their JSON shows at a glance."""
-    return payloads.stored_in(item) if '"blob"' in record or "\\u" in record else iter(())
+    return payloads.stored_in(item) if may_have_key(record, "blob") else iter(())
+
+
+def may_have_key(record: str, key: str) -> bool:
+    return f'"{key}"' in record or "\\u" in record

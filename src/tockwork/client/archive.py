@@ -5,6 +5,7 @@ It is read and written as a stream. The trailer has the digest of all that comes
 
 import gzip
 import hashlib
+import io
 import os
 import tempfile
 import zlib
@@ -24,6 +25,8 @@ from tockwork.limits import MB
 
 _START = b'{"tockworkArchive":'
 _LONGEST_LINE = 4 * MB
+_BUFFER_BYTES = MB // 4
+"""A call to gzip costs as much as compressing a record does."""
 
 
 class _Format(Struct, rename={"format": "tockworkArchive"}):
@@ -64,7 +67,8 @@ def writing(path: Path, header: Header) -> Iterator[Callable[[Content], None]]:
     digest = hashlib.sha256()
     try:
         with os.fdopen(descriptor, "wb") as file:
-            with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as packed:
+            compressor = gzip.GzipFile("", "wb", compresslevel=3, fileobj=file)
+            with io.BufferedWriter(compressor, _BUFFER_BYTES) as packed:
 
                 def write(entry: Struct) -> None:
                     line = _encode(entry) + b"\n"
@@ -120,7 +124,8 @@ class Reader:
     def _reading(self) -> Iterator[Iterator[bytes]]:
         self._file.seek(0)
         try:
-            with gzip.GzipFile(fileobj=self._file, mode="rb") as packed:
+            decompressor = gzip.GzipFile(fileobj=self._file, mode="rb")
+            with io.BufferedReader(decompressor, _BUFFER_BYTES) as packed:
                 yield iter(partial(packed.readline, _LONGEST_LINE), b"")
         except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, RecursionError) as error:
             raise self.damaged(error) from None

@@ -9,6 +9,7 @@ from tockwork.api import archive_schemas as schemas
 from tockwork.api.hook_tokens import KEY_NAME
 from tockwork.client.archive import Reader
 from tockwork.client.backups import Archived, Progress, Send
+from tockwork.engine import stored_names
 from tockwork.engine.records import Job, Key, Run
 from tockwork.errors import TockworkError
 from tockwork.limits import MB
@@ -16,6 +17,7 @@ from tockwork.schedule.instants import NEVER
 
 _REQUEST_BYTES = 3 * MB
 _ACTIVATED_AT_ONCE = 100
+_DUE_AT = stored_names.field("due_at")
 _MOST_WARNINGS = 50
 _SHOWN_EVERY = 10_000
 
@@ -92,7 +94,7 @@ def _batches(entries: Iterable[schemas.Content]) -> Iterator[list[schemas.Conten
 
 def _due(reader: Reader) -> Iterator[tuple[Key, int]]:
     for entry in reader.entries():
-        if isinstance(entry, schemas.RecordEntry):
+        if isinstance(entry, schemas.RecordEntry) and schemas.may_have_key(entry.record, _DUE_AT):
             item = schemas.item_of(entry.record)
             if item.due_at is not None and item.due_at != NEVER:
                 yield item.key, item.due_at

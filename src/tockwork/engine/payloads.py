@@ -23,6 +23,8 @@ BACKUP = "backup"
 """The folder of the blobs that were discarded during a backup."""
 BACKUP_LEASE = f"{BACKUP}/lease"
 
+_PLAIN = frozenset({str, int, bool})
+
 _parents: deque[tuple[Blobs, str, str]] = deque(maxlen=16)
 """The parents' outputs that were read last. Each of a fan-out's runs has a copy of the same one,
 which would otherwise be read, and held in memory, once for each."""
@@ -115,13 +117,16 @@ def backup_under_way(engine: Engine) -> str | None:
 
 def stored_in(value: object) -> Iterator[Stored]:
     """The blobs that a record of any kind names."""
-    if isinstance(value, Stored):
-        yield value
-    elif isinstance(value, msgspec.Struct):
-        yield from stored_in(msgspec.structs.astuple(value))
-    elif isinstance(value, dict | tuple | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from stored_in(part)
+    waiting = [value]
+    for one in waiting:
+        if isinstance(one, Stored):
+            yield one
+            continue
+        parts = msgspec.structs.astuple(one) if isinstance(one, msgspec.Struct) else one
+        if isinstance(parts, dict | tuple | list):
+            # Most of a record's fields are empty, and the rest mostly plain.
+            filled = filter(None, parts.values() if isinstance(parts, dict) else parts)
+            waiting += [part for part in filled if type(part) not in _PLAIN]
 
 
 @lru_cache(maxsize=64)
