@@ -71,6 +71,19 @@ def test_they_follow_the_job_s_pause_catch_up_and_exceptions(backend):
     assert slots(backend, "a")[7:] == ["10:10 succeeded"]
 
 
+def test_they_leave_out_each_of_several_pauses_between_two_ticks(backend):
+    backend.apply(DIGEST % "catchUp: all,")
+    put(backend, "a", "*/10 * * * *")
+    backend.wait("5m")
+    for _ in range(2):
+        backend.client.pause("digest")
+        backend.outage("10m")
+        backend.client.resume("digest")
+        backend.outage("10m")
+    backend.wait("2m")
+    assert slots(backend, "a") == ["08:20 succeeded", "08:40 succeeded"]
+
+
 def test_they_end_with_their_job_and_do_not_count_in_its_backfills(backend):
     backend.apply(DIGEST % "schedule: '5 8 * * *', catchUp: none,")
     put(backend, "a", "5 8 * * *")

@@ -58,7 +58,7 @@ MUTATIONS = {
         4,
     ),
     "a customer's slot has an id of its own": Mutation(
-        ids.slot_tail, "*parts, schedule.key,", "*parts,", "each_slot_has_one_record", 9
+        ids.slot_tail, "schedule.key", "None", "each_slot_has_one_record", 9
     ),
     "a customer's schedule leaves out the slots of a pause": Mutation(
         schedules._replace,

@@ -78,7 +78,7 @@ def _slot_run(
             return None
     if job_of(hint.key) != name_at(job.former_names, job.name, slot_at):
         return None  # Its schedule has yet to follow a rename, and will give the slot another id.
-    if of_schedule and hint.at in slots.last_stop(job):
+    if of_schedule and any(hint.at in stop for stop in slots.stops(job)):
         return None
     run = slots.run_of(cursor or job, id_of(hint.key), slot_at, hint.at - slot_at)
     return job, run, cursor if guarded else None

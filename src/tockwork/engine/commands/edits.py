@@ -42,6 +42,7 @@ P = TypeVar("P", Point, Edge)
 
 _RUNS_CONSULTED = 50
 _HOLDERS_ADOPTED = 10
+_STOPS_REMEMBERED = 20
 
 
 def dated(spec: Spec, job: Job | None, now: int) -> Spec:
@@ -188,6 +189,9 @@ class _Edit:
         if new:
             new.has_keys |= new.spec.per is not None
             if old and old.active != new.active:
+                if old.has_keys and old.active and old.restarted_at:
+                    last = old.stopped_at or 0, old.restarted_at
+                    new.earlier_stops = (*old.earlier_stops, last)[-_STOPS_REMEMBERED:]
                 new.restarted_at = self.now if new.active else None
                 new.stopped_at = old.stopped_at if new.active else self.now
         groups: tuple[str, ...] = ()

@@ -67,6 +67,7 @@ def _rewind_job(engine: Engine, job: Job, now: int) -> None:
     if max(job.stopped_at or 0, job.restarted_at or 0) > now:
         job.stopped_at = job.stopped_at and min(job.stopped_at, now)
         job.restarted_at = job.restarted_at and min(job.restarted_at, now)
+        job.earlier_stops = tuple((min(a, now), min(b, now)) for a, b in job.earlier_stops)
         change.puts = [job]
     cursor = engine.read(Cursor, cursor_key(job.name))
     if cursor and cursor.passed_at > now:

@@ -204,11 +204,12 @@ def _replace(engine: Engine, job: Job, old: Cursor | None, new: Cursor | None, n
     change, passed_at = Change(), now
     try:
         if old:
-            stop, jitter = slots.last_stop(job), old.timetable.jitter
-            if old.passed_at < stop.stop - 1 - jitter and stop.start <= now:
-                if not cursors.record_due_slots(engine, old, stop.start - 1, recorded):
-                    return False
-                slots.move(old, max(old.passed_at, min(now, stop.stop - 1) - jitter))
+            jitter = old.timetable.jitter
+            for stop in slots.stops(job):
+                if old.passed_at < stop.stop - 1 - jitter and stop.start <= now:
+                    if not cursors.record_due_slots(engine, old, stop.start - 1, recorded):
+                        return False
+                    slots.move(old, max(old.passed_at, min(now, stop.stop - 1) - jitter))
             if not cursors.record_due_slots(engine, old, now, recorded):
                 return False
             passed_at = max(old.passed_at, now - jitter)

@@ -75,6 +75,8 @@ class Job(Record, kw_only=True):
     stopped_at: int | None = None
     restarted_at: int | None = None
     """When it was last paused or disabled, and when that ended. For its run-time schedules."""
+    earlier_stops: tuple[tuple[int, int], ...] = ()
+    """The last few such pairs, since a schedule may not have been read between them."""
     author: Author | None = None
     """Of its present revision. None if format 1 saved it."""
     open_as_handler: bool = False

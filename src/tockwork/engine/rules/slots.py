@@ -77,6 +77,11 @@ def last_stop(job: Job) -> range:
     return range((job.stopped_at or 0) + 1, (job.restarted_at or 0) + 1 if job.active else NEVER)
 
 
+def stops(job: Job) -> list[range]:
+    """Oldest first."""
+    return [*(range(since + 1, until + 1) for since, until in job.earlier_stops), last_stop(job)]
+
+
 def rewind(cursor: Cursor, passed_at: int) -> None:
     """For a clock that was set back. Slots that have a record will still not run again."""
     cursor.rewound_from_at = max(cursor.passed_at, cursor.rewound_from_at or 0)

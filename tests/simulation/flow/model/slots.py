@@ -31,8 +31,7 @@ def _slots(history, incarnation, key, timetable):
                 last = min(closed["beganAt"], until["beganAt"], end) - skew - jitter
                 certain.update(firings(point, {}, 0, first, last - 1) if active else ())
     pauses = [(since, until) for active, since, until in states if not active]
-    # A customer's schedule that no tick has read since an earlier pause follows only the last.
-    for since, until in pauses[-1:] if key else pauses:
+    for since, until in pauses:
         first, last = since["latest"] + skew, until["beganAt"] - skew - jitter
         possible = {at for at in possible if not first < at < last}
     # Deleting a job deletes its customers' schedules as they stand.
