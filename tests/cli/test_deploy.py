@@ -15,7 +15,7 @@ OUTPUTS = {"ApiUrl": "https://api.example", "TableName": "table"}
 def calls(server, monkeypatch):
     made = []
 
-    def deploy(name, project, *, dry_run, state, parameters, report):
+    def deploy(name, project, *, dry_run, state, parameters, report, before_removing_workers):
         made.append((name, parameters))
         report("Bundling")
         exists = name != "new" or not dry_run
