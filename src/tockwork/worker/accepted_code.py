@@ -21,8 +21,8 @@ from tockwork.jobs.reading import Source
 
 _VARIABLE = "TOCKWORK_ACCEPTED_CODE"
 
-Code = Mapping[tuple[str, str], Mapping[str, Source]]
-"""By a job file's folder and module, the project's modules that it imports."""
+Code = Mapping[str, Mapping[str, Source]]
+"""By the `name_of` a job file, the project's modules that it imports."""
 
 
 class AcceptedCode:
@@ -30,21 +30,20 @@ class AcceptedCode:
 
     def __init__(self, place: Path) -> None:
         self._place = place.absolute()
-        self.code: Code = {}
-        for left in self._place.glob("*"):
-            left.unlink()
+        # The last server's, for jobs whose files are refused at the start.
+        self.code: Code = {file.name: _read(file) for file in self._place.glob("*")}
         os.environ[_VARIABLE] = str(self._place)
 
     def replace(self, code: Code) -> bool:
         """False if it is the same."""
         before = self.code
-        for key, sources in code.items():
-            if sources != before.get(key):
+        for name, sources in code.items():
+            if sources != before.get(name):
                 self._place.mkdir(mode=0o700, exist_ok=True)
                 (draft := self._place / "draft").write_bytes(msgspec.json.encode(sources))
-                draft.replace(self._place / _name(*key))
-        for key in before.keys() - code.keys():
-            (self._place / _name(*key)).unlink(missing_ok=True)
+                draft.replace(self._place / name)
+        for name in before.keys() - code.keys():
+            (self._place / name).unlink(missing_ok=True)
         self.code = code
         return code != before
 
@@ -54,16 +53,20 @@ class AcceptedCode:
 
 def use(folder: str, module: str) -> None:
     """In a child process, before it imports the module that it serves."""
-    if place := os.environ.pop(_VARIABLE, None):
-        try:
-            content = Path(place, _name(folder, module)).read_bytes()
-        except FileNotFoundError:
-            return
-        sys.meta_path.insert(0, _Finder(msgspec.json.decode(content, type=dict[str, Source])))
+    place = os.environ.pop(_VARIABLE, None)
+    if place and (sources := _read(Path(place, name_of(folder, module)))):
+        sys.meta_path.insert(0, _Finder(sources))
 
 
-def _name(folder: str, module: str) -> str:
+def name_of(folder: str, module: str) -> str:
     return hashlib.sha256(os.fsencode(f"{folder}:{module}")).hexdigest()[:32]
+
+
+def _read(file: Path) -> dict[str, Source]:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=dict[str, Source])
+    except (FileNotFoundError, msgspec.DecodeError):  # A power cut may have left it empty.
+        return {}
 
 
 class _Finder:

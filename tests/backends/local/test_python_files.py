@@ -63,6 +63,23 @@ def test_edits_take_effect_and_after_a_bad_one_the_old_jobs_run_the_old_code(tmp
         assert names(server) == ["a", "b"]
 
 
+def test_after_a_restart_on_a_broken_file_the_old_jobs_run_the_old_code(tmp_path):
+    (tmp_path / "words.py").write_text("WORD = 'hello'")
+    (tmp_path / "names.txt").write_text('["a"]')
+    (jobs := tmp_path / "jobs.py").write_text(JOBS.replace("VERSION", "1"))
+    with Server(tmp_path):
+        jobs.write_text(JOBS.replace("VERSION", "2") + "1 / 0\n")
+    with Server(tmp_path) as server:
+        assert server.finish("a")["output"] == "hello a 1"
+        eventually(lambda: "jobs.py:8: cannot be imported" in server.output.read_text())
+        jobs.write_text(JOBS.replace("VERSION", "3"))
+        eventually(lambda: server.finish("a")["output"] == "hello a 3")
+
+    jobs.write_text(JOBS.replace("VERSION", "4"))
+    with Server(tmp_path, paths=()) as server:
+        assert server.finish("a")["output"] == "hello a 4"
+
+
 def test_a_package_adds_kinds_and_one_that_is_broken_fails_only_its_jobs(tmp_path, monkeypatch):
     site = install(write_wheel(tmp_path, "greeter", GREETER), tmp_path / "site")
     entries = "[tockwork.actions]\nrusty = rusty\nvalue = rusty\n"

@@ -12,7 +12,7 @@ class Observer(Protocol):
     """Called from the server's own threads, so no method may block or raise."""
 
     def applied(self, applied: Applied) -> None:
-        """The files were applied: once before `ready`, then whenever that changes a job."""
+        """The files were applied: at the start, then whenever that changes a job."""
 
     def ready(self, url: str, token: str) -> None: ...
 

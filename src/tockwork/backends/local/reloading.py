@@ -14,16 +14,17 @@ from tockwork.backends.local import small_edits, snapshots
 from tockwork.backends.local.observer import Observer
 from tockwork.backends.local.snapshots import Snapshot
 from tockwork.engine.core import Engine
-from tockwork.engine.queries import installation
+from tockwork.engine.queries import installation, job_views
 from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import Job, job_key
+from tockwork.engine.rules.retention import pruned_by_serve
 from tockwork.errors import InvalidJobs, TockworkError
 from tockwork.jobs.files import anchored, holds_jobs, read_text, real_place
 from tockwork.jobs.importing import Abandoned, Importer
 from tockwork.jobs.project import Compiled, Project, load_project
 from tockwork.jobs.reading import Reading
 from tockwork.jobs.spec import Draft, Origin
-from tockwork.worker.accepted_code import AcceptedCode, Code
+from tockwork.worker.accepted_code import AcceptedCode, Code, name_of
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +64,10 @@ class Reloader:
         """Of the YAML and JSON files, while the stored jobs are in step with them."""
 
     def apply(self) -> None:
-        """Raises TockworkError, having changed nothing, if the files are refused."""
+        """If the files are refused, the jobs that an earlier server took from them go on. Without
+        any, it raises TockworkError."""
+        if not self._paths:
+            return self._accept({})
         self._seen = self._survey()
         try:
             self._apply(quiet=False)
@@ -71,6 +75,13 @@ class Reloader:
             # One damaged job must not keep the stored ones from running.
             logger.error("The files cannot be applied: %s", error)
             self._failure = str(error)
+        except InvalidJobs as error:
+            origins = filter(None, (job.origin for job in job_views.all_jobs(self._engine)))
+            if not any(pruned_by_serve(origin, self._paths, ()) for origin in origins):
+                raise
+            self._observer.refused(error)
+            self._refusal = str(error)
+        return None
 
     def watch(self, reload_code: Callable[[], object]) -> None:
         self._reload_code = reload_code
@@ -108,7 +119,7 @@ class Reloader:
         read = self._read(paths, importer)
         project = as_served(read, dict(zip(paths, self._paths, strict=True)))
         code = {
-            (str(served.parent), reading.module): reading.sources
+            name_of(str(served.parent), reading.module): reading.sources
             for file, served in zip(read.files, project.files, strict=True)
             if (reading := importer.readings.get(file))
         }

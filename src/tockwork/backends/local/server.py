@@ -80,8 +80,7 @@ def serve(
             recovery.recover(engine)
         journal.start()
         reloader = stack.enter_context(closing(Reloader(engine, paths, folder.path, observer)))
-        if paths:
-            reloader.apply()
+        reloader.apply()
         try:
             control.run_at_start(engine)
         except UnreadableItem as error:
