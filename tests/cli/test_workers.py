@@ -43,7 +43,9 @@ def test_a_local_server_honours_each_workers_secrets(server, tmp_path):
     assert [readable(job) for job in jobs] == [["STRIPE_KEY"], ["PGPASSWORD"], [*names], [*names]]
     client.apply(write(tmp_path, workers | {"default": None}, **jobs))
     assert (readable("unnamed"), readable("shared")) == ([], [*names])
-    assert "not among the `secrets`" in client.log(next(client.runs("unnamed"))["id"])
+    for job, name in (("charge", "PGPASSWORD"), ("dump", "STRIPE_KEY")):
+        error = client.wait(client.run(job, name)["id"], timeout=60)["error"]
+        assert f"worker may not read the secret {name}" in error and "not set" not in error
 
 
 def test_a_secret_kept_in_a_global_does_not_reach_another_workers_job(server, tmp_path):

@@ -8,7 +8,6 @@ import traceback
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Literal
 
@@ -21,7 +20,9 @@ from tockwork.actions.threads import in_thread
 from tockwork.engine.ports import Secrets
 from tockwork.errors import TockworkError
 from tockwork.expressions import ExpressionError, Scope, run_facts
+from tockwork.expressions.errors import MissingName
 from tockwork.expressions.values import from_json
+from tockwork.jobs.workers import is_listed
 from tockwork.limits import ERROR_CHARACTERS, INLINE_BYTES
 from tockwork.parsing.data import is_placeholder
 from tockwork.schedule.durations import format_duration
@@ -298,7 +299,7 @@ class Segment:
         """Blocks, the first time that it is asked for a name."""
         if name not in self._secrets:
             store = JobSecrets(self._services.secrets)
-            value = self._secrets[name] = store.get(name) if self._may_read(name) else None
+            value = self._secrets[name] = store.get(name) if not self.refusal_of(name) else None
             if value:
                 self._hidden.add(value)
         return self._secrets[name]
@@ -306,8 +307,6 @@ class Segment:
     async def read_secret(self, name: str) -> str | None:
         """A slow store holds up no other run, and does not count towards this one's timeout."""
         if name not in self._secrets:
-            if not self._may_read(name):
-                self._print(f"The secret {name} is not among the `secrets` of this job's worker.\n")
             self.waiting_since = self.waiting_since or time.monotonic()
             try:
                 await in_thread(partial(self.secret, name))
@@ -315,11 +314,15 @@ class Segment:
                 self.start_clock()
         return self._secrets[name]
 
-    def _may_read(self, name: str) -> bool:
-        listed = self.attempt.secrets
-        return listed is None or any(fnmatchcase(name, pattern) for pattern in listed)
+    def refusal_of(self, name: str) -> str | None:
+        """Why this run may not read the secret, whether or not it is set."""
+        if self.attempt.secrets is None or is_listed(name, self.attempt.secrets):
+            return None
+        return f"this job's worker may not read the secret {name}; add it to the worker's `secrets`"
 
     def _secret_at_hand(self, name: str) -> str | None:
+        if refusal := self.refusal_of(name):
+            raise MissingName(refusal)
         if name not in self._secrets:
             raise evaluation.UnreadSecret(name)
         return self._secrets[name]

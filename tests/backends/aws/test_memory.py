@@ -190,3 +190,21 @@ def test_the_next_batch_finds_its_libraries_imported(bench, monkeypatch):
     first = batch()
     bench.finish(asyncio.sleep(0.3))
     assert batch() == first
+
+
+def test_a_paused_function_cleans_up_when_it_is_cancelled(bench):
+    bench.write("""
+        import os, signal
+
+        def main(ctx):
+            try:
+                open("pid", "w").write(str(os.getpid()))
+                os.kill(os.getpid(), signal.SIGSTOP)
+            finally:
+                open("cleaned", "w").write("yes")
+    """)
+    attempt = bench.attempt(python("main"), grace=5000)
+    run, state = bench.start(attempt), Path(f"/proc/{int(bench.read('pid'))}/stat")
+    bench.wait_until(lambda: ") T " in state.read_text())
+    bench.do(lambda: bench.executor.stop(attempt.run_id, "cancelled"))
+    assert bench.finish(run).status == "cancelled" and (bench.folder / "cleaned").exists()

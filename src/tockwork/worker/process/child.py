@@ -19,7 +19,7 @@ from typing import Any
 
 import msgspec
 
-from tockwork.errors import TockworkError
+from tockwork.errors import NotFound, TockworkError
 from tockwork.worker import accepted_code
 from tockwork.worker.context import Context, encode_output
 from tockwork.worker.process import code, process_tree, settings, subprocesses, wire
@@ -199,6 +199,8 @@ class Child:
     def _ask_for_secret(self, name: str) -> str | None:
         answer = self._ask(wire.WantSecret(str(name)), "call ctx.secret()")
         assert isinstance(answer, wire.Secret)
+        if answer.refusal:
+            raise NotFound(answer.refusal)
         return answer.value
 
     def _ask_for_parent(self) -> str:

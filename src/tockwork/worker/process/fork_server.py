@@ -167,7 +167,9 @@ def _interrupt(forked: _Forked) -> None:
     for pid in forked.stopping:
         with suppress(OSError):
             os.kill(pid, signal.SIGTERM)
+            os.kill(pid, signal.SIGCONT)
     os.kill(forked.pid, INTERRUPTION)
+    os.kill(forked.pid, signal.SIGCONT)  # It may have been paused for lack of memory.
 
 
 def _kill(forked: _Forked) -> None:

@@ -35,6 +35,8 @@ class Caller(Protocol):
 
     async def read_secret(self, name: str) -> str | None: ...
 
+    def refusal_of(self, name: str) -> str | None: ...
+
     def parent(self) -> str: ...
 
     def share_secrets(self, known: set[str]) -> None:
@@ -165,7 +167,7 @@ class Member:
             self.process.kill()
             return
         if not self.gone.done():
-            self.process.send(wire.Secret(value))
+            self.process.send(wire.Secret(value, request.caller.refusal_of(name)))
 
     def _answer(self, done: wire.Done) -> None:
         request, self.request = self.request, None

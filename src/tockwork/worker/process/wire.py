@@ -64,6 +64,7 @@ class Call(Packet):
 
 class Secret(Packet):
     value: str | None
+    refusal: str | None = None
 
 
 class Parent(Packet):
