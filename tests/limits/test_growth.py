@@ -130,3 +130,17 @@ def test_blobs_are_synced_together_and_before_the_commit(tmp_path, monkeypatch):
     written = [tmp_path / "blobs", *(tmp_path / "blobs").rglob("*")]
     left_to_sqlite = "index.db", "index.db-shm"
     assert set(synced) == {one.stat().st_ino for one in written if one.name not in left_to_sqlite}
+
+
+def test_items_that_pass_on_their_parent_write_no_further_blob():
+    backend, output = Backend(), json.dumps(["x" * 100] * 100)
+    each = {"kind": "afterParent", "parent": "list", "forEach": "$parent"}
+    backend.apply({"list": {}, "item": {"schedule": each}})
+    backend.outcomes = dict.fromkeys(("list", "item"), Finished("succeeded", output))
+    control.run_now(backend.engine, "list")
+    backend.wait("1s")
+
+    assert [backend.data(run, "output") for run in backend.runs("item")] == [
+        ["x" * 100] * 100
+    ] * 100
+    assert sum(name.endswith("/output") for name in backend.engine.blobs.contents) == 1

@@ -44,6 +44,12 @@ def test_megabytes_pass_in_and_out(bench):
     assert output(bench.call("return ctx.input", input=text)) == text
 
 
+def test_each_item_gets_its_own_large_parent_unchanged(bench):
+    bench.write("def main(ctx): return ctx.parent.pop()")
+    ends = [output(bench.run(python("main"), item=0, parent=["x" * 5000, last])) for last in "aaba"]
+    assert ends == list("aaba")
+
+
 def test_async_functions_share_a_loop_and_leave_no_task_behind(bench):
     bench.write("""
         import asyncio

@@ -384,7 +384,7 @@ class Segment:
             attempt.scheduled_for,
             data.get("input"),
             None if on_request else data.get("parent"),
-            on_request,
+            hash(data["parent"]) if on_request else None,
             {name: text for name, text in data.items() if name.startswith(EXTRA)} if data else {},
             attempt.grace,
         )

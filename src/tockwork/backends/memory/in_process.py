@@ -93,7 +93,7 @@ class InProcess:
         return answer
 
     def _call(self, folder: str, call: wire.Call, caller: Caller) -> wire.Done:
-        parent = caller.parent if call.parent_on_request else call.parent
+        parent = call.parent if call.parent_hash is None else caller.parent
         facts = call.job, call.run_id, call.attempt, call.scheduled_for
         context = Context(*facts, call.input, parent, caller.secret, call.joined)
         try:

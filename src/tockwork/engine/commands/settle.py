@@ -190,6 +190,9 @@ def _keep_results(engine: Engine, claim: Claim, outcome: Outcome) -> dict[str, P
             # Its progress is a position in these steps, whatever the job is changed to meanwhile.
             steps = msgspec.json.encode(attempt.steps).decode()
             results["steps"] = payloads.keep(blobs, f"{run.id}/steps", steps)
+    elif isinstance(run.data.get("parent"), Stored) and outcome.output == attempt.data["parent"]:
+        # Each item of a `switch` or a `wait` passes on the whole list.
+        results["output"] = run.data["parent"]
     elif outcome.output is not None and outcome.output != "null":
         results["output"] = payloads.keep(blobs, f"{run.id}/output", outcome.output)
     if outcome.log and outcome.log != attempt.data.get("log"):

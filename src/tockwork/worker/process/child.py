@@ -13,6 +13,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from inspect import isawaitable
 from types import FrameType
 from typing import Any
@@ -67,6 +68,7 @@ class Child:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._calling = self._stopped = self._spoiled = False
         self._grace = 0
+        self._last_parent: tuple[int | None, str] = None, ""
         self._computed = 0.0
 
     def serve(self) -> None:
@@ -146,7 +148,7 @@ class Child:
             call.attempt,
             call.scheduled_for,
             call.input,
-            self._ask_for_parent if call.parent_on_request else call.parent,
+            call.parent if call.parent_hash is None else partial(self._parent, call.parent_hash),
             self._ask_for_secret,
             call.joined,
         )
@@ -203,10 +205,13 @@ class Child:
             raise NotFound(answer.refusal)
         return answer.value
 
-    def _ask_for_parent(self) -> str:
-        answer = self._ask(wire.WantParent(), "read ctx.parent")
-        assert isinstance(answer, wire.Parent)
-        return answer.output
+    def _parent(self, wanted: int) -> str:
+        """Only the text is kept, since a function may change what it is given."""
+        if self._last_parent[0] != wanted:
+            answer = self._ask(wire.WantParent(), "read ctx.parent")
+            assert isinstance(answer, wire.Parent)
+            self._last_parent = wanted, answer.output
+        return self._last_parent[1]
 
     def _ask(self, question: wire.FromChild, deed: str) -> wire.ToChild:
         if os.getpid() != self._pid:

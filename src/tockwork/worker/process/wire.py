@@ -56,7 +56,8 @@ class Call(Packet):
     scheduled_for: int
     input: str | None
     parent: str | None
-    parent_on_request: bool = False
+    parent_hash: int | None = None
+    """In place of `parent`, which the child asks for unless it has that text from its last call."""
     joined: dict[str, str] = {}
     grace: int = 0
     """In milliseconds."""
