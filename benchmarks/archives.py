@@ -5,14 +5,13 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from benchmarks.rows import Row
-from benchmarks.seed import add_failures, seed
+from benchmarks.seed import add_failures, copy_of_history, seed
 from benchmarks.start_up import TOCKWORK
 from testbed.server import Server
 from tockwork.limits import KB, MB
@@ -38,9 +37,7 @@ def round_trip(runs: int) -> tuple[Used, Used, float]:
     """With no server, so that one process does the work of both sides."""
     with tempfile.TemporaryDirectory() as name:
         state, file = Path(name, "state"), Path(name, "archive")
-        # In a process of its own, since a child's peak starts at its parent's size.
-        with ProcessPoolExecutor(1) as pool:
-            pool.submit(seed, state, jobs=100, runs=runs).result()
+        copy_of_history(state, runs)
         saved = command("backup", file, "--state", state)
         restored = command("restore", file, "--state", Path(name, "restored"))
         return saved, restored, file.stat().st_size / MB

@@ -67,8 +67,12 @@ def finished(server: Server, count: int, job: str | None = None) -> list[Any]:
         runs = server.runs(job)
         return runs if len(runs) >= count else None
 
-    time.sleep(2)
-    runs = eventually(all_runs, 600, what="the runs to finish", sleep=lambda _: time.sleep(2))
+    def rest(_: float = 0) -> None:
+        time.sleep(0.3)
+        until_quiet(server.process.pid)
+
+    rest()
+    runs = eventually(all_runs, 600, what="the runs to finish", sleep=rest)
     assert [run["status"] for run in runs] == ["succeeded"] * count, runs[0]
     return runs
 

@@ -8,12 +8,11 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.rows import Row
-from benchmarks.seed import seed
+from benchmarks.seed import copy_of_history
 from benchmarks.start_up import TOCKWORK, milliseconds
 from testbed.server import Server
 from tockwork.client import Client
 
-JOBS = 100
 JOB = "stage-050"
 # Each asks for no more runs than the small history holds, so that both give the same answer size.
 COMMANDS = {
@@ -55,7 +54,7 @@ def rows() -> Iterator[Row]:
         servers = []
         for runs in (1_000_000, 1000):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            seed(folder / ".tockwork", jobs=JOBS, runs=runs)
+            copy_of_history(folder / ".tockwork", runs)
             servers.append(stack.enter_context(Server(folder, paths=())))
         commands = {
             name: list(

@@ -1,9 +1,12 @@
 """A state folder that has been in use for a long time: many jobs, each with its history."""
 
 import json
+import os
 import random
+import shutil
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -11,6 +14,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from benchmarks import SEEDS
 from testbed.backend import drafts
 from tockwork.backends import wall_clock
 from tockwork.backends.local.files import FileBlobs
@@ -50,6 +54,19 @@ def seed(
                 for record in some:
                     store.commit(Change(record))
         catalog.apply(engine, drafts(dict(more), now, str(state.parent)))
+
+
+def copy_of_history(state: Path, runs: int) -> None:
+    """100 jobs and their runs. None has a schedule, so the copy is as good as a fresh one."""
+    original = Path(os.environ[SEEDS], f"history-{runs}")
+    if not original.exists():
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(seed, state, jobs=100, runs=runs).result()
+        shutil.copytree(state, original)
+    else:
+        shutil.copytree(original, state)
+    os.sync()  # Or the disk would be busy with it during the measurement.
 
 
 def add_failures(state: Path, name: str, count: int) -> None:

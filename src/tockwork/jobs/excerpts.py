@@ -21,7 +21,7 @@ def excerpts(old: str, new: str) -> tuple[str, str] | None:
     if (first := _FIRST_JOB.search(old)) is None:
         return None
     begin, indent = first.start(1), len(first[1])
-    outside = re.compile(rf"\n {{0,{indent - 1}}}[^\s#]").search(old, begin)
+    outside = re.compile(rf"\n(?!{first[1]}) *[^\s#]").search(old, begin)
     end = outside.start() + 1 if outside else len(old)
     changed_from, changed_to = _difference(old, new)
     if not begin + indent < changed_from <= changed_to <= end:
