@@ -321,6 +321,21 @@ def test_a_bundle_has_what_the_file_imports_from_the_rest_of_its_project(python,
     assert calls("bundle/jobs/shop/ops") == {"a": "shop.ops.jobs:a"}
 
 
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        ("tockwrok", True),
+        ("Tockwork", True),
+        ("tokwork", True),
+        ("clockwork", False),
+        ("rq", False),
+    ],
+)
+def test_a_jobs_py_whose_import_is_mistyped_still_counts(name, counts):
+    for head in f"from {name} import job\n@job", f"import {name}\n@{name}.job":
+        assert uses_decorator(f"{head}\ndef report(): ...".encode()) == counts
+
+
 def test_a_jobs_py_whose_only_decorator_is_mistyped_still_counts():
     assert uses_decorator(b"import tockwork\n@tockwork.jb('@daily')\ndef report(): ...")
     assert not uses_decorator(b"import tockwork\nclient = tockwork.Client()")

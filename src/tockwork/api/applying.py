@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from tockwork.jobs.project import Project
 
 _SPARED = (
-    "is no longer in the files. It is disabled and not deleted, since it has run-time schedules or "
-    "remembers outputs; `tockwork delete` removes it with those"
+    "is no longer in the files. It is disabled and not deleted, since it has reminders, run-time "
+    "schedules or remembered outputs; `tockwork delete` removes it with those"
 )
 _TIME_FOR_CHANGES = 18 * SECOND
 """API Gateway waits 30 seconds, and the batch under way at the deadline still has to finish."""
@@ -248,7 +248,9 @@ class _Pruning:
     def __call__(self, job: Job) -> bool:
         if not (job.origin and self.is_pruned(job.origin)):
             return False
-        if not self.on_request and job_views.has_run_time_state(self.engine, job):
+        # Once spared, it stays so: its reminders fall due meanwhile, and wait for its return.
+        was_spared = not job.origin.digest
+        if not self.on_request and (was_spared or job_views.has_run_time_state(self.engine, job)):
             self.spared[job.name] = job
         return job.name not in self.spared
 

@@ -14,6 +14,7 @@ from tockwork.jobs.importing import Importer
 from tockwork.jobs.paths import path_of
 from tockwork.jobs.python_keys import AFTER_KEYS, CALL_KEYS, in_camel_case
 from tockwork.jobs.reading import DeclaredJob, Failure
+from tockwork.parsing.spelling import nearest
 
 _LOOKS_DECORATED = re.compile(
     rb"^[ \t]*(@[ \t]*tockwork\.job\b|from[ \t]+tockwork[ \t]+import[ \t]*(\([^)]*|.*)\bjob\b"
@@ -30,8 +31,8 @@ def uses_decorator(source: bytes) -> bool:
     ours = {"tockwork"}
     for node in nodes:
         if isinstance(node, ast.Import):
-            ours.update(one.asname for one in node.names if one.asname and one.name == "tockwork")
-        elif isinstance(node, ast.ImportFrom) and node.module == "tockwork":
+            ours.update(one.asname or one.name for one in node.names if _is_ours(one.name))
+        elif isinstance(node, ast.ImportFrom) and _is_ours(node.module or ""):
             names = {one.name for one in node.names}
             if "job" in names or ("*" in names and b"@job" in source):
                 return True
@@ -44,6 +45,11 @@ def uses_decorator(source: bytes) -> bool:
         and ast.unparse(node.value) in ours
         for node in nodes
     )
+
+
+def _is_ours(module: str) -> bool:
+    """Perhaps mistyped."""
+    return nearest(module, ["tockwork"], likeness=0.85) is not None
 
 
 def _has_lost_its_import(nodes: list[ast.AST]) -> bool:

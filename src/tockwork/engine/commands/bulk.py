@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tockwork.engine.commands import reruns, settle
 from tockwork.engine.core import Engine, in_turn
-from tockwork.engine.queries import old_runs, places
+from tockwork.engine.queries import old_runs, places, run_views
 from tockwork.engine.records import UNFINISHED, Job, Key, Run
 from tockwork.engine.rules import pipelines
 from tockwork.engine.rules.statuses import has_status
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def can_cancel(run: Run, status: str, now: int, *, future: bool) -> bool:
-    is_reminder = run.trigger == "manual" and run.attempt == 1 and run.ready_at > now
+    is_reminder = run_views.is_waiting_reminder(run, now)
     return run.status == status and not run.stop_reason and (future or not is_reminder)
 
 

@@ -21,6 +21,11 @@ def is_shown(run: Run, now: int) -> bool:
     return run.shown_until_at is None or now < run.shown_until_at
 
 
+def is_waiting_reminder(run: Run, now: int) -> bool:
+    is_request = run.trigger == "manual" and run.attempt == 1
+    return is_request and run.status == "queued" and run.ready_at > now
+
+
 def history(
     engine: Engine,
     job: Job,
