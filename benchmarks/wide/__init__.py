@@ -4,6 +4,7 @@ The rows are the worst of each group. `python -m benchmarks.wide [GROUP...]` pri
 """
 
 from collections.abc import Collection, Iterator
+from concurrent.futures import ProcessPoolExecutor
 
 from benchmarks.rows import Row
 from benchmarks.wide import actions, commands, routes, watchers
@@ -18,16 +19,27 @@ _LEAST_SECONDS = 0.05
 """A ratio of smaller times than this is mostly noise."""
 
 
-def measure(size: int, groups: Collection[str] = GROUPS) -> dict[str, Costs]:
-    costs = {}
-    if served := [group for group in _ON_A_SERVER if group in groups]:
-        with installation(size) as site:
-            costs = {group: _ON_A_SERVER[group].measure(site) for group in served}
-    return costs | ({"watchers": watchers.measure(size)} if "watchers" in groups else {})
+def measure(groups: Collection[str] = GROUPS) -> tuple[dict[str, Costs], dict[str, Costs]]:
+    """At the small size and the large, side by side, since only CPU time is counted."""
+    served = [group for group in _ON_A_SERVER if group in groups]
+    with ProcessPoolExecutor(2) as pool:
+        large, small = (pool.submit(_on_a_server, size, served) for size in (LARGE, SMALL))
+        polls = pool.map(watchers.measure, (SMALL, LARGE) if "watchers" in groups else ())
+        both = small.result(), large.result()
+        for costs, polled in zip(both, polls, strict=False):
+            costs["watchers"] = polled
+    return both
+
+
+def _on_a_server(size: int, groups: list[str]) -> dict[str, Costs]:
+    if not groups:
+        return {}
+    with installation(size) as site:
+        return {group: _ON_A_SERVER[group].measure(site) for group in groups}
 
 
 def rows() -> Iterator[Row]:
-    small, large = measure(SMALL), measure(LARGE)
+    small, large = measure()
     for group in GROUPS:
         yield from _worst(group, small[group], large[group])
 

@@ -158,8 +158,9 @@ def item_of(record: str) -> Item:
 
 def stored_in(item: Item, record: str) -> Iterator[Stored]:
     """Most records name no blob, which their JSON shows at a glance."""
-    return payloads.stored_in(item) if may_have_key(record, "blob") else iter(())
+    return payloads.stored_in(item) if may_hold(record, "blob") else iter(())
 
 
-def may_have_key(record: str, key: str) -> bool:
-    return f'"{key}"' in record or "\\u" in record
+def may_hold(record: str, *words: str) -> bool:
+    """False if no key or text in this JSON is one of the words."""
+    return "\\u" in record or any(f'"{word}"' in record for word in words)

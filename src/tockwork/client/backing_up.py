@@ -95,6 +95,8 @@ class _Backup:
     def copy_blobs(self) -> None:
         staging = self._staging
         for _, record in staging.records():
+            if not schemas.may_hold(record or "", "blob", "claim", "interrupted"):
+                continue
             with suppress(TockworkError):  # Reported when the records are written.
                 item = schemas.item_of(record or "")
                 for stored in schemas.stored_in(item, record or ""):
@@ -115,7 +117,7 @@ class _Backup:
                 self._fault(f"{' '.join(key)} is damaged, and is left out.")
                 continue
             assert record is not None
-            stored = schemas.stored_in(item, record)
+            stored = schemas.stored_in(item, record) if self.counts["missing"] else ()
             if gone := [one for one in stored if self._staging.is_missing(one.blob)]:
                 if item.expires_at is not None and item.expires_at <= wall_clock():
                     continue  # It expired during the backup.
@@ -136,6 +138,7 @@ class _Backup:
                 name = waiting[0].name
                 if piece.content is None:
                     self._staging.note_missing(name)
+                    self.counts["missing"] += 1
                 else:
                     self._write(schemas.BlobEntry(name, offset, piece.content))
                 offset = offset + len(piece.content or b"") if piece.more else 0

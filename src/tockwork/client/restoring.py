@@ -94,7 +94,7 @@ def _batches(entries: Iterable[schemas.Content]) -> Iterator[list[schemas.Conten
 
 def _due(reader: Reader) -> Iterator[tuple[Key, int]]:
     for entry in reader.entries():
-        if isinstance(entry, schemas.RecordEntry) and schemas.may_have_key(entry.record, _DUE_AT):
+        if isinstance(entry, schemas.RecordEntry) and schemas.may_hold(entry.record, _DUE_AT):
             item = schemas.item_of(entry.record)
             if item.due_at is not None and item.due_at != NEVER:
                 yield item.key, item.due_at
