@@ -90,21 +90,22 @@ def holds_jobs(path: Path) -> bool:
 
 def read_document(path: Path) -> Document:
     """Raises InvalidJobs or OSError."""
-    return Document(read_text(path), str(path))
+    content = read_content(path)
+    try:
+        return Document(decode(content), str(path))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        message = "is not UTF-8 text; save it as UTF-8"
+        raise InvalidJobs([Problem(message, file=str(path), line=line)]) from None
 
 
-def read_text(path: Path) -> str:
+def read_content(path: Path) -> bytes:
     with path.open("rb") as file:
         content = file.read(limits.JOB_FILE_BYTES + 1)
     if len(content) > limits.JOB_FILE_BYTES:
         message = f"is larger than {limits.JOB_FILE_BYTES // limits.MB} MB; split it into several"
         raise InvalidJobs([Problem(message, file=str(path))])
-    try:
-        return decode(content)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        message = "is not UTF-8 text; save it as UTF-8"
-        raise InvalidJobs([Problem(message, file=str(path), line=line)]) from None
+    return content
 
 
 def read_if_job_file(path: Path) -> Document | None:

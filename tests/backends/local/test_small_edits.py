@@ -14,6 +14,7 @@ from tockwork.backends.local import reloading, small_edits
 from tockwork.engine.queries import job_views
 from tockwork.errors import InvalidJobs
 from tockwork.jobs import loader
+from tockwork.jobs.excerpts import layout_of
 from tockwork.jobs.export import from_yaml
 from tockwork.jobs.project import load_project
 
@@ -102,13 +103,13 @@ def stored(backend):
 )
 def test_a_random_edit_means_what_it_does_to_a_whole_load(tmp_path, text):
     chance, file, backend, taken = random.Random(1), tmp_path / "jobs.yaml", Backend(), 0
-    origins = load(backend, file, text)
+    origins, layout = load(backend, file, text), layout_of(text.encode())
     for _ in range(600):
         at = chance.randrange(len(text))
         at = chance.choice([at, text.find("\n", at)])
         edited = text[:at] + chance.choice(TYPED) + text[at + chance.choice([0, 0, 1, 3, 20]) :]
         before = stored(backend)
-        if small_edits.apply(backend.engine, file, text, edited, origins) is None:
+        if small_edits.apply(backend.engine, file, layout, edited.encode(), origins) is None:
             assert stored(backend) == before
             continue
         taken, after = taken + 1, stored(backend)

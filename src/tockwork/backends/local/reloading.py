@@ -19,7 +19,8 @@ from tockwork.engine.queries.damage import UnreadableItem
 from tockwork.engine.records import Job, job_key
 from tockwork.engine.rules.retention import pruned_by_serve
 from tockwork.errors import InvalidJobs, TockworkError
-from tockwork.jobs.files import anchored, holds_jobs, read_text, real_place
+from tockwork.jobs.excerpts import Layout, layout_of
+from tockwork.jobs.files import anchored, holds_jobs, read_content, real_place
 from tockwork.jobs.importing import Abandoned, Importer
 from tockwork.jobs.project import Compiled, Project, load_project
 from tockwork.jobs.reading import Reading
@@ -60,7 +61,7 @@ class Reloader:
         self._inputs: Snapshot = {}
         """The files that importing the Python job files used, wherever they are."""
         self._readings: dict[Path, Reading] = {}
-        self._texts: dict[str, str] = {}
+        self._layouts: dict[str, Layout] = {}
         """Of the YAML and JSON files, while the stored jobs are in step with them."""
 
     def apply(self) -> None:
@@ -109,7 +110,7 @@ class Reloader:
         self._accepted.close()
 
     def _apply(self, *, quiet: bool) -> None:
-        self._texts = {}
+        self._layouts = {}
         # Problems are placed in the user's own spelling, while that still leads to the same files.
         paths = [
             given if path.resolve() == _resolved(given) else path
@@ -144,14 +145,15 @@ class Reloader:
             self._observer.applied(applied)
         self._warnings = applied["warnings"]
         for file in project.files:
-            if file.suffix != ".py" and (text := self._text_as_seen(str(file))):
-                self._texts[str(file)] = text
+            content = file.suffix != ".py" and self._content_as_seen(str(file))
+            if layout := content and layout_of(content):
+                self._layouts[str(file)] = layout
 
-    def _text_as_seen(self, path: str) -> str | None:
+    def _content_as_seen(self, path: str) -> bytes | None:
         with suppress(OSError, InvalidJobs):
-            text = read_text(Path(path))
+            content = read_content(Path(path))
             if snapshots.glance([path]).items() <= self._seen.items():
-                return text
+                return content
         return None
 
     def _absorb(self, changed: set[str]) -> bool:
@@ -159,15 +161,15 @@ class Reloader:
         if not (changed := self._may_change_jobs(changed)):
             return True
         path, *others = changed
-        old = None if others else self._texts.pop(path, None)
-        new = old and self._text_as_seen(path)
+        old = None if others else self._layouts.pop(path, None)
+        new = old and self._content_as_seen(path)
         # Warnings name their lines.
-        if not old or not new or (self._warnings and old.count("\n") != new.count("\n")):
+        if not old or not new or (self._warnings and old.content.count(b"\n") != new.count(b"\n")):
             return False
         changes = small_edits.apply(self._engine, Path(path), old, new, self._origins)
         if changes is None:
             return False
-        self._texts[path] = new
+        self._layouts[path] = old._replace(content=new)
         if changes:
             self._observer.applied(
                 {

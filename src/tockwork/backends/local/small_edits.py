@@ -12,7 +12,7 @@ from tockwork.engine.queries import installation
 from tockwork.engine.records import Author, Job, job_key
 from tockwork.errors import InvalidJobs
 from tockwork.jobs.document import Document
-from tockwork.jobs.excerpts import excerpts
+from tockwork.jobs.excerpts import Layout, excerpts
 from tockwork.jobs.project import Project, load_project
 from tockwork.jobs.spec import Draft, Origin, Spec
 
@@ -20,7 +20,7 @@ Origins = dict[str, Origin | None]
 
 
 def apply(
-    engine: Engine, file: Path, old: str, new: str, origins: Origins
+    engine: Engine, file: Path, old: Layout, new: bytes, origins: Origins
 ) -> list[schemas.JobChange] | None:
     """`origins` are those of the jobs as `old` was applied, and are kept up to date. None, having
     changed nothing, if only a load of all the files can tell what the edit means, or its fault."""
