@@ -5,6 +5,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from testbed.browser import button, card, field, sign_in
+from testbed.server import Server
 from testbed.waiting import eventually
 from tests.api.caller import Caller
 from tests.api.serving import TOKEN, serving
@@ -104,3 +105,19 @@ def test_a_join_from_format_1_warns_until_it_is_given_a_match(page, tmp_path):
         expect(card(page, "Schedule")).to_contain_text("succeed, matched by day")
         card(page, "History").wait_for()
         expect(page.locator(".callout")).to_have_count(0)
+
+
+def test_the_demos_failure_is_repaired_as_its_file_says(page, tmp_path):
+    with Server(tmp_path, "--example", paths=()) as server:
+        client = server.client
+        failed = eventually(lambda: server.runs("settle-cards", "failed"))[0]
+        client.pause("close-till")  # New slots would move the columns.
+        sign_in(page, client.url, client.token)("/jobs/close-till")
+        page.get_by_role("link", name="Show runs").click()
+        page.locator(".grid button.tone-bad").first.click()
+        badge = page.locator(".pipelines header .badge")
+        expect(badge).to_have_text("Failed")
+        button(page, "Rerun failed").click()
+        expect(badge).to_have_text("Succeeded", timeout=30_000)
+        assert client.pipeline(failed["id"])["counts"]["do-the-books"] == {"succeeded": 1}
+        page.goto("about:blank")
