@@ -2,6 +2,7 @@
 
 import pytest
 
+from testbed.waiting import eventually
 from tests.cli.support import on_terminal
 from tockwork import Client
 
@@ -64,3 +65,13 @@ def test_rerun_takes_a_relative_time(server):
 )
 def test_options_that_do_not_go_together_are_refused(server, words):
     assert "Error" in server.cli(*words.split(), exits=2).stderr
+
+
+def test_it_says_that_a_backfill_goes_on(server):
+    server.save("days", {"kind": "callback"}, schedule="0 6 * * *", endAt="2025-02-01")
+    server.client.backfill("days", "2025-01-01", "2025-01-03")
+    eventually(lambda: server.runs("days", "running"))
+    [backfill] = server.client.backfills("days")
+    told = server.cli("cancel", "--job", "days", "--status", "running", "--yes").stderr
+    assert "will still start 2 slots" in told and f"--cancel {backfill['id']}" in told
+    eventually(lambda: len(server.runs("days")) == 2)

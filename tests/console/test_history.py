@@ -113,8 +113,85 @@ def test_cancelled_reminders_do_not_hide_those_that_wait(page, visit, api):
     for run in runs[2:]:
         api("POST", f"/v1/runs/{run}/cancel")
     visit("/jobs/remind")
-    expect(cells(page, "status")).to_have_text(["Cancelled", "Queued", "Queued"])
-    expect(button(page, "Show the queued runs")).to_have_count(0)
+    expect(cells(page, "status")).to_have_text(["Queued"] * 2 + ["Cancelled"] * 5)
+    expect(page.get_by_text("Runs for later times are left out")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("waiting", "shown"), [(0, 0), (3, 3), (4, 0)])
+def test_cancelled_reminders_fill_what_is_left_of_the_page(page, visit, api, waiting, shown):
+    name = f"fill-{waiting}"
+    api.save(name)
+    start(api, name)
+    runs = [start(api, name, at=f"2028-02-{day:02}") for day in range(1, 22 + waiting)]
+    for run in runs[:21]:
+        api("POST", f"/v1/runs/{run}/cancel")
+    visit(f"/jobs/{name}")
+    rows = ["Queued"] * shown + ["Succeeded"] + ["Cancelled"] * (19 - shown)
+    expect(cells(page, "status")).to_have_text(rows)
+    expect(button(page, "Show the queued runs")).to_have_count(int(waiting > shown))
+    button(page, "Show the cancelled runs").click()
+    expect(cells(page, "status")).to_have_text(["Cancelled"] * 20)
+
+
+def test_withdrawn_reminders_are_neither_the_last_run_nor_rerun(page, visit, api):
+    api.save("withdrawn")
+    api.world.outcomes["withdrawn"] = FAILED
+    failed = start(api, "withdrawn")
+    soon = datetime.fromtimestamp(api.world.now / 1000 + 600, UTC).isoformat()
+    for _ in range(25):
+        start(api, "withdrawn", at=soon, key="booking")
+    api("POST", "/v1/jobs/withdrawn/cancel", {"key": "booking"})
+    api.world.wait("1h")
+    visit("/jobs?search=withdrawn")
+    expect(page.locator("td.last a")).to_have_attribute("href", re.compile(re.escape(failed)))
+    visit("/jobs/withdrawn/grid")
+    expect(page.locator(".grid button")).to_have_count(1)
+    visit("/jobs/withdrawn?status=cancelled")
+    button(page, "Rerun or cancel…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("That is 0 runs")
+    api("DELETE", "/v1/jobs/withdrawn", expect=204)
+
+
+def backfill_four_days(api, name):
+    api.save(name, schedule="0 0 * * *")
+    api.world.outcomes[name] = None
+    api("POST", f"/v1/jobs/{name}/backfill", {"from": "2027-02-10", "to": "2027-02-13"})
+    api.world.wait("1s")
+
+
+def test_cancelling_one_day_lets_the_backfill_go_on(page, visit, api):
+    backfill_four_days(api, "one-day")
+    visit("/jobs/one-day?status=running")
+    button(page, "Rerun or cancel…").click()
+    field(page, "To").fill("2027-02-10T23:59")
+    expect(page.get_by_role("dialog")).to_contain_text("A backfill will still start 3 slots")
+    button(page, "Cancel 1 run").click()
+    expect(page.locator(".toast")).to_contain_text("Cancelled 1 run")
+    del api.world.outcomes["one-day"]
+    api.world.finish("cancelled")
+    api.world.wait("1m")
+    visit("/jobs/one-day")
+    expect(cells(page, "status")).to_have_text(["Succeeded"] * 3 + ["Cancelled"])
+    api("DELETE", "/v1/jobs/one-day", expect=204)
+
+
+@pytest.mark.parametrize("view", ["run", "grid"])
+def test_a_backfill_is_stopped_though_the_chosen_slot_ends_first(page, visit, api, view):
+    name = f"late-{view}"
+    backfill_four_days(api, name)
+    [first] = api.get("/v1/runs", job=name)["items"]
+    visit(f"/runs/{first['id']}" if view == "run" else f"/jobs/{name}/grid?run={first['id']}")
+    button(page, "Cancel run" if view == "run" else "Cancel pipeline run").click()
+    api.world.finish("succeeded")
+    api.world.wait("1s")
+    button(page, "Stop the backfill").click()
+    expect(page.locator(".toast")).to_have_text(f"Stopped the backfill of {name}.")
+    api.world.finish("cancelled")
+    api.world.wait("1m")
+    visit(f"/jobs/{name}")
+    expect(card(page, "Backfills")).to_contain_text("1 of 4 slots ended, 3 cancelled")
+    expect(cells(page, "status")).to_have_text(["Cancelled", "Succeeded"])
+    api("DELETE", f"/v1/jobs/{name}", expect=204)
 
 
 def test_backfilled_days_are_rerun_by_their_slots_and_the_backfill_follows(page, visit, api):

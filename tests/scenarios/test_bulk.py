@@ -152,3 +152,32 @@ def test_a_request_that_runs_out_of_time_says_what_is_left(backend, monkeypatch)
         backend.client.cancel_runs("remind", "queued", future=True, on_progress=steps.append) == 5
     )
     assert steps == [2, 2, 1]
+
+
+@pytest.mark.parametrize("status", ["running", "queued"])
+def test_cancel_lets_a_backfill_go_on_with_its_other_slots(backend, status):
+    action = "*held" if status == "running" else "*failing, retry: {count: 1, delays: [1h]}"
+    backend.apply(f"night: {{schedule: '0 0 * * *', action: {action}}}")
+    client = backend.client
+    client.backfill("night", "2027-02-20", "2027-02-22")
+    for day in (20, 21, 22):
+        backend.wait("1m")
+        period = dict.fromkeys(("since", "until"), f"2027-02-{day}")
+        assert client.cancel_runs("night", status, **period) == 1
+    backend.wait("1m")
+    [backfill] = client.backfills("night")
+    assert (backfill["status"], backfill["failed"], backfill["running"]) == ("failed", 3, 0)
+
+
+def test_withdrawn_reminders_are_not_recent_runs_and_are_not_rerun(backend):
+    backend.apply("remind: {action: *held}")
+    client = backend.client
+    stopped = client.run("remind", at="2027-03-01T00:00")["id"]
+    backend.wait("1s")
+    client.cancel(stopped)
+    withdrawn = [client.run("remind", at="2027-03-02T08:00", key="a")["id"] for _ in range(2)]
+    client.cancel_reminder("remind", "a")
+    backend.wait_until("2027-03-02T09:00:00Z")
+    assert [run["id"] for run in client.job("remind")["recent"]] == [stopped]
+    assert client.runs_to_rerun("remind", "cancelled") == [stopped]
+    assert client.rerun_runs("remind", "cancelled", runs=withdrawn) == 0

@@ -52,7 +52,7 @@ def list_to_cancel(
 
 
 def cancel_runs(backend: Backend, job: str, body: ListedRuns) -> RunCount:
-    """Cancel these runs."""
+    """Cancel these runs and no others. A backfill goes on with its remaining slots."""
     found, status = job_named(backend, job), _unfinished(body.status)
     cancel = partial(bulk.cancel, backend.engine, found, status=status)
     return _in_time(backend, cancel, _keys(found, body.runs))
@@ -68,13 +68,8 @@ def list_to_rerun(
     after: PageToken = "",
 ) -> RunIds:
     """List the last attempts that have no successful or unfinished rerun, newest first."""
-    found, wanted, now = job_named(backend, job), _finished(status), backend.engine.now()
-    rerunning = bulk.Rerunning(backend.engine, found, wanted)
-
-    def takes(run: Run) -> bool:
-        # The rerun of a cancelled reminder would start now, before its time.
-        return run.scheduled_for <= now and rerunning.takes(run)
-
+    found, wanted = job_named(backend, job), _finished(status)
+    takes = bulk.Rerunning(backend.engine, found, wanted).takes
     return _page(backend, found, wanted, since, until, after, takes)
 
 

@@ -89,6 +89,7 @@ def run_json(engine: Engine, run: Run, *, room: int = 0) -> schemas.Run:
         "firstAttempt": run.first_run,
         "rerunOf": run.rerun_of,
         "backfill": run.backfill,
+        "backfillId": run.slot_range if run.backfill else None,
         "reminder": run.trigger == "manual" and not (run.run_now or run.rerun_of or run.first_run),
         "children": list(run.children),
         "answerBy": None if run.finished_at or run.answered_by else iso(run.answer_by_at),

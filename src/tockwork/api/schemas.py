@@ -77,6 +77,7 @@ class Run(TypedDict):
     firstAttempt: str | None
     rerunOf: str | None
     backfill: bool
+    backfillId: str | None
     reminder: bool
     children: list[str]
     answerBy: str | None

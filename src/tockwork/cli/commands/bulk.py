@@ -65,6 +65,7 @@ def cancel_all(selection: Selection, future: bool, target: Target, as_json: bool
     job, status, since, until, _ = selection
     with working("Counting runs"):
         runs = target.client.runs_to_cancel(job, status, since=since, until=until, future=future)
+    _note_backfills(job, target)
     count = _act("Cancel", target.client.cancel_runs, runs, selection)
     if as_json:
         print_json({"count": count})
@@ -82,6 +83,14 @@ def rerun_all(selection: Selection, target: Target, as_json: bool) -> None:
     elif runs:
         say(f"Rerunning {counted(count, 'run')}, oldest first.")
     check_active([job] if count else [], False, target)
+
+
+def _note_backfills(job: str, target: Target) -> None:
+    for one in target.client.backfills(job):
+        left = one["total"] - one["succeeded"] - one["failed"] - one["running"]
+        if one["status"] == "running" and left > 0:
+            goes_on = f"A backfill will still start {counted(left, 'slot')}, whatever the period"
+            note(*target.tip(f"{goes_on}. To stop it", "backfills", job, "--cancel", one["id"]))
 
 
 def _bound(option: str, text: str | None) -> str | None:

@@ -8,9 +8,9 @@ from typing import TypeVar
 from tockwork.engine.commands import reruns, settle
 from tockwork.engine.core import Engine, in_turn
 from tockwork.engine.queries import old_runs, places, run_views
-from tockwork.engine.records import UNFINISHED, Job, Key, Run
+from tockwork.engine.records import UNFINISHED, Job, Key, Run, slot_range_key
 from tockwork.engine.rules import pipelines
-from tockwork.engine.rules.statuses import has_status
+from tockwork.engine.rules.statuses import has_status, was_withdrawn
 
 T = TypeVar("T")
 
@@ -21,18 +21,26 @@ def can_cancel(run: Run, status: str, now: int, *, future: bool) -> bool:
 
 
 def cancel(engine: Engine, job: Job, keys: Sequence[Key], status: str) -> int:
-    """Gives the number that it cancelled, or asked to stop."""
+    """Gives the number that it cancelled, or asked to stop. Their backfills go on."""
 
     def cancel_one(key: Key) -> bool:
         for _ in engine.tries():
             run, now = engine.read(Run, key), engine.now()
             if run is None or not can_cancel(run, status, now, future=True):
                 return False
+            _spare_backfill(run)
             if engine.commit(settle.cancellation(engine, run, now)):
                 break
         return True
 
     return _count(engine, job, cancel_one, keys)
+
+
+def _spare_backfill(run: Run) -> None:
+    """A backfill stops with a cancelled run that names it. It only waits for any other."""
+    if run.backfill and run.slot_range:
+        backfill = slot_range_key(run.first_name, run.slot_range)
+        run.awaited_by, run.slot_range = (*{*run.awaited_by, backfill},), None
 
 
 class Rerunning:
@@ -69,6 +77,8 @@ class Rerunning:
             return None
         if (run.missed and run.missed.count > 1) or pipelines.has_nothing_to_run(run):
             return None
+        if run.attempt == 1 and was_withdrawn(run):
+            return None  # A retry is different: its work was wanted, and has failed.
         place = [run]
         if run.rerun_by or run.first_run or old_reruns:
             place = places.runs_in_place_of(engine, run, old_reruns)

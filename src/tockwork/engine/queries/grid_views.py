@@ -5,6 +5,7 @@ from tockwork.engine.queries import old_runs, run_views
 from tockwork.engine.queries.indexes import Page, page_of
 from tockwork.engine.queries.pipeline_views import Scan
 from tockwork.engine.records import Job, Run, job_key
+from tockwork.engine.rules.statuses import was_withdrawn
 from tockwork.engine.rules.tree import Tree
 
 SMALL_FAN_OUT = 50
@@ -14,14 +15,13 @@ _MOST_JOBS = 1000
 
 
 def roots(engine: Engine, job: Job, *, limit: int, after: str) -> Page[Run]:
-    """Newest first. Reminders still to come, and events that were filtered out, started nothing."""
+    """Newest first. Future or withdrawn reminders, and filtered events, started nothing."""
     now = engine.now()
 
     def root(run: Run) -> Run | None:
         is_first = run.root_id == run.id and run.parent_run is None
-        return (
-            run if is_first and run.reason != "filtered" and run_views.is_shown(run, now) else None
-        )
+        is_empty = run.reason == "filtered" or was_withdrawn(run)
+        return run if is_first and not is_empty and run_views.is_shown(run, now) else None
 
     history = run_views.history(engine, job, until=now, below=after or None, first_page=limit + 1)
     return page_of(((run.listing.order, root(run)) for run in history), limit)

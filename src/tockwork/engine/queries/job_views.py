@@ -1,7 +1,7 @@
 """Reading jobs: lists, pipelines, watchers and each job's state."""
 
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
@@ -26,6 +26,7 @@ from tockwork.engine.records import (
     slot_range_key,
     watch_key,
 )
+from tockwork.engine.rules.statuses import was_withdrawn
 from tockwork.engine.stored_names import FAILING, UNHEALTHY, Index
 from tockwork.errors import TockworkError
 from tockwork.schedule.instants import NEVER
@@ -39,6 +40,8 @@ _FIRST = "!"
 
 _LOOK_BACK = 20
 """How many records are read to find a job's last success."""
+_MOST_READ = 1000
+"""Withdrawn runs are passed over, but an open tab polls this, so not without end."""
 _RUNNING_PAGES = 5
 """Of a thousand keys. Beyond them, a run in flight shows only among its job's newest records."""
 
@@ -50,7 +53,7 @@ class JobState(NamedTuple):
     health: Health | None
     watch: Watch | None
     recent: list[Run]
-    """Newest first, without those whose time has not come."""
+    """Newest first, without those whose time has not come or that were withdrawn before it."""
     activity: Activity
     """Apart from its health, which alone knows of failures."""
 
@@ -161,7 +164,8 @@ def states(engine: Engine, listed: list[Job], *, recent: int) -> list[JobState]:
 
     def state(job: Job) -> JobState:
         runs: list[Run] = []
-        for run in history(engine, job, until=now, first_page=max(recent, 1)):
+        records = history(engine, job, until=now, first_page=max(recent, 1))
+        for run in filterfalse(was_withdrawn, islice(records, _MOST_READ)):
             runs.append(run)
             far_enough = len(runs) >= _LOOK_BACK or any(one.status == "succeeded" for one in runs)
             if far_enough and len(runs) >= recent:

@@ -1,6 +1,6 @@
 // Repairing or cancelling a whole pipeline run.
 
-import { post, runPath } from "../lib/api.js";
+import { get, jobPath, post, runPath } from "../lib/api.js";
 import { announceChange } from "../lib/loading.js";
 import { html } from "../lib/ui.js";
 import { counted, look } from "../lib/words.js";
@@ -30,6 +30,7 @@ export function PipelineButtons({ run, status, counts, stopsBackfill }) {
       >
       <${CancelButton}
         kind="plain"
+        run=${run}
         stopsBackfill=${stopsBackfill}
         disabled=${status !== "running"}
         work=${cancel}
@@ -39,8 +40,22 @@ export function PipelineButtons({ run, status, counts, stopsBackfill }) {
   );
 }
 
-/** Asks first if more would be cancelled than the button says. */
-export function CancelButton({ stopsBackfill, work, ...rest }) {
+export async function stopBackfill(job, id) {
+  const { status } = await post(jobPath(job, `/backfills/${id}/stop`));
+  if (status === "cancelled") toast(`Stopped the backfill of ${job}.`);
+  else toast("The backfill had already ended.", { tone: "warn" });
+  announceChange();
+}
+
+/** The run may have ended by now, and the backfill moved on to another slot. */
+async function stopBackfillOf(run) {
+  const { job, backfillId } = await get(runPath(run));
+  if (!backfillId) throw new Error("This run has been cancelled. Stop its backfill on the job's page.");
+  await stopBackfill(job, backfillId);
+}
+
+/** Asks first if more would be cancelled than the button says. `run` is an id. */
+export function CancelButton({ run, stopsBackfill, work, ...rest }) {
   if (!stopsBackfill) return html`<${ActionButton} icon="stopped" work=${work} ...${rest} />`;
   const ask = () =>
     openDialog(html`
@@ -48,7 +63,7 @@ export function CancelButton({ stopsBackfill, work, ...rest }) {
         title="Stop the whole backfill?"
         verb="Stop the backfill"
         kind="danger"
-        onSubmit=${work}
+        onSubmit=${() => stopBackfillOf(run)}
       >
         <p class="soft">
           This run leads one slot of a backfill. Cancelling it also stops the backfill, so its

@@ -44,26 +44,32 @@ export const untilNow = () => ({
   by: "due",
 });
 
-/** A few runs that wait for later stand at the top. More would push today's out of sight. */
+/**
+ * A few runs that wait for later stand at the top. More would push today's out of sight.
+ * Those that were cancelled fill what is left of the page. `leftOut` lists statuses.
+ */
 async function upToNow(query) {
   const period = untilNow();
-  const since = new Date(millis(period.until) + 1).toISOString();
-  const [past, later] = await Promise.all([
+  const later = { ...query, since: new Date(millis(period.until) + 1).toISOString(), by: "due" };
+  const [past, sample] = await Promise.all([
     getPage("runs", { ...query, ...period }),
-    query.after ? [] : upcoming({ ...query, since, by: period.by, limit: MOST_UPCOMING + 1 }),
+    query.after ? { items: [] } : getPage("runs", { ...later, limit: MOST_UPCOMING + 1 }),
   ]);
-  const hasMoreLater = later.length > MOST_UPCOMING;
-  return { ...past, items: [...(hasMoreLater ? [] : later), ...past.items], hasMoreLater };
-}
-
-/** Cancelled ones get only the places that those which still wait leave free. */
-async function upcoming(query) {
-  const { items } = await get("runs", query);
-  const ended = items.filter((run) => !isUnfinished(run));
-  // A filter by status reads more, so it is used only when some may be hidden.
-  if (items.length <= MOST_UPCOMING || !ended.length) return items;
-  const waiting = (await getPage("runs", { ...query, status: "queued" })).items;
-  return [...ended.slice(0, Math.max(0, MOST_UPCOMING - waiting.length)), ...waiting];
+  // A filter by status reads more, so it is used only when the sample cannot tell.
+  async function laterRuns(status, most) {
+    const seen = sample.items.filter((run) => run.status === status);
+    if (!sample.next || seen.length > most) return seen;
+    return (await getPage("runs", { ...later, status, limit: most + 1 })).items;
+  }
+  const waiting = await laterRuns("queued", MOST_UPCOMING);
+  const items = [...(waiting.length > MOST_UPCOMING ? [] : waiting), ...past.items];
+  const room = Math.max(0, query.limit - items.length);
+  const cancelled = room ? await laterRuns("cancelled", room) : [];
+  const leftOut = [
+    waiting.length > MOST_UPCOMING && "queued",
+    cancelled.length > room && "cancelled",
+  ].filter(Boolean);
+  return { ...past, items: [...items, ...cancelled.slice(0, room)], leftOut };
 }
 
 /** A backfill is asked for by its job's days, so its runs are named by them everywhere. */
@@ -98,13 +104,13 @@ export function RunList({ runKey: key, limit, zone, showJob, ...filter }) {
   const page = useLoad(load, [JSON.stringify(query)], isIndexed || !isOnAws() ? pace : null);
 
   if (!page.data) return html`<${Pending} of=${page} />`;
+  const filterBy = (status) => html`
+    ${" "}<button class="link" onClick=${() => setQuery({ status })}>Show the ${status} runs</button>
+  `;
   const later =
-    page.data.hasMoreLater &&
+    page.data.leftOut?.length > 0 &&
     html`<p class="card-note">
-      Runs for later times are left out.
-      <button class="link" onClick=${() => setQuery({ status: "queued" })}>
-        Show the queued runs
-      </button>
+      Runs for later times are left out.${page.data.leftOut.map(filterBy)}
     </p>`;
   if (!page.data.items.length && paging.number === 1) {
     if (later) return later;

@@ -8,6 +8,7 @@ import { Checkbox, Field } from "../../parts/controls.js";
 import { FormDialog } from "../../parts/dialog.js";
 import { Callout } from "../../parts/surfaces.js";
 import { toast } from "../../parts/toasts.js";
+import { slotsLeft, useBackfills } from "./backfills.js";
 
 const RUNS_PER_REQUEST = 100;
 
@@ -96,9 +97,23 @@ export function BulkDialog({ job, status }) {
       </p>
       ${filter.status === "queued" && html`<${Checkbox} checked=${filter.future} onChange=${change("future")}>Also reminders that are not yet due<//>`}
       <${Callout} tone=${found.error ? "bad" : "quiet"}>${note}<//>
+      ${action === CANCEL && html`<${SlotsToCome} job=${job.name} />`}
       ${sent !== null && html`<progress aria-label="Runs dealt with" max=${runs.length} value=${sent} />`}
     <//>
   `;
+}
+
+/** They are not runs yet, so they are neither counted nor cancelled. */
+function SlotsToCome({ job }) {
+  const running = useBackfills(job).filter((one) => one.status === "running");
+  const left = running.reduce((sum, one) => sum + slotsLeft(one), 0);
+  return (
+    left > 0 &&
+    html`<${Callout} tone="warn">
+      A backfill will still start ${counted(left, "slot")}, whatever the period. To stop it, press
+      Cancel under Backfills.
+    <//>`
+  );
 }
 
 async function listRuns(name, { future, ...filter }) {

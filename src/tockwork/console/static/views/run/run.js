@@ -109,7 +109,7 @@ function Controls({ run }) {
   const rerun = async () => go(links.run((await postOnce(runPath(run.id, "/rerun"))).id));
   return html`
     <${ActionButton} icon="again" disabled=${!isOver} work=${rerun}>Rerun<//>
-    ${!wasOver && html`<${CancelButton} stopsBackfill=${leadsBackfill(run)} disabled=${isOver || run.stopping} work=${cancel}>Cancel run<//>`}
+    ${!wasOver && html`<${CancelButton} run=${run.id} stopsBackfill=${leadsBackfill(run)} disabled=${isOver || run.stopping} work=${cancel}>Cancel run<//>`}
   `;
 }
 
