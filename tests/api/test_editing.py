@@ -60,6 +60,41 @@ def test_points_that_do_different_work_are_saved(api, parents, points):
     assert saved["warnings"] == []
 
 
+def second_routes(api, job, points):
+    found = api("POST", f"/v1/jobs/{job}/second-routes", {"schedule": points})["items"]
+    return [(one["job"], one["ancestor"], one["parents"]) for one in found]
+
+
+@pytest.mark.parametrize(
+    ("points", "fork"),
+    [
+        ([after(), after("left")], ("a", ["a", "left"])),
+        ([after("right"), after("below")], ("a", ["below", "right"])),
+        ([after("left"), after("below", on="failed")], ("left", ["below", "left"])),
+        ([JOIN | {"parents": ["left", "right"]}, after()], ("a", ["a", "left", "right"])),
+        ([JOIN | {"parents": ["left", "right"]}], None),
+        ([after("b"), after("left")], None),
+        ([after(on="failed"), after("below")], None),
+        ([after("big"), after(branch="small")], None),
+        ([after(forEach="$parent"), after("left")], None),
+        ([after("child"), after("missing"), {"kind": "afterParent"}], None),
+    ],
+)
+def test_second_routes_are_found_and_may_still_be_saved(api, parents, points, fork):
+    for name, point in {"left": after(), "right": after(), "big": after(branch="big")}.items():
+        api.save(name, schedule=point)
+    api.save("below", schedule=after("left"))
+    assert second_routes(api, "child", points) == ([("child", *fork)] if fork else [])
+    if fork:
+        api.save("child", schedule=points)
+        assert second_routes(api, "child", [*points, after("b")]) == []
+
+
+def test_an_edge_may_give_a_second_route_to_a_job_below(api, parents):
+    api.save("child", schedule=[after(), after("b")])
+    assert second_routes(api, "b", after()) == [("child", "a", ["a", "b"])]
+
+
 def test_a_handler_cannot_also_follow_the_failure(api):
     api.save("alarm")
     api.save("a", onFailure="alarm")

@@ -158,3 +158,18 @@ def test_a_job_from_a_file_says_so_and_its_copy_works_in_its_folder(browser, tmp
         assert server.client.job("copy")["paused"]
         server.client.resume("copy")
         assert server.finish("copy")["output"] == "from the folder"
+
+
+def test_a_second_route_is_saved_only_knowingly(page, visit, save, client):
+    points = [{"kind": "afterParent", "parent": name} for name in ("extract", "load")]
+    save("extract")
+    save("load", schedule=points[0])
+    save("report", schedule=points)
+    visit("/new?like=report")
+    field(page, "Name").fill("copy")
+    button(page, "Create job").click()
+    expect(page.locator(".save-error")).to_contain_text("One run of extract can start copy twice")
+    assert "copy" not in [job["name"] for job in client.jobs()]
+    button(page, "Let it run twice").click()
+    card(page, "History").wait_for()
+    assert client.job("copy")["definition"]["schedule"] == points

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from testbed.browser import PHONE, button, card, drag, field, middle, sign_in, tab
+from testbed.waiting import eventually
 from tests.console import one_tab
 
 signed_in, page, visit = one_tab.signed_in, one_tab.page, one_tab.visit
@@ -127,6 +128,41 @@ def test_a_cycle_or_a_repeat_is_refused(page, visit, pipeline, client, source, t
     connect(page, source, target)
     expect(page.locator(".toast.tone-bad")).to_contain_text(message)
     assert client.job(target)["revision"] == revision
+
+
+@pytest.mark.parametrize(("source", "runs"), [("extract", 1), ("audit", 1), ("extract", 2)])
+def test_a_second_route_is_joined_or_saved_knowingly(page, visit, save, server, source, runs):
+    save("extract")
+    save("load", schedule=after("extract"))
+    save("audit", schedule=after("extract"))
+    save("report", schedule=after("load"), overlap="allow")
+    visit("/graph")
+    connect(page, source, "report")
+    expect(page.get_by_role("dialog")).to_contain_text("One run of extract can start report twice")
+    assert server.client.job("report")["definition"]["schedule"] == after("load")
+    button(page, "Wait for all, and run once" if runs == 1 else "Let it run twice").click()
+    expect(edge(page, source, "report")).to_have_text("all succeeded" if runs == 1 else "succeeded")
+
+    root = server.finish("extract")["id"]
+    eventually(lambda: server.client.pipeline(root)["status"] == "succeeded")
+    assert len(server.runs("report")) == runs
+    button(page, "Undo").click()
+    expect(edge(page, source, "report")).to_have_count(0)
+    assert server.client.job("report")["definition"]["schedule"] == after("load")
+
+
+def test_a_changed_edge_asks_too_and_no_join_drops_a_branch(page, visit, pipeline, save, client):
+    save("small", schedule=after("choose", branch="small"))
+    save("end", schedule=[after("small"), after("choose", branch="big")])
+    revision = client.job("end")["revision"]
+    visit("/graph")
+    edge(page, "choose", "end").click()
+    field(page, "On branch").fill("small")
+    button(page, "Save").click()
+    expect(button(page, "Let it run twice")).to_be_visible()
+    expect(button(page, "Wait for all, and run once")).to_have_count(0)
+    button(page.get_by_role("dialog"), "Cancel").click()
+    assert client.job("end")["revision"] == revision
 
 
 def test_changing_and_removing_an_edge(page, visit, pipeline, client):

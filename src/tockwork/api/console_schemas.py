@@ -51,3 +51,15 @@ class Planned(TypedDict):
 
     jobs: int
     counts: dict[str, int]
+
+
+class SecondRoute(TypedDict):
+    """One run of `ancestor` can start `job` twice, by two points that name these `parents`."""
+
+    job: str
+    ancestor: str
+    parents: list[str]
+
+
+class SecondRoutes(TypedDict):
+    items: list[SecondRoute]

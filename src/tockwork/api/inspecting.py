@@ -1,21 +1,23 @@
-"""Routes that the console draws from: the grid of pipeline runs, steps and planned runs."""
+"""Routes that the console draws from: the grid, steps, planned runs and second routes."""
 
 from collections import Counter, defaultdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
 from tockwork.api import console_schemas as schemas
 from tockwork.api.backend import Backend
 from tockwork.api.lookup import instant, job_named, shown_run, zone_of
-from tockwork.api.routing import Limit, PageToken
+from tockwork.api.routing import Body, Limit, PageToken
 from tockwork.engine import ids
-from tockwork.engine.queries import grid_views, step_views, timeline
+from tockwork.engine.queries import grid_views, installation, job_views, step_views, timeline
 from tockwork.engine.queries.indexes import Page
 from tockwork.engine.records import FAILURES, Run, run_key
 from tockwork.engine.rules import pipelines
 from tockwork.engine.rules.tree import Tree
 from tockwork.errors import TockworkError, TooLarge
+from tockwork.jobs.overlaps import new_second_routes
+from tockwork.jobs.spec import Edge
 from tockwork.schedule.instants import DAY, to_iso
 
 MOST_COLUMNS = 100
@@ -23,6 +25,12 @@ MOST_ROOTS = 20
 MOST_PLANNED = 200
 
 _MOST_URGENT_FIRST = [*sorted(FAILURES), "running", "queued", "cancelled", "succeeded", "skipped"]
+
+
+class Points(Body):
+    """`schedule` is as in a job file."""
+
+    schedule: Any = None
 
 
 def get_grid(
@@ -72,6 +80,24 @@ def get_planned(
     counts = timeline.planned(backend.engine, first, last, search)
     most = sorted(counts, key=lambda name: (-counts[name], name))[:MOST_PLANNED]
     return {"jobs": len(counts), "counts": {name: counts[name] for name in most}}
+
+
+def find_second_routes(backend: Backend, job: str, body: Points) -> schemas.SecondRoutes:
+    """List the jobs that could newly run twice for one run above, if this job had this schedule."""
+    from tockwork.jobs.preview import edges_of
+
+    engine = backend.engine
+    edges = edges_of(job, body.schedule, settings=installation.settings(engine), now=engine.now())
+    graph: dict[str, tuple[Edge, ...]] = {}
+    for name in (job, *(parent for edge in edges for parent in edge.parents)):
+        if name not in graph and (one := job_views.find_job(engine, name)):
+            graph |= {linked.name: linked.spec.edges for linked in job_views.pipeline(engine, one)}
+    return {
+        "items": [
+            {"job": found.job, "ancestor": found.ancestor, "parents": list(found.parents)}
+            for found in new_second_routes(graph, job, edges)
+        ]
+    }
 
 
 def _column_json(root: Run, tree: Tree) -> schemas.Column:

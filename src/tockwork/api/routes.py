@@ -58,6 +58,7 @@ ROUTES = (
     Route("GET", "/v1/jobs/{job}/revisions", revisions.list_revisions, READ),
     Route("GET", "/v1/jobs/{job}/revisions/{revision}", revisions.get_revision, READ),
     Route("POST", "/v1/jobs/{job}/rollback", revisions.roll_back),
+    Route("POST", "/v1/jobs/{job}/second-routes", inspecting.find_second_routes),
     Route("GET", "/v1/tags", jobs.count_tags, READ),
     Route("POST", "/v1/preview", jobs.preview_schedule, READ),
     Route("POST", "/v1/convert", jobs.convert_definition, READ),

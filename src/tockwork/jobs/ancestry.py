@@ -156,11 +156,13 @@ class Ancestry:
 
 def _exclusive(one: Conditions, other: Conditions) -> bool:
     """Whether no run can take both routes."""
-    pairs = ((one[job], other[job]) for job in one.keys() & other.keys())
-    return any(
-        len(_outcomes(a) | _outcomes(b)) == 2 or (a.branch and b.branch and a.branch != b.branch)
-        for a, b in pairs
-    )
+    return any(exclude_each_other(one[job], other[job]) for job in one.keys() & other.keys())
+
+
+def exclude_each_other(one: Edge, other: Edge) -> bool:
+    """Whether no run of a parent that they share can fire both."""
+    branches = {one.branch, other.branch} - {None}
+    return len(_outcomes(one) | _outcomes(other)) == 2 or len(branches) == 2
 
 
 def _outcomes(edge: Edge) -> set[str]:

@@ -1,4 +1,4 @@
-"""The next runs of a schedule that has not been saved."""
+"""The next runs, and the edges, of a schedule that has not been saved."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from tockwork.jobs.compile import as_json, check_sender
 from tockwork.jobs.model import Job, Timing, keys_of
 from tockwork.jobs.schedule import compile_schedule
 from tockwork.jobs.schedule_text import describe_schedule
-from tockwork.jobs.spec import Spec
+from tockwork.jobs.spec import Edge, Spec
 from tockwork.jobs.validation import Findings
 from tockwork.schedule.preview import coming_starts
 from tockwork.schedule.timetable import Timetable
@@ -59,3 +59,9 @@ def preview(
         Spec(steps=(), timetable=timetable, edges=edges, at_start=at_start)
     )
     return Preview(description, timetable.zone, times, found.warnings)
+
+
+def edges_of(job: str, schedule: Any, *, settings: Mapping[str, Any], now: int) -> tuple[Edge, ...]:
+    """Its `afterParent` and `afterAll` points, less any that saving would refuse."""
+    as_json(job, written := {"schedule": schedule})
+    return compile_schedule(written, None, Findings(job), settings=settings, now=now).edges

@@ -3,6 +3,7 @@
 import { post } from "../../lib/api.js";
 import { findJob, isSame, isUnanswered, saveDefinition } from "../../lib/definition.js";
 import { useLoad, useSettled, useTask } from "../../lib/loading.js";
+import { secondRoutes } from "../../lib/second-routes.js";
 import { useLayoutEffect, useRef, useState } from "../../lib/ui.js";
 import { settled } from "./body.js";
 import { keysOf, planOf } from "./plan.js";
@@ -30,6 +31,7 @@ export function useDraft(start, onSaved) {
   const [draft, setDraft] = useState({ name: base.name, plan: base.plan, body: base.body });
   const [refused, setRefused] = useState(null);
   const edits = useRef(0);
+  const acceptedRoutes = useRef([]);
   // A save that ends after the user has left must not take them anywhere.
   useLayoutEffect(() => () => edits.current++, []);
 
@@ -64,6 +66,10 @@ export function useDraft(start, onSaved) {
         return setRefused({ draft: sent, problems: [{ part: "name", message: NAME_RULE }] });
       }
       const whole = definitionOf(sent, base);
+      const routes = await secondRoutes(name, whole, base.job?.definition);
+      if (routes.length && !isSame(routes, acceptedRoutes.current)) {
+        return setRefused({ draft: sent, problems: [], routes });
+      }
       const job = await saveDefinition(name, whole, revision, { like: base.like?.name });
       setBase({ ...sent, job, definition: whole });
       setRefused(null);
@@ -100,6 +106,10 @@ export function useDraft(start, onSaved) {
     unreadable,
     preview,
     saving,
+    saveDespite(routes) {
+      acceptedRoutes.current = routes;
+      saving.start();
+    },
     refused,
     problemsIn,
     definition,

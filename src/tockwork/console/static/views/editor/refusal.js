@@ -1,6 +1,7 @@
 // Why a save did not go through, and what can be done about it.
 
 import { useLoad, useSettled } from "../../lib/loading.js";
+import { routeInWords } from "../../lib/second-routes.js";
 import { html } from "../../lib/ui.js";
 import { sentence } from "../../lib/words.js";
 import { CopyButton, GuardedButton } from "../../parts/controls.js";
@@ -15,8 +16,17 @@ const Box = ({ tone = "bad", title, children }) => html`
 `;
 
 export function Refusal({ draft, onReload }) {
-  const { conflict, unanswered, problems = [] } = draft.refused ?? {};
+  const { conflict, unanswered, routes, problems = [] } = draft.refused ?? {};
   if (conflict) return html`<${Conflict} draft=${draft} ...${conflict} onReload=${onReload} />`;
+  if (routes && draft.refused.draft.plan === draft.plan) {
+    return html`<${Box} tone="warn" title="Not saved: ${routes[0].job} would run twice">
+      ${routes.map((route) => html`<p>${routeInWords(route)}</p>`)}
+      <p>To run it once, replace those points with one “After several jobs”.</p>
+      <div class="actions">
+        <${GuardedButton} onClick=${() => draft.saveDespite(routes)}>Let it run twice<//>
+      </div>
+    <//>`;
+  }
   if (unanswered) {
     return html`<${Box} tone="warn" title="This may not have been saved">
       <p>${sentence(unanswered.message)} It is safe to save again.</p>

@@ -12,10 +12,11 @@ import {
   saveDefinition,
 } from "../../lib/definition.js";
 import { links } from "../../lib/router.js";
+import { joined, routeInWords, secondRoutes } from "../../lib/second-routes.js";
 import { useRole } from "../../lib/session.js";
 import { html, useState } from "../../lib/ui.js";
 import { Field, GuardedButton, RoleButton } from "../../parts/controls.js";
-import { closeDialog, Dialog, FormDialog } from "../../parts/dialog.js";
+import { closeDialog, Dialog, FormDialog, openDialog } from "../../parts/dialog.js";
 import { toast, toastError } from "../../parts/toasts.js";
 
 /** A job, and all that lead to it. An edge from the job to any of them would close a cycle. */
@@ -52,10 +53,46 @@ async function rewrite(job, definition, query) {
   }
 }
 
-/** Saves the job with other entries in its schedule, and gives `onSaved` what undoes that. */
+/** Saves the job with other entries in its schedule. It asks first if a job would run twice. */
 async function reschedule(name, revise, message, onSaved) {
   const job = await get(jobPath(name));
   const definition = { ...job.definition, schedule: revise(entriesOf(job.definition)) };
+  const routes = await secondRoutes(name, definition, job.definition);
+  if (!routes.length) return saveEdit(job, definition, message, onSaved);
+  const join = joined(name, definition, routes);
+  const saveTwice = () => saveEdit(job, definition, message, onSaved);
+  const saveJoin = () => saveEdit(job, join, `${name} now waits for all those parents.`, onSaved);
+  closeDialog();
+  openDialog(html`<${SecondRoutes} routes=${routes} onTwice=${saveTwice} onJoin=${join && saveJoin} />`);
+}
+
+function SecondRoutes({ routes, onTwice, onJoin }) {
+  const [{ job }] = routes;
+  const twice = "Let it run twice";
+  function chooseTwice() {
+    closeDialog();
+    onTwice().catch(toastError);
+  }
+  return html`
+    <${FormDialog}
+      title="${job} would run twice"
+      verb=${onJoin ? "Wait for all, and run once" : twice}
+      kind=${onJoin ? "primary" : "danger"}
+      onSubmit=${onJoin ?? onTwice}
+    >
+      ${routes.map((route) => html`<p>${routeInWords(route)}</p>`)}
+      <p class="soft">
+        With one afterAll point in place of those edges, it waits for all of them, runs once, and
+        reads their outputs from <code>$parents</code>.
+      </p>
+      ${onJoin && html`<${GuardedButton} onClick=${chooseTwice}>${twice}<//>`}
+    <//>
+  `;
+}
+
+/** Gives `onSaved` what undoes it. */
+async function saveEdit(job, definition, message, onSaved) {
+  const { name } = job;
   await rewrite(job, definition, { once: true });
   async function undo() {
     const now = await get(jobPath(name));
