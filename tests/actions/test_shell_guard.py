@@ -4,6 +4,7 @@ import base64
 import gzip
 import os
 import shutil
+import subprocess
 import sys
 from urllib.parse import quote
 
@@ -189,3 +190,107 @@ def test_a_shell_that_loads_no_guard_never_runs_a_value(command, tmp_path):
     with pytest.raises(ActionFailed, match=STOPPED):
         run("shell", fields, input=HIDDEN, folder=tmp_path)
     assert not (tmp_path / "pwned").exists()
+
+
+NAMES = [HIDDEN, "Shop [$(touch pwned) deals]", "Joe [`touch pwned`]", "`touch pwned`"]
+MENTIONS = [
+    "[[ ${#name} -gt 3 ]]",
+    "echo $(( ${#name} + 1 ))",
+    "let n=${#name}+1; declare -i m=${#name}; echo $n $m",
+    "n=${#name} m=$((n + 1)); m=$((m+${#name}+${#name})); echo $m",
+    'for ((i = ${#name} - 2; i < ${#name}; i++)); do echo "${name:i:1}"; done',
+    'echo "${name:0:${#name}-1}" "item [$name]"',
+    'f() { echo $(( ${#1} )); }; f "$name"',
+    'a=("$name"); a[${#a[@]}]=$name; i=1; echo "${a[${#a[@]}-1]}" $(( ${#a[i]} ))',
+    "echo $(( ${name:+1} + 0 ))",
+    'IFS=, read -ra row <<< "$name,5"; echo $(( row[1] + ${row[1]} ))',
+    'declare -a words=(--title="$name"); echo "${words[@]}"',
+    'set -u; declare -A p; p["$name"]=1; echo "${!p[@]}"',
+    'declare -A p; p[${name,,}:x]+=x; echo "${p[${name,,}:x]}" "${#p[$name]}" "${p[$name]+x}"',
+    "declare -A p; p[$name]=$(( ${p[$name]:-0} + 1 )); [[ ${p[$name]} -eq 1 ]]",
+    'declare -A p; p[name]=$name; echo "${p[name]}"',
+    'declare -A p; a=("$name"); p[${a[0]}]=1; echo "${!p[@]}"',
+    'declare -A p=(["$name"]=1 [t]="$name"); for k in "${!p[@]}"; do echo "${p[$k]}"; done',
+    'declare -Ai p; p[$name]+=2; echo "${p[$name]}"',
+    'declare -A p; p+=([$name]=1); f() { local -n m=p; m[$name]=2; }; f; echo "${p[@]}"',
+]
+EVALUATIONS = [
+    "echo $(( ${#name} + name ))",
+    "echo $(( ${name:+$name} ))",
+    "a=(1); echo $(( ${#a[name]} ))",
+    'row=("$name" 5); echo $(( row[1] + row[0] ))',
+    'row=("row[2]" 5 "$name"); echo $(( row[0] ))',
+    "x=$name y=$(( x + ${#name} ))",
+    'echo "${x:=$name}$((x))"',
+    'p["$name"]=1',
+    'p=(["$name"]=1)',
+    "p+=([$name]+=1)",
+    'declare -a "a=(x=$name)"',
+    'declare -a a=(1) b="($name)"',
+    'declare -A p="([$name]=1)"',
+    *(
+        f"declare -A p=([a]=1); {use}"
+        for use in [
+            'let "p[$name]++"',
+            'unset "p[$name]"',
+            'test -v "p[$name]"',
+            'printf -v "p[$name]" x',
+            'read "p[$name]" <<< x',
+            'declare "p[$name]=1"',
+            "f() { local p; p[$name]=1; }; f",
+            "f() { local p=([$name]=1); }; f",
+            "p=([a]=1) q=([$name]=1)",
+            "p[$((name))]=1",
+            "p[${name@P}]=1",
+            'a=(1); echo "${p[${a[name]}]}"',
+            r'let "a[\${p[$name]}]"',
+            "p[$name]=$name; echo $(( ${p[$name]} ))",
+            "p[$name]=$name y=$(( ${p[$name]} ))",
+            "p=([$name]=1); echo $(( ${!p[@]} ))",
+            'p[$name]=1; let "${p[@]@k}"',
+            'p[$name]=1; for k in "${!p[@]}"; do echo $((k)); done',
+            "declare -i p; p[$name]=$name",
+            'declare -i p; : "${p[$name]:=$name}"',
+        ]
+    ),
+]
+
+
+def by_hand(script, name, folder):
+    command = ["bash", "-c", f"name=$1; {script}", "-", name]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def as_a_job(script, name, folder):
+    fields = {"command": "name={{ $input }}; " + script, "shell": "bash"}
+    return run("shell", fields, input=name, folder=folder)
+
+
+@pytest.mark.parametrize("script", MENTIONS)
+def test_a_value_that_bash_does_not_evaluate_works_as_by_hand(script, tmp_path):
+    script += " && printf end"
+    for name in NAMES:
+        expected = by_hand(script, name, tmp_path)
+        assert (expected.returncode, expected.stderr) == (0, "")
+        assert as_a_job(script, name, tmp_path) == expected.stdout
+        assert not (tmp_path / "pwned").exists()
+
+
+@pytest.mark.parametrize("script", EVALUATIONS)
+def test_a_value_that_bash_runs_by_hand_stops_the_job(script, tmp_path):
+    pwned, stopped = tmp_path / "pwned", 0
+    for name in NAMES:
+        by_hand(script, name, tmp_path)
+        if pwned.exists():
+            pwned.unlink()
+            with pytest.raises(ActionFailed, match=STOPPED):
+                as_a_job(script, name, tmp_path)
+            assert not pwned.exists()
+            stopped += 1
+    assert stopped
+
+
+@pytest.mark.parametrize("use", ["(( p[$name]++ ))", "[[ -v p[$name] ]]"])
+def test_a_key_that_some_versions_of_bash_evaluate_stops_the_job(use, tmp_path):
+    with pytest.raises(ActionFailed, match=STOPPED):
+        as_a_job(f"declare -A p; {use}", HIDDEN, tmp_path)

@@ -17,7 +17,7 @@ fi
 # Whether the text $1 has what can run a substitution that has no brackets of its own.
 _tockwork_completes() {
     case $1 in
-        *[A-Za-z_0-9]\[*\$* | *@P\}* | *'>&'*\$* | *\ -*[aA]*=*) return 0 ;;
+        *[A-Za-z_0-9]\[*\$* | *\[*\$*\]=* | *\[*\$*\]+=* | *@P\}* | *'>&'*\$* | *\ -*[aA]*=*) return 0 ;;
     esac
     return 1
 }
@@ -42,26 +42,46 @@ _tockwork_needed 2>/dev/null || return 0
 # Assigning to these evaluates the value. `declare -i` and `declare -n` add more.
 _tockwork_numbers='RANDOM SRANDOM SECONDS OPTIND HISTCMD'
 
+# Adds $1 to the text to look at, without ${#name} and ${name:+, which give nothing of the value.
+_tockwork_follow() {
+    local _tw_more=$1
+    while [[ $_tw_more =~ $_tw_unread ]]; do
+        _tw_more=${_tw_more/"${BASH_REMATCH[0]}"/"${BASH_REMATCH[1]}" }
+    done
+    _tw_text+=" $_tw_more"
+}
+
 # Whether evaluating the text $1 could run a command. $2 is put before the values: `[` where a
 # substitution runs even outside a subscript. With $3, only names that follow a $ are variables.
 _tockwork_runs() {
-    local _tw_text=$1 _tw_held=${2-} _tw_seen=' ' _tw_name _tw_value
+    local _tw_text= _tw_held=${2-} _tw_seen=' ' _tw_name _tw_index _tw_value
     local _tw_names='([A-Za-z_][A-Za-z_0-9]*)|\$\{?([0-9]+|[@*])'
     [[ -n ${3-} ]] && _tw_names='\$\{?!?([A-Za-z_][A-Za-z_0-9]*)|\$\{?([0-9]+|[@*])'
     # What a substitution will print cannot be known beforehand.
     [[ -n ${TOCKWORK_GUARD_STRICT-} && ($1 == *'$('[!\(]* || $1 == *'`'*) ]] && return 0
-    [[ $1 == *[A-Za-z_0-9]\[* ]] && _tw_held='['
+    _tockwork_follow "$1"
+    [[ $_tw_text == *[A-Za-z_0-9]\[* ]] && _tw_held='['
     while [[ $_tw_text =~ $_tw_names ]]; do
         _tw_text=${_tw_text#*"${BASH_REMATCH[0]}"}
         _tw_name=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
-        [[ $_tw_seen == *" $_tw_name "* ]] && continue
-        _tw_seen+="$_tw_name "
+        _tw_index='[*]'
+        # row[1] is that element alone, but $row[1] is the first.
+        [[ $1$_tw_held != *"\$$_tw_name["* && $_tw_text =~ ^\[(0|[1-9][0-9]?)\] ]] &&
+            _tw_index=$BASH_REMATCH
+        [[ $_tw_seen == *" $_tw_name$_tw_index "* ]] && continue
+        _tw_seen+="$_tw_name$_tw_index "
+        # In `x=$v y=$((x))`, x does not hold its value yet.
+        [[ $_tw_command =~ (^|\ )"$_tw_name"$_tw_assigned\ |\{"$_tw_name"$_tw_assigned\} ]] &&
+            _tockwork_follow "${BASH_REMATCH#*=}"
         case $_tw_name in
             [@*]) _tw_value=${_tw_arguments[*]} ;;
             [0-9]*) _tw_value=${_tw_arguments[10#$_tw_name]} ;;
             _) _tw_value=$_tw_last ;;
             BASH_REMATCH) _tw_value=$_tw_matched ;;
-            *) _tw_name+='[*]' && _tw_value=${!_tw_name} ;;
+            *)
+                _tw_index=$_tw_name$_tw_index && _tw_value=${!_tw_index}
+                [[ $1 =~ $_tw_lists_keys ]] && eval "_tw_value+=\${!$_tw_name[*]}"
+                ;;
         esac
         _tw_held+=$_tw_value
         [[ $_tw_held =~ $_tw_opened.*$_tw_substitution ]] &&
@@ -84,6 +104,52 @@ _tockwork_part() {
     return 1
 }
 
+# In a subshell, because asking is a fatal error before bash 4.4.
+_tockwork_associative() (eval "[[ \${$1@a} == *A* ]]")
+
+# Whether the command $1 could run one.
+_tockwork_evaluates() {
+    local _tw_command= _tw_rest=$1 _tw_found
+    # The key in p[key]=, ${p[key]} and p=([key]=) is expanded like any word, and not evaluated.
+    while [[ ! $1 =~ $_tw_lists_keys && $_tw_rest =~ $_tw_element ]]; do
+        _tw_found=("${BASH_REMATCH[@]}")
+        _tw_command+=${_tw_rest%%"$_tw_found"*}
+        _tw_rest=${_tw_rest#*"$_tw_found"}
+        if [[ $_tw_command != *\\ ]] && _tockwork_associative "${_tw_found[2]}"; then
+            _tockwork_evaluates ": ${_tw_found[3]}" && return 0
+            _tw_found="${_tw_found[1]}${_tw_found[2]}[@]"
+        fi
+        _tw_command+=$_tw_found
+    done
+    _tw_command+=$_tw_rest
+    if [[ $_tw_command =~ $_tw_list && $_tw_command != *=\(*=\(* ]]; then
+        [[ -n ${BASH_REMATCH[1]} && $BASH_VERSINFO -gt 4 ]] || _tockwork_associative "${BASH_REMATCH[3]}" &&
+            _tw_command=${_tw_command//]=/]}
+    fi
+    _tockwork_part '\(\((([^()]|\(([^()]|\([^()]*\))*\))*)\)\)' 1 ||
+        _tockwork_part '\(\((.*\([^()]*\([^()]*\(.*)\)\)' 1 ||
+        _tockwork_part '[A-Za-z_0-9$]\[(([^][]|\[[^]]*\])*)\]' 1 ||
+        _tockwork_part '[( ]\[([^]]*)\]\+?=' 1 '[' ||
+        _tockwork_part '\$\{([A-Za-z_0-9]+(\[[^]]*\])?|[@*]):([^-=?+}]([^{}]|\{[^}]*\})*)\}' 3 ||
+        _tockwork_part '(\$\{![A-Za-z_0-9]+)[^[A-Za-z_0-9]' 1 '' names ||
+        _tockwork_part '(\$\{[^}]*)@P\}' 1 '[' names ||
+        _tockwork_part ">& ?$_tw_word" 1 '[' names ||
+        _tockwork_part "${_tw_start}let (.*)" 2 ||
+        _tockwork_part "$_tw_start(read|unset|mapfile|readarray|wait) ([^<]*)" 3 '' names ||
+        _tockwork_part "$_tw_start(printf|test|\[|\[\[)( .*)? -v ?$_tw_word" 4 '' names ||
+        _tockwork_part "$_tw_declare(-[a-zA-Z]* )*-[a-zA-Z]*[in](.*)" 4 ||
+        _tockwork_part "$_tw_declare(-[a-zA-Z]* )*-[a-zA-Z]*[aA]([^(]|\([^)]*\))*((=[\"'\$]| [\"'][^ ]*=).*)" 5 '[' names ||
+        { [[ $_tw_command =~ $_tw_declare ]] &&
+            _tockwork_part ' ([A-Za-z_0-9]+\+?=("[^"]*"|\([^)]*\)|[^ "])*|([^ ]+))' 3 '' names; } ||
+        { [[ $_tw_command == '[[ '* ]] &&
+            { _tockwork_part "$_tw_word$_tw_compare" 1 || _tockwork_part "$_tw_compare$_tw_word" 2; }; } ||
+        _tockwork_part "(^|[ {])(${_tockwork_numbers// /|})$_tw_assigned" 4 ||
+        { [[ -n ${TOCKWORK_GUARD_STRICT-} ]] && {
+            [[ $_tw_command =~ (^|\ )(read|mapfile|readarray|for|printf\ -v)(\ .*)?\ (${_tockwork_numbers// /|})(\ |$) ]] ||
+                [[ $_tw_command == trap*DEBUG* ]]
+        }; }
+}
+
 # In a subshell, so that the script's options and BASH_REMATCH stay as they are.
 _tockwork_unsafe() (
     trap - DEBUG ERR RETURN
@@ -97,29 +163,14 @@ _tockwork_unsafe() (
     _tw_hiding="[[\"'\\]" # After these, a ] may not be the one that ends the subscript.
     _tw_start='^([A-Za-z_0-9]+=[^ ]* |builtin |command )*'
     _tw_declare="$_tw_start(declare|typeset|local|export|readonly) "
+    _tw_assigned='(\[[^]]*\])?[+:]?=(\([^)]*\)|'$_tw_word')'
+    _tw_subscript="\\[(([^][\\']|\\[[^]]*\\])*)\\]"
+    _tw_element='(^|\$\{#?)([A-Za-z_][A-Za-z_0-9]*)'$_tw_subscript
+    _tw_list='^((declare|typeset|local) -[grx]*A[grx]* )?([A-Za-z_0-9]+)\+?=\(.*\)$'
+    _tw_unread='(^|[^\A-Za-z_0-9])\$\{(#[A-Za-z_0-9]+('$_tw_subscript')?\}|[A-Za-z_0-9]+(\[@\])?:?\+)'
+    _tw_lists_keys='\$\{![A-Za-z_0-9]+\[|@[AKk]\}'
     _tw_compare=' -(eq|ne|lt|le|gt|ge) '
-    _tockwork_part '\(\((([^()]|\(([^()]|\([^()]*\))*\))*)\)\)' 1 ||
-        _tockwork_part '\(\((.*\([^()]*\([^()]*\(.*)\)\)' 1 ||
-        _tockwork_part '[A-Za-z_0-9$]\[(([^][]|\[[^]]*\])*)\]' 1 ||
-        _tockwork_part '[( ]\[([^]]*)\]\+?=' 1 ||
-        _tockwork_part '\$\{([A-Za-z_0-9]+(\[[^]]*\])?|[@*]):([^-=?+}]([^{}]|\{[^}]*\})*)\}' 3 ||
-        _tockwork_part '(\$\{![A-Za-z_0-9]+)[^[A-Za-z_0-9]' 1 '' names ||
-        _tockwork_part '(\$\{[^}]*)@P\}' 1 '[' names ||
-        _tockwork_part ">& ?$_tw_word" 1 '[' names ||
-        _tockwork_part "${_tw_start}let (.*)" 2 ||
-        _tockwork_part "$_tw_start(read|unset|mapfile|readarray|wait) ([^<]*)" 3 '' names ||
-        _tockwork_part "$_tw_start(printf|test|\[|\[\[)( .*)? -v ?$_tw_word" 4 '' names ||
-        _tockwork_part "$_tw_declare(-[a-zA-Z]* )*-[a-zA-Z]*[in](.*)" 4 ||
-        _tockwork_part "$_tw_declare(-[a-zA-Z]* )*-[a-zA-Z]*[aA].*=([\"\$].*)" 4 '[' names ||
-        { [[ $_tw_command =~ $_tw_declare ]] &&
-            _tockwork_part ' ([A-Za-z_0-9]+\+?=("[^"]*"|\([^)]*\)|[^ "])*|([^ ]+))' 3 '' names; } ||
-        { [[ $_tw_command == '[[ '* ]] &&
-            { _tockwork_part "$_tw_word$_tw_compare" 1 || _tockwork_part "$_tw_compare$_tw_word" 2; }; } ||
-        _tockwork_part "(^| )(${_tockwork_numbers// /|})(\[[^]]*\])?\+?=(\([^)]*\)|$_tw_word)" 4 ||
-        { [[ -n ${TOCKWORK_GUARD_STRICT-} ]] && {
-            [[ $_tw_command =~ (^|\ )(read|mapfile|readarray|for|printf\ -v)(\ .*)?\ (${_tockwork_numbers// /|})(\ |$) ]] ||
-                [[ $_tw_command == trap*DEBUG* ]]
-        }; }
+    _tockwork_evaluates "$_tw_command"
 )
 
 # Whether the command names only variables that hold numbers. That spares a loop the subshell.
@@ -127,7 +178,7 @@ _tockwork_plain() {
     local _tw_name _tw_value
     case $_tw_command in
         *'$('[!\(]* | *'`'* | *'$'[0-9@*]* | *'${'[0-9@*!]* | *BASH_* | *RANDOM* | \
-            *read* | *mapfile* | *for\ * | *printf* | trap*) return 1 ;;
+            *@[AKk]\}* | *read* | *mapfile* | *for\ * | *printf* | trap*) return 1 ;;
     esac
     for _tw_name in ${_tw_command//[!A-Za-z_0-9]/ }; do
         [[ $_tw_name != [0-9]* ]] || continue
