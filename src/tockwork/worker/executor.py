@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal
 
 from tockwork.actions.attempt import Attempt, Finished, Outcome
@@ -157,6 +157,11 @@ class Executor:
         if running is not None:
             running.stop(status)
         return running is not None
+
+    def segment_of(self, pids: Collection[int]) -> Segment | None:
+        """The one that these processes are at work for."""
+        segments = (running.segment for running in self._running.values())
+        return next((one for one in segments if one.pid in pids), None)
 
     def warm(self, folder: str | None, functions: Iterable[str], runs: int = 1) -> None:
         """Starts children and has them import the functions, shortly before `runs` are due."""

@@ -65,6 +65,7 @@ class Segment:
         self.log: Log | None = None
         """Most runs print nothing, and so have none."""
         self._services = services
+        self._command: Command | None = None
         self._progress = Progress()
         self._secrets: dict[str, str | None] = {}
         self._hidden: set[str] = set()
@@ -354,8 +355,28 @@ class Segment:
             self.start_clock()
             self.begin()
 
+        def beats_timer() -> bool:
+            # The step's deadline is a copy, and this one may have moved since.
+            return command.beats_timer() and time.monotonic() >= self.deadline
+
         self.waiting_since, self.awaits_process = time.monotonic(), True
-        return await self._services.commands.run(command, stdout, stderr, begin)
+        self._command = command._replace(beats_timer=beats_timer)
+        try:
+            return await self._services.commands.run(self._command, stdout, stderr, begin)
+        finally:
+            self._command = None
+
+    @property
+    def pid(self) -> int | None:
+        """Of the process that is at work on its current step."""
+        if self._command:
+            return self._services.commands.pid_of(self._command)
+        return self._services.pool.pid_of(self)
+
+    def postpone(self, seconds: float, latest: float) -> None:
+        """Gives back time for which it was held up, as far as the deadline `latest`."""
+        if self.waiting_since is None:
+            self.deadline = max(self.deadline, min(self.deadline + seconds, latest))
 
     def parent(self) -> str:
         return self.attempt.data["parent"]

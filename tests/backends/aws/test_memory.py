@@ -1,13 +1,20 @@
 """Real processes in a worker whose memory is limited, as Lambda's is."""
 
 import asyncio
+import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.worker.harness import Bench, output, python
+from tockwork.actions.attempt import Finished
 from tockwork.backends.aws.memory import MemoryGuard
+from tockwork.engine.changes import Hint
+from tockwork.engine.commands import control
+from tockwork.engine.records import Run
 from tockwork.limits import MB
+from tockwork.schedule.instants import SECOND
 from tockwork.worker.process import pool
 
 TASKS = """
@@ -82,13 +89,14 @@ def start(bench):
     assert machine.memory == 1024 * MB
     machine.survey()
     machine.memory = machine.weigh()[0] + (250 + 64) * MB
-    guard = MemoryGuard(machine, bench.executor.kill_idle)
+    guard = MemoryGuard(bench.executor)
 
-    async def execute(step):
-        with guard.watching():
-            return await bench.executor.execute(bench.attempt(step))
+    async def execute(step, at_most=600, **options):
+        attempt = bench.attempt(step, **options)
+        with guard.watching(attempt.run_id, at_most):
+            return await bench.executor.execute(attempt)
 
-    return lambda step: bench.loop.create_task(execute(step))
+    return lambda step, **options: bench.loop.create_task(execute(step, **options))
 
 
 @pytest.mark.parametrize(
@@ -132,6 +140,38 @@ def test_two_runs_that_fit_only_one_at_a_time_take_turns(bench, start, together)
     bench.write("", "go")
     assert [output(bench.finish(run)) for run in (first, second)] == [600, 600]
     assert [file.read_text() for file in bench.folder.glob("began-*")] == ["once", "once"]
+
+
+NEEDS_AS_A_COMMAND = f"""{sys.executable} -c '
+import tasks, types
+tasks.needs(types.SimpleNamespace(run_id="command"), 350)'"""
+
+
+def hold_most_memory(bench, start):
+    machine = bench.executor.machine
+    machine.memory = machine.weigh()[0] + 900 * MB
+    first = start(python("needs", megabytes=600))
+    bench.read("filled")
+    return first
+
+
+@pytest.mark.parametrize(
+    "step", [python("needs", megabytes=350), {"kind": "shell", "command": NEEDS_AS_A_COMMAND}]
+)
+def test_a_pause_does_not_count_towards_the_timeout(bench, start, step):
+    first = hold_most_memory(bench, start)
+    second = start(step, timeout=5000)
+    bench.wait_until(lambda: paused(bench.executor.machine))
+    bench.finish(asyncio.sleep(5))
+    bench.write("", "go")
+    assert [bench.finish(run).status for run in (first, second)] == ["succeeded"] * 2
+
+
+def test_a_pause_postpones_the_timeout_only_as_far_as_is_allowed(bench, start):
+    first = hold_most_memory(bench, start)
+    second = start(python("needs", megabytes=350), timeout=3000, at_most=4)
+    bench.wait_until(lambda: paused(bench.executor.machine))
+    assert bench.finish(second).status == "timedOut" and not first.done()
 
 
 def test_large_runs_that_fit_together_run_together(bench, start):
@@ -208,3 +248,28 @@ def test_a_paused_function_cleans_up_when_it_is_cancelled(bench):
     bench.wait_until(lambda: ") T " in state.read_text())
     bench.do(lambda: bench.executor.stop(attempt.run_id, "cancelled"))
     assert bench.finish(run).status == "cancelled" and (bench.folder / "cleaned").exists()
+
+
+@pytest.mark.parametrize("is_paused", [True, False])
+def test_only_a_paused_run_has_its_lease_extended_to_the_end_of_the_invocation(
+    cloud, bench, is_paused
+):
+    worker, seen = cloud.worker, []
+    worker.memory, worker.stop_check_seconds = MemoryGuard(bench.executor), 0
+    cloud.apply({"job": {"timeout": "1m", "grace": "10s"}})
+    run = control.run_now(cloud.engine, "job")
+
+    async def execute(attempt):
+        allowance = worker.memory.allowances[run.id]
+        allowance.is_used = is_paused
+        for _ in range(20):
+            await asyncio.sleep(0)
+        lease = cloud.engine.read(Run, run.key).due_at - cloud.now
+        seen.extend([lease / SECOND, allowance.latest - time.monotonic()])
+        return Finished("succeeded")
+
+    cloud.execute = execute
+    ended = bench.finish(worker.work(Hint(cloud.now, run.key), cloud.now + 870 * SECOND))
+    lease, allowed = (915, 860) if is_paused else (115, 75)
+    assert ended.status == "succeeded" and seen[0] == lease
+    assert allowed - 10 < seen[1] <= allowed

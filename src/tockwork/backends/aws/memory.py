@@ -1,22 +1,24 @@
 """Keeps the runs that share a worker from using up each other's memory.
 
-Large runs take turns: one that cannot grow beside another is paused, which loses none of its work.
-If memory runs out even so, the run that has the most is ended. The kernel would pick the largest
-single process, which is a neighbour's if the culprit has many small ones, and only once the whole
-worker has ground to a halt.
+Large runs take turns: one that cannot grow beside another is paused, which loses none of its work
+and does not count towards its timeout. If memory runs out even so, the run that has the most is
+ended. The kernel would pick the largest single process, which is a neighbour's if the culprit has
+many small ones, and only once the whole worker has ground to a halt.
 """
 
 import asyncio
 import logging
 import os
 import signal
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from tockwork.limits import MB
-from tockwork.worker.machine import Machine
+from tockwork.worker.executor import Executor
 from tockwork.worker.process.process_tree import kill_tree
+from tockwork.worker.segment import Segment
 
 logger = logging.getLogger(__name__)
 
@@ -43,27 +45,46 @@ class _Run:
     grew_at: float = 0
     first_paused_at: float | None = None
     paused: bool = False
+    segment: Segment | None = None
+    """Known once it has been paused."""
+
+
+@dataclass
+class Allowance:
+    """How far pauses may postpone a run's timeout."""
+
+    latest: float
+    """By the monotonic clock."""
+    is_used: bool = False
+    is_final: bool = False
+
+    @property
+    def wants_more(self) -> bool:
+        return self.is_used and not self.is_final
 
 
 class MemoryGuard:
-    """`kill_idle` ends the processes that are only kept warm, and says whether there were any."""
-
-    def __init__(self, machine: Machine, kill_idle: Callable[[], bool]) -> None:
-        self._machine, self._kill_idle = machine, kill_idle
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self._machine = executor, executor.machine
+        self.allowances: dict[str, Allowance] = {}
+        """One for each run that is being watched, by its id."""
         self._watched = 0
+        self._looked_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._runs: dict[int, _Run] = {}
         self._weighed_at, self._surveyed = 0.0, 0
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Around each run."""
+    def watching(self, run_id: str, seconds: float) -> Iterator[None]:
+        """Around each run. Pauses postpone its timeout to at most `seconds` from now."""
+        self.allowances[run_id] = Allowance(time.monotonic() + seconds)
         self._watched += 1
         if self._watched == 1:
             self._look_after(_LOOK_EVERY_SECONDS)
         try:
             yield
         finally:
+            self.allowances.pop(run_id, None)
             self._watched -= 1
             if self._watched <= 1:
                 for run in self._runs.values():
@@ -76,13 +97,22 @@ class MemoryGuard:
         self._timer = asyncio.get_running_loop().call_later(seconds, self._look)
 
     def _look(self) -> None:
+        self._give_time_back()
         self._look_after(_FREED_WITHIN_SECONDS if self._make_room() else _LOOK_EVERY_SECONDS)
+
+    def _give_time_back(self) -> None:
+        since, self._looked_at = self._looked_at, time.monotonic()
+        for run in self._runs.values():
+            segment = run.segment if run.paused else None
+            if segment and (allowance := self.allowances.get(segment.attempt.run_id)):
+                allowance.is_used = True
+                segment.postpone(self._looked_at - since, allowance.latest)
 
     def _make_room(self) -> bool:
         """True if it has killed something."""
         machine, now = self._machine, asyncio.get_running_loop().time()
         machine.survey()
-        if machine.used > machine.memory - _NEARLY_FULL and self._kill_idle():
+        if machine.used > machine.memory - _NEARLY_FULL and self._executor.kill_idle():
             return True
         # A run that is alone may have all the memory, and is left to the kernel.
         if self._watched == 1 or not self._is_worth_weighing(now):
@@ -133,6 +163,7 @@ class MemoryGuard:
             elif not run.paused:
                 logger.warning("short of memory: paused a run that has %d MB", run.size // MB)
                 run.paused = has_paused = True
+                run.segment = self._executor.segment_of(run.pids)
                 run.first_paused_at = run.first_paused_at or now
                 _signal(run.pids, signal.SIGSTOP)
         return has_paused

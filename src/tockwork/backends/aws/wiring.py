@@ -55,7 +55,7 @@ def worker_handler() -> Handler:
     worker = Worker(engine, executor, secrets, _setting("STACK"), root / "jobs")
     worker.launcher = launcher(engine, root)
     worker.burst_workers = _burst_workers(engine)
-    worker.memory = MemoryGuard(executor.machine, executor.kill_idle)
+    worker.memory = MemoryGuard(executor)
     return worker.handle
 
 

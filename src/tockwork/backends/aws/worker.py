@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
@@ -22,7 +22,9 @@ from tockwork.backends.aws.bursts import Burst, BurstWorkers
 from tockwork.backends.aws.memory import MemoryGuard
 from tockwork.backends.aws.named.launcher import Launcher, is_from_s3
 from tockwork.engine.changes import Hint
+from tockwork.engine.commands.claims import LEASE_MARGIN
 from tockwork.engine.commands.dispatch import Task
+from tockwork.engine.commands.extensions import extend_lease
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of
@@ -73,6 +75,7 @@ class Worker:
     burst_workers: BurstWorkers | None = None
     memory: MemoryGuard | None = None
     _ran_python: bool = False
+    _deadline: int = 0
 
     def handle(self, event: dict[str, Any], context: Any) -> Any:
         if "Records" not in event:
@@ -125,13 +128,16 @@ class Worker:
                 return None
             await self.sleep(early / SECOND)
         # A driver for each message, so that a slow write holds up no other run of the batch.
-        inbox = TimerQueue()
+        inbox, self._deadline = TimerQueue(), deadline
         driver = Driver(self.engine, inbox, self, deadline=deadline)
         inbox.send([hint])
-        for coroutine in driver.start(await self.blocking(_turn, driver)):
+        turn = await self.blocking(_turn, driver)
+        for coroutine in driver.start(turn):
             execution = asyncio.ensure_future(coroutine)
             while not (await asyncio.wait([execution], timeout=self.stop_check_seconds))[0]:
                 await self._check_for_cancellation(driver, hint)
+                if isinstance(claim := turn.claimed[hint.key], Claim):
+                    await self._make_time_for_pauses(claim, deadline)
             execution.result()
         return await self._settle(driver, hint) if driver.has_outcomes else None
 
@@ -144,7 +150,10 @@ class Worker:
         # A path from the machine that saved the job means nothing here.
         attempt.folder = str(self.code if folder.is_absolute() else self.code / folder)
         self._ran_python |= "Python processes" in need_of(attempt.steps, None).places
-        with self.memory.watching() if self.memory else nullcontext():
+        if self.memory is None:
+            return await self.executor.execute(attempt)
+        end = min((claim.run.due_at or 0) - TIME_TO_SETTLE, self._deadline)
+        with self.memory.watching(attempt.run_id, self._seconds_to_work(claim, end)):
             return await self.executor.execute(attempt)
 
     async def perform(self, task: Task) -> None:
@@ -178,6 +187,21 @@ class Worker:
             driver.stop(await self.blocking(driver.cancelled))
         except Exception:
             logger.exception("could not check for cancellation", extra={"run": id_of(hint.key)})
+
+    async def _make_time_for_pauses(self, claim: Claim, deadline: int) -> None:
+        """A lease has little to spare, so a paused run gets one as long as the invocation."""
+        allowance = self.memory and self.memory.allowances.get(claim.run.id)
+        if not allowance or not allowance.wants_more:
+            return
+        try:
+            if await self.blocking(extend_lease, self.engine, claim.run, deadline + LEASE_MARGIN):
+                allowance.latest = time.monotonic() + self._seconds_to_work(claim, deadline)
+            allowance.is_final = True
+        except Exception:
+            logger.exception("could not extend a lease", extra={"run": claim.run.id})
+
+    def _seconds_to_work(self, claim: Claim, end: int) -> float:
+        return (end - claim.attempt.grace - self.engine.now()) / SECOND
 
     async def _settle(self, driver: Driver, hint: Hint) -> Run | None:
         """Tries hard: the action cannot be repeated, and its outcome is nowhere else."""

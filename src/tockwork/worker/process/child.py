@@ -76,7 +76,7 @@ class Child:
         signal.signal(wire.INTERRUPTION, self._stop)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [wire.INTERRUPTION])
         with suppress(EOFError, ConnectionError, Stopped):
-            self._send(wire.Started())
+            self._send(wire.Started(os.getpid()))
             self._enter()
             while not self._spoiled:
                 packet = self._receive()

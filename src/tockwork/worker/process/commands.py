@@ -42,7 +42,7 @@ class _Started:
     """What the launcher has reported about one command."""
 
     def __init__(self, command: Command, turns: asyncio.Semaphore) -> None:
-        self._streams = command.streams
+        self.command = command
         self._turns: asyncio.Semaphore | None = turns
         self.pid: int | None = None
         self.status: int | None = None
@@ -52,7 +52,7 @@ class _Started:
 
     def end_turn(self) -> None:
         if self._turns is not None:
-            self._streams.handed_over()
+            self.command.streams.handed_over()
             self._turns.release()
             self._turns = None
 
@@ -209,6 +209,10 @@ class Commands:
         if started.status is None:
             raise ActionFailed(started.failure or "the command was lost")
         return started.status
+
+    def pid_of(self, command: Command) -> int | None:
+        running = self._launcher.commands.values() if self._launcher else ()
+        return next((one.pid for one in running if one.command is command), None)
 
     async def settle_leftovers(self, pids: Iterable[int], grace: float) -> str | None:
         """Treats what a function has left running as it does a command's. Gives the log's line."""

@@ -79,6 +79,7 @@ class Member:
         self.pool, self.function = pool, function
         self.request: Request | None = None
         self.job = ""
+        self.pid: int | None = None
         self.idle_since = time.monotonic()
         self.started = self.reviewed = self.outdated = False
         self.short_running = True
@@ -113,7 +114,7 @@ class Member:
                 self.last_answer = packet
                 self.process.let_exit()
         elif isinstance(packet, wire.Started):
-            self.started = True
+            self.started, self.pid = True, packet.pid
             if request is not None:
                 request.caller.start_clock()
         elif isinstance(packet, wire.Verdict):

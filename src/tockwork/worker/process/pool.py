@@ -99,6 +99,12 @@ class Pool:
                 await child.stop(grace)
             raise
 
+    def pid_of(self, caller: Caller) -> int | None:
+        for child in self._children:
+            if child.request and child.request.caller is caller:
+                return child.pid
+        return None
+
     def warm(self, folder: str | None, names: Iterable[str], runs: int) -> None:
         for name in names:
             function = self._function(folder, name, fresh=False)

@@ -73,7 +73,7 @@ class Parent(Packet):
 
 
 class Started(Packet):
-    pass
+    pid: int
 
 
 class Outdated(Packet):
