@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
@@ -189,6 +190,18 @@ def test_a_shell_that_loads_no_guard_never_runs_a_value(command, tmp_path):
     assert run("shell", fields, input="41", folder=tmp_path) == 42
     with pytest.raises(ActionFailed, match=STOPPED):
         run("shell", fields, input=HIDDEN, folder=tmp_path)
+    assert not (tmp_path / "pwned").exists()
+
+
+@pytest.mark.parametrize("script", ["a=([$1]=1)", 'a+=([0]=1 ["$1"]=2)', "a[$1]=1"])
+@pytest.mark.parametrize("value", ["`touch pwned`", "$(touch pwned)"])
+def test_nor_does_it_run_one_that_the_script_puts_in_brackets(script, value, tmp_path):
+    (tmp_path / "task").write_text(f"{script}\necho 1\n")
+    fields = {"command": "env -i bash task {{ $input }}"}
+
+    assert run("shell", fields, input="3", folder=tmp_path) == 1
+    with suppress(ActionFailed):
+        run("shell", fields, input=value, folder=tmp_path)
     assert not (tmp_path / "pwned").exists()
 
 

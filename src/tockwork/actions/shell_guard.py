@@ -29,7 +29,9 @@ _UNSEEN = re.compile(
     r"|(?:;;&?|;&|\bcase\s.*?\sin\s)\s*(?:[^\s;]+(?: ?\| ?[^\s;]+)*\)|\S*\$\(\(.*)"
 )
 _EVALUATES = re.compile(r"\$\(\(|\$\[|\$\{!|\$\{\w+(?:\[[^]@*]|:[^-=?+])")
-_COMPLETES = re.compile(r"""["']\w+\[\$|\(\(.*\w\[\$|@P\}|>& ?"?\$| -[aA]\w* \w+=["$]""")
+_COMPLETES = re.compile(
+    r"""["']\w+\[\$|\(\(.*\w\[\$|=\([^)]*\["?\$|@P\}|>& ?"?\$| -[aA]\w* \w+=["$]"""
+)
 """In a script: what runs a substitution that has no brackets of its own."""
 
 
