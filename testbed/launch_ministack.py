@@ -1,7 +1,10 @@
-"""Starts ministack, on its own Python, with three changes.
+"""Starts ministack, on its own Python, with four changes.
 
 It unpacks each layer only once. By itself it unpacks the library's 100 MB for every instance of
 every function, which makes a cold start take seconds and the clearing up afterwards minutes.
+
+It keeps the modes in a function's zip file, as Lambda does. By itself it drops them, so that no
+script can be executed.
 
 It runs an ECS task, which without Docker it would only record, as a local process. The "image" is
 a bare Python, in a folder named after the task's id, whose file `pid` has the process's id. Its
@@ -27,13 +30,19 @@ from ministack.app import main
 from ministack.core import iam_actions, lambda_runtime
 from ministack.services import dynamodb_streams, ecs
 
-extract_all = zipfile.ZipFile.extractall
 unpacking = threading.Lock()
 
 
-def extract_or_link(archive, path=None, *arguments, **options):
-    if not Path(path or "").name.startswith("layer_"):
-        extract_all(archive, path, *arguments, **options)
+def extract_all(archive, path):
+    for entry in archive.infolist():
+        extracted = Path(archive.extract(entry, path))
+        if mode := entry.external_attr >> 16 & 0o777:
+            extracted.chmod(mode)
+
+
+def extract_or_link(archive, path):
+    if not Path(path).name.startswith("layer_"):
+        extract_all(archive, path)
         return
     contents = str([(entry.filename, entry.CRC) for entry in archive.infolist()])
     shared = Path(tempfile.gettempdir(), hashlib.sha256(contents.encode()).hexdigest())

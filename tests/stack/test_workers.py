@@ -28,7 +28,7 @@ jobs:
     worker: billing
     action: { kind: python, call: 'tasks:probe' }
   unnamed:
-    action: { kind: shell, command: 'test -d spool/out && echo $AWS_LAMBDA_FUNCTION_NAME' }
+    action: { kind: shell, command: 'test -d spool/out && ./where.sh' }
   waits:
     worker: billing
     steps:
@@ -102,7 +102,9 @@ def folder(tmp_path_factory):
     files = {"jobs.yaml": JOBS, "tasks.py": TASKS, "big.txt": "humanize", "dump.sh": DUMP}
     for name, text in files.items():
         (folder / name).write_text(text)
-    (folder / "dump.sh").chmod(0o755)
+    (folder / "where.sh").write_text("#!/bin/sh\necho $AWS_LAMBDA_FUNCTION_NAME\n")
+    for script in folder.glob("*.sh"):
+        script.chmod(0o755)
     (folder / "spool" / "out").mkdir(parents=True)
     return folder
 
@@ -176,7 +178,7 @@ def test_a_job_reaches_its_own_secret_and_policy_and_nothing_else(named, client)
     assert "NamedBillingRole" in named.outputs["BillingWorkerRoleArn"]
 
 
-def test_the_default_worker_takes_code_that_names_none_and_has_its_empty_folders(client):
+def test_the_default_worker_takes_code_that_names_none_with_its_modes_and_empty_folders(client):
     assert finished(client, client.run("unnamed"))["output"] == "named-worker-default"
 
 
