@@ -6,6 +6,7 @@ import pytest
 
 from tests.cli.support import cli, cli_json
 from tockwork.backends.aws.deploy import archives, bundle
+from tockwork.errors import TockworkError
 from tockwork.jobs.project import load_project
 
 SHELL = {"kind": "shell", "command": "true"}
@@ -135,6 +136,45 @@ def test_validate_reports_what_will_not_fit(tmp_path, monkeypatch):
     assert "Add a worker named default" in errors(20_000, {}, exits=1)
     assert "Give it 'runsOn: fargate'" in errors(200_000, {"default": {}}, exits=1)
     assert errors(200_000, {"default": {"runsOn": "fargate"}}) == ""
+
+
+@pytest.mark.parametrize("runs_on", ["lambda", "fargate"])
+def test_validate_reports_requirements_that_cannot_be_installed(tmp_path, monkeypatch, runs_on):
+    def install(lists, target, architecture):
+        raise TockworkError(f"there is no {lists[0].read_text()}")
+
+    monkeypatch.setattr(bundle, "install", install)
+    (tmp_path / "own.txt").write_text("iniconfig==99.0")
+    file = write(tmp_path, {"a": {"runsOn": runs_on, "requirements": "own.txt"}})
+    (warning,) = cli_json("validate", file, "--stack", "prod")["warnings"]
+    assert "settings.workers.a" in warning["message"] and "iniconfig==99.0" in warning["message"]
+
+
+def test_an_error_in_the_settings_leads_to_no_false_ones_in_jobs(tmp_path):
+    (tmp_path / "jobs.yaml").write_text("""
+        settings:
+          unknownTimezone: fallback
+          limits: { api: { concurrency: 1 } }
+          workers: { billing: { cpu: 2 }, default: { runsOn: fargate } }
+        defaults: { action: { kind: shell, command: 'true' } }
+        jobs:
+          named: { worker: billing, limits: [api] }
+          long: { timeout: 6h, timezone: Mars/Olympus }
+          wrong: { retry: often }
+    """)
+    errors = cli_json("validate", tmp_path, "--stack", "prod", exits=1)["errors"]
+    assert [one["field"] for one in errors] == ["settings.workers.billing", "retry"]
+
+
+def test_a_file_that_cannot_be_read_may_be_the_one_with_the_workers(tmp_path):
+    (tmp_path / "settings.yaml").write_text("settings: { workers: { billing: {")
+    (tmp_path / "jobs.json").write_text(
+        json.dumps({"jobs": {"a": {"action": SHELL, "worker": "billing"}}})
+    )
+    (error,) = cli_json("validate", tmp_path / "settings.yaml", tmp_path / "jobs.json", exits=1)[
+        "errors"
+    ]
+    assert error["file"].endswith("settings.yaml")
 
 
 def test_a_stack_changes_one_key_of_a_worker(tmp_path):

@@ -15,10 +15,10 @@ from tockwork.jobs import flow, model
 from tockwork.jobs.kinds import Step, compile_steps, compile_trigger
 from tockwork.jobs.recipients import is_email
 from tockwork.jobs.schedule import Schedule, compile_schedule
-from tockwork.jobs.secret_names import secrets_named
+from tockwork.jobs.secret_names import secrets_denied
 from tockwork.jobs.spec import Debounce, Draft, Notify, Origin, Overlap, Retry, Spec, Trigger
 from tockwork.jobs.validation import Findings
-from tockwork.jobs.workers import is_listed, is_on_fargate, worker_for
+from tockwork.jobs.workers import is_on_fargate, worker_for
 from tockwork.parsing.spelling import quoted, shown, suggestion_or_choices
 from tockwork.schedule.durations import format_duration
 from tockwork.schedule.instants import MINUTE
@@ -40,12 +40,13 @@ def compile_job(
     name: str,
     definition: Any,
     *,
-    settings: Mapping[str, Any],
+    settings: Mapping[str, Any] | None,
     folder: str | os.PathLike[str] | None,
     backend: Backend,
     now: int,
 ) -> tuple[Draft, list[Problem]]:
-    """The job ready to be saved, and warnings about it. Raises InvalidJobs with every error."""
+    """The job ready to be saved, and warnings about it. Raises InvalidJobs with every error.
+    `settings` is None if they have errors of their own. Nothing is then checked against them."""
     text = as_json(name, definition)
     found = Findings(name)
     try:
@@ -56,7 +57,8 @@ def compile_job(
     # A key with no value has its default.
     written = {k: v for k, v in definition.items() if v is not None or k not in model.JOB_KEYS}
     job = found.validate(model.Job, written)
-    schedule = compile_schedule(written, job, found, settings=settings, now=now)
+    zoning = {"unknownTimezone": "fallback"} if settings is None else settings
+    schedule = compile_schedule(written, job, found, settings=zoning, now=now)
     steps = compile_steps(written, found)
     trigger = None
     if "trigger" in written:
@@ -65,14 +67,16 @@ def compile_job(
             found.error(("schedule",), "a job with a trigger is always a root, with no schedule")
     if job:
         _check_together(job, schedule, found)
-        _check_flow(job, schedule, settings, found)
+        _check_flow(job, schedule, found)
+    if job and settings is not None:
+        _check_limits(job, settings, found)
         check_sender(job, settings, found)
         _check_worker(job, settings, found)
         if backend == "aws":
             _check_for_aws(job, schedule, steps, settings, found)
     found.raise_errors()
     assert job is not None
-    _check_secrets(job, steps, settings, found)
+    _check_secrets(job, steps, settings or {}, found)
     found.raise_errors()
 
     spec = _spec(job, schedule, steps, trigger, None if folder is None else os.fspath(folder))
@@ -133,14 +137,15 @@ def _check_together(job: model.Job, schedule: Schedule, found: Findings) -> None
         found.warn(("concurrency",), "has no effect with 'overlap: allow', which sets no limit")
 
 
-def _check_flow(
-    job: model.Job, schedule: Schedule, settings: Mapping[str, Any], found: Findings
-) -> None:
+def _check_limits(job: model.Job, settings: Mapping[str, Any], found: Findings) -> None:
     declared = settings.get("limits", {})
     for name in job.limits:
         if name not in declared:
             advice = suggestion_or_choices(name, declared) if declared else ""
             found.error(("limits",), f"settings.limits has no {quoted(name)}{advice}")
+
+
+def _check_flow(job: model.Job, schedule: Schedule, found: Findings) -> None:
     if job.debounce and any(edge.for_each for edge in schedule.edges):
         found.error(("debounce",), "cannot go with 'forEach': it would skip all items but one")
     if job.remember and (job.overlap == "allow" or (job.concurrency or 1) > 1):
@@ -167,15 +172,10 @@ def _check_worker(job: model.Job, settings: Mapping[str, Any], found: Findings) 
 def _check_secrets(
     job: model.Job, steps: tuple[Step, ...], settings: Mapping[str, Any], found: Findings
 ) -> None:
-    workers = settings.get("workers", {})
-    if (worker := worker_for(job.worker, steps, workers)) is None:
-        return
-    for index, step in enumerate(steps):
-        for name in sorted(secrets_named(step)):
-            if not is_listed(name, workers[worker].get("secrets", ())):
-                advice = f"add it to settings.workers.{worker}.secrets"
-                path = ("action",) if job.steps is None else ("steps", index)
-                found.error(path, f"its worker may not read the secret {name}; {advice}")
+    for index, name, worker in secrets_denied(job.worker, steps, settings.get("workers", {})):
+        advice = f"add it to settings.workers.{worker}.secrets"
+        path = ("action",) if job.steps is None else ("steps", index)
+        found.error(path, f"its worker may not read the secret {name}; {advice}")
 
 
 def _check_for_aws(

@@ -68,12 +68,14 @@ def load_project(
     loaded = loader.read(paths, stack=stack, ignore=ignore, importer=importer, texts=texts)
     errors, warnings = list(loaded.problems), list(loaded.warnings)
     settings = None
+    # A file that could not be read may be the one that has the settings.
+    effective = (installed_settings or {}) if loaded.complete else None
     if loaded.settings is not None:
         try:
-            settings = check_settings(loaded.settings)
+            effective = settings = check_settings(loaded.settings)
         except InvalidJobs as refusal:
             errors += refusal.problems
-    effective = (installed_settings or {}) if settings is None else settings
+            effective = None
 
     @cache
     def locate(file: str) -> tuple[str, str]:

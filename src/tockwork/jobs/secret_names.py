@@ -1,11 +1,12 @@
 """The secrets that a job's steps name outright. A name that is computed is known only in a run."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tockwork.expressions.syntax import STRING, Expression, split
 from tockwork.expressions.template import templates_in
+from tockwork.jobs.workers import Workers, is_listed, worker_for
 
 # Strings are matched too, so that what they hold is passed over.
 _SECRET = re.compile(
@@ -20,6 +21,19 @@ def secrets_named(step: Mapping[str, Any]) -> set[str]:
     names = {match[1] or match[2] for match in matches if match.lastindex}
     actions = step, until.get("action", {})
     return names | {one["sign"] for one in actions if one.get("kind") == "http" and "sign" in one}
+
+
+def secrets_denied(
+    named: str | None, steps: Sequence[dict[str, Any]], workers: Workers
+) -> Iterator[tuple[int, str, str]]:
+    """Each step's index, a secret that it names, and the job's worker, which does not list it."""
+    worker = worker_for(named, steps, workers)
+    if worker is None or worker not in workers:
+        return
+    for index, step in enumerate(steps):
+        for name in sorted(secrets_named(step)):
+            if not is_listed(name, workers[worker].get("secrets", ())):
+                yield index, name, worker
 
 
 def _expressions(step: Mapping[str, Any]) -> Iterator[str]:

@@ -72,11 +72,11 @@ def fetched_prefix(worker: str) -> str:
 
 
 def check_sizes(plan: Plan, architecture: str, report: Report) -> list[str]:
-    """Raises TooLarge, as a deploy would. Gives warnings about what could not be measured."""
+    """Raises TooLarge, as a deploy would. Gives warnings about what could not be installed."""
     warnings, folders = [], {}
     with TemporaryDirectory() as scratch:
         for worker in (plan.shared, *plan.named.values()):
-            if worker.on_fargate or worker.code is None:
+            if worker.code is None or (worker.on_fargate and not worker.requirements):
                 continue
             try:
                 if worker.requirements not in folders:
@@ -84,7 +84,7 @@ def check_sizes(plan: Plan, architecture: str, report: Report) -> list[str]:
                         worker, Path(scratch), architecture, report, compiled=False
                     )
             except TockworkError as error:
-                warnings.append(f"The size of {worker.field} is unknown. {error}")
+                warnings.append(f"{worker.field} could not be built. {error}")
                 continue
             _check(worker, folder := folders[worker.requirements])
             if not _fits(worker, *(_BYTECODE_FACTOR * one for one in _measure(folder))):
