@@ -36,6 +36,47 @@ def test_only_a_deploy_moves_a_deployed_job(api, moved):
     assert api.world.engine.job("load").spec.worker == moved.get("worker")
 
 
+def test_a_rename_is_no_way_to_move_a_deployed_job(api):
+    renamed = {"renamedFrom": "load"}
+    refusals = (
+        apply(api, {"import": ON_NEW | renamed}, expect=400),
+        api("PUT", "/v1/jobs/import", ON_NEW | renamed, expect=400),
+    )
+    assert all("deployed on the worker 'old'" in str(refusal) for refusal in refusals)
+    assert api.names() == ["load"]
+    apply(api, {"import": ON_OLD | renamed})
+    assert "deployed on the worker 'old'" in str(apply(api, {"import": ON_NEW}, expect=400))
+    deploy(api, {"import": ON_NEW}, "old", "new")
+    refusal = api("POST", "/v1/jobs/import/rollback", {"to": 1}, expect=400)
+    assert "deployed on the worker 'new'" in str(refusal)
+
+
+def test_one_deploy_renames_a_job_moves_it_and_removes_its_old_worker(api):
+    deploy(api, {"import": ON_NEW | {"renamedFrom": "load"}}, "new")
+    assert (api.names(), api.world.engine.job("import").spec.worker) == (["import"], "new")
+
+
+@pytest.mark.parametrize("stack", ["prod", None])
+def test_a_job_outside_the_files_is_named_when_it_loses_a_secret(stack):
+    api = Caller(stack)
+
+    def warnings(workers, **options):
+        applied = apply(api, {}, settings={"workers": workers}, appliedBy="deploy", **options)
+        return {one["job"]: one["message"] for one in applied["warnings"]}
+
+    reads = {"kind": "shell", "command": "echo {{ $secrets.KEY }}"}
+    warnings({"billing": {"secrets": ["KEY", "OTHER"]}})
+    api.save("named", action=reads, worker="billing")
+    api.save("unnamed", action=reads)
+    assert warnings({"billing": {"secrets": ["K*"]}}) == {}
+    for dry_run in (True, False):
+        ((job, message),) = warnings({"billing": {}}, dryRun=dry_run).items()
+        assert job == "named" and "secret KEY" in message and "workers.billing.secrets" in message
+    assert api.get("/v1/settings") == {"workers": {"billing": {}}}
+    ((job, message),) = warnings({"billing": {}, "default": {}}).items()
+    assert job == "unnamed" and "workers.default.secrets" in message
+
+
 def test_naming_the_worker_that_a_job_has_anyway_is_no_move(api):
     deploy(api, {"load": CODE}, "default")
     apply(api, {"load": CODE | {"worker": "default"}})

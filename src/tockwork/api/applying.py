@@ -17,7 +17,7 @@ from tockwork.api.backend import Backend, BackendKind
 from tockwork.api.errors import problem_json
 from tockwork.api.presenting import definition_of
 from tockwork.api.routing import Body, PageToken
-from tockwork.engine.commands import catalog
+from tockwork.engine.commands import catalog, renaming
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Author, Job, job_key
@@ -273,18 +273,23 @@ def _apply(
     pruning = _Pruning(engine, is_pruned, author.via == "apply") if is_pruned else None
     submit = partial(catalog.apply, engine, prune=pruning, keep_edits=keep_edits, author=author)
 
+    wanted = {draft.name: draft for draft in drafts}
+
     @cache
     def staying() -> list[Job]:
         planned = submit(drafts, dry_run=True).differences
         replaced = {one.job for one in planned if one.change != "kept"}
-        return [job for job in job_views.all_jobs(engine) if job.name not in replaced]
+        stored = {job.name: job for job in job_views.all_jobs(engine)}
+        replaced |= {job.name for job in renaming.sources(engine, wanted, stored).values()}
+        return [job for name, job in stored.items() if name not in replaced]
 
     _check_removals(engine, staying, installed, settings, dry_run=dry_run)
-    wanted = {draft.name: draft for draft in drafts}
+    before, after = installed.get("workers", {}), settings.get("workers", {})
+    if before != after:
+        warnings += worker_changes.secrets_lost(staying(), before, after)
     if settings.get("timezone") != installed.get("timezone"):
         wanted |= {d.name: d for d in _rezoned(engine, staying(), settings, backend, warnings)}
-    workers = settings.get("workers", {}) | installed.get("workers", {})
-    if backend == "local" and workers != installed.get("workers", {}) and not dry_run:
+    if backend == "local" and (workers := after | before) != before and not dry_run:
         # A run may be claimed as soon as its job is saved, so new workers go first.
         submit(drafts, dry_run=True)
         catalog.save_settings(engine, installed | {"workers": workers})
@@ -322,7 +327,7 @@ def _check_removals(
     *,
     dry_run: bool,
 ) -> None:
-    """`staying` gives the stored jobs that the files neither replace nor delete."""
+    """`staying` gives the stored jobs that the files do not replace, rename or delete."""
     limits, workers = (
         installed.get(key, {}).keys() - settings.get(key, {}).keys()
         for key in ("limits", "workers")

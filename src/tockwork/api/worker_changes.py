@@ -2,20 +2,28 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 
+from tockwork.engine.commands import renaming
 from tockwork.engine.core import Engine
 from tockwork.engine.queries.damage import read_around
 from tockwork.engine.queries.indexes import due_pages
 from tockwork.engine.records import Job, Run, job_key
 from tockwork.errors import InvalidJobs, Problem
+from tockwork.jobs.secret_names import secrets_denied
 from tockwork.jobs.spec import Draft
 from tockwork.jobs.workers import Workers, worker_for
 from tockwork.schedule.instants import NEVER
 
 
 def deployed_jobs(engine: Engine, drafts: Iterable[Draft]) -> dict[str, Job]:
-    """Those of the drafts' jobs that a deploy saved, by name."""
-    stored = engine.read_many(Job, [job_key(draft.name) for draft in drafts])
-    return {job.name: job for job in stored if job.origin and job.origin.applied_by == "deploy"}
+    """The jobs that a deploy saved and that the drafts replace or rename, by the draft's name."""
+    given = {draft.name: draft for draft in drafts}
+    stored = {job.name: job for job in engine.read_many(Job, list(map(job_key, given)))}
+    stored |= renaming.sources(engine, given, stored)
+    return {
+        name: job
+        for name, job in stored.items()
+        if job.origin and job.origin.applied_by == "deploy"
+    }
 
 
 def check_none_moves(
@@ -36,6 +44,24 @@ def check_none_moves(
             problems.append(Problem(message, draft.name, "worker"))
     if problems:
         raise InvalidJobs(problems)
+
+
+def secrets_lost(jobs: Iterable[Job], before: Workers, after: Workers) -> Iterator[Problem]:
+    """Only warnings, since nothing may stand in the way of revoking a secret."""
+    for job in jobs:
+        old, new = (
+            {
+                name: worker
+                for _, name, worker in secrets_denied(job.spec.worker, job.spec.steps, one)
+            }
+            for one in (before, after)
+        )
+        for name in sorted(new.keys() - old.keys()):
+            message = (
+                f"its runs will fail, as its worker may no longer read the secret {name}; change "
+                f"or delete the job, or add the secret to settings.workers.{new[name]}.secrets"
+            )
+            yield Problem(message, job.name)
 
 
 def runs_executing_on(engine: Engine, workers: Container[str]) -> Iterator[Problem]:
