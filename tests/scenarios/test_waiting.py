@@ -122,3 +122,24 @@ def test_a_waiting_run_can_be_cancelled_and_other_runs_take_no_answer(backend):
     assert backend.history("refund") == ["08:00 cancelled requested"]
     with pytest.raises(Conflict, match="has no callback"):
         backend.client.answer(backend.run("other")["id"])
+
+
+@pytest.mark.parametrize("page", [1, 500])
+def test_deleting_a_job_cancels_its_waiting_runs_of_any_age(backend, service, monkeypatch, page):
+    monkeypatch.setattr("tockwork.engine.commands.deleted_jobs._PAGE", page)
+    backend.apply(APPROVAL + "other: { action: { kind: wait, for: 1d } }")
+    asking = backend.run("refund")
+    url = url_of(service)
+    backend.wait("2d")
+    waiting, other = backend.run("refund"), backend.run("other")
+    backend.client.delete("refund")
+    with pytest.raises(Conflict, match="has been deleted"):
+        backend.client.answer(asking["id"])
+    assert backend.post(url, "yes")[0] == 409
+    backend.wait("1m")
+    runs = [backend.client.get_run(run["id"]) for run in (asking, waiting, other)]
+    assert [(run["status"], run["reason"]) for run in runs] == [
+        ("cancelled", "deleted"),
+        ("cancelled", "deleted"),
+        ("running", None),
+    ]

@@ -31,7 +31,7 @@ _PAGE_HEADERS = {
 def show_callback(backend: Backend, run: str, body: Request) -> Response:
     """Show a page with Approve and Reject. A GET never answers, as mail scanners follow links."""
     found = _verified(backend, run, body)
-    if found.answered_by or found.status not in UNFINISHED:
+    if found.answered_by or found.status not in UNFINISHED or not backend.engine.job_of(found):
         return _page(found, "This run is no longer waiting for an answer.")
     token = {"token": found.callback_token}
     buttons = "".join(

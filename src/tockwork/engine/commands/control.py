@@ -89,8 +89,9 @@ def answer(engine: Engine, answered_id: str, given: Answer) -> Run:
                 engine.announce([run])  # The write had succeeded, and its answer was lost.
                 break
             raise Conflict(f"{run.id} has already been answered by {run.answered_by}")
-        job = engine.job_of(run)
-        if not run.callback_token and not (job and any(map(actions.takes_answer, job.spec.steps))):
+        if (job := engine.job_of(run)) is None:
+            raise Conflict(f"{run.job} has been deleted, so {run.id} takes no answer")
+        if not run.callback_token and not any(map(actions.takes_answer, job.spec.steps)):
             raise Conflict(f"{run.job} has no callback, so {run.id} takes no answer")
         late = run.answer_by_at is not None and (run.claim or now >= run.answer_by_at)
         if late or run.stop_reason or run.status not in UNFINISHED:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.engine.changes import SKEW, Change
-from tockwork.engine.commands import cursors, expiry, schedules, wait_queue
+from tockwork.engine.commands import cursors, deleted_jobs, expiry, schedules, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import stamp
 from tockwork.engine.queries import indexes
@@ -313,7 +313,9 @@ class _Edit:
         dropped = set(self.old.spec.limits if self.old else ())
         dropped -= set(self.new.spec.limits if self.new else ())
         partitions += [] if self.new else [f"runs#{name}" for name in job.names]
-        self._reconcile_later((*partitions, *(LIMIT_QUEUE + name for name in sorted(dropped))))
+        partitions += [LIMIT_QUEUE + name for name in sorted(dropped)]
+        partitions += [] if self.new else [deleted_jobs.in_flight(job)]
+        self._reconcile_later(tuple(partitions))
 
     def _reconcile_later(
         self, partitions: tuple[str, ...] = (), groups: tuple[str, ...] = ()

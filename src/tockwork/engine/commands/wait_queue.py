@@ -3,7 +3,7 @@
 from typing import cast
 
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import settle
+from tockwork.engine.commands import deleted_jobs, settle
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import stamp
 from tockwork.engine.records import (
@@ -54,6 +54,9 @@ def reconcile(engine: Engine, task: Reconciliation) -> None:
         _wake(engine, key, item.incarnation, cancel=deleted)
 
     while task.partitions:
+        if task.partitions[0].startswith(deleted_jobs.IN_FLIGHT):
+            deleted_jobs.cancel_waiting(engine, task)
+            return
         is_history = task.partitions[0].startswith("runs#")
         # The newest part of a deleted job's history holds its retries and reminders. Any older
         # queued run is cancelled when a worker meets it.
