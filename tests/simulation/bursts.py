@@ -4,7 +4,8 @@
 none of it was measured on AWS.
 """
 
-from collections import deque
+import json
+from collections import defaultdict, deque
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest.mock import patch
@@ -17,11 +18,12 @@ from tests.simulation.backends import Aws, confined
 from tests.simulation.integrations import Integrations
 from tests.simulation.world import World
 from tockwork.actions.attempt import Finished
-from tockwork.backends.aws import bursts
+from tockwork.backends.aws import backlogs, bursts
 from tockwork.backends.aws.deploy.template import load_template
-from tockwork.engine.commands import catalog
+from tockwork.engine.commands import catalog, control, events
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import MINUTE, SECOND
+from tockwork.triggers.watching import Event
 
 FIRST_WORKERS, MORE_WORKERS_A_SECOND = 5, 5
 COLD_START = 1500
@@ -86,9 +88,7 @@ class Starts(NamedTuple):
     most_workers: int
 
 
-def start_times(jobs, *, batch, burst_workers=DEFAULTS["BurstWorkers"]):
-    world = World(0, START)
-    actions = SlowActions(world)
+def behind_a_mapping(world, actions, batch, burst_workers):
     aws = Aws(world, actions)
     aws.ticker.pages_per_share, aws.ticker.page_size = 4, 250
     workers = SimpleNamespace(now=0, most=0)
@@ -114,6 +114,18 @@ def start_times(jobs, *, batch, burst_workers=DEFAULTS["BurstWorkers"]):
     )
     if burst_workers:
         aws.allow_bursts(invoke, most=burst_workers, batch=DEFAULTS["WorkerBatch"])
+    return aws, workers
+
+
+def assert_no_faults(world):
+    faults = [event for event in world.trace if event["kind"] in ("bug", "error", "timeout")]
+    assert not faults, faults[0]
+
+
+def start_times(jobs, *, batch, burst_workers=DEFAULTS["BurstWorkers"]):
+    world = World(0, START)
+    actions = SlowActions(world)
+    aws, workers = behind_a_mapping(world, actions, batch, burst_workers)
     (draft,) = drafts({"job": {"schedule": {"kind": "daily", "time": "08:10"}}})
     copies = [replace(draft, name=f"job-{number}") for number in range(jobs)]
     with confined(world, actions):
@@ -125,10 +137,70 @@ def start_times(jobs, *, batch, burst_workers=DEFAULTS["BurstWorkers"]):
         world.run_for(DUE_AT - world.time)
         while len(actions.starts) < jobs and world.time < DUE_AT + 90 * MINUTE:
             world.run_for(5 * SECOND)
-    faults = [event for event in world.trace if event["kind"] in ("bug", "error", "timeout")]
-    assert not faults, faults[0]
+    assert_no_faults(world)
     missed = sum(item.get("missed", {}).get("count", 0) for item in aws.table.contents())
     return Starts(sorted(actions.starts), missed, workers.most)
+
+
+KINDS = "asked", "child", "hook", "retry"
+BESIDE_A_BACKLOG = """
+    list: {}
+    each: { schedule: { kind: afterParent, parent: list, forEach: $parent }, timeout: 14m }
+    asked: {}
+    child: { schedule: { kind: afterParent, parent: asked } }
+    hook: { trigger: { kind: webhook }, retry: 1 }
+"""
+
+
+class Bystanders(Integrations):
+    """The items are slow, and the first attempt of `hook` fails."""
+
+    def __init__(self, world, items, action):
+        super().__init__(world)
+        self._items, self._action = items, action
+        self.items_started, self.waits, self._due = 0, defaultdict(list), defaultdict(deque)
+
+    def expect(self, kind, after=0):
+        self._due[kind].append(self.world.time + after)
+
+    async def execute(self, attempt):
+        if attempt.job == "list":
+            return Finished("succeeded", json.dumps([0] * self._items))
+        if attempt.job == "each":
+            self.items_started += 1
+            self.world.sleep(self._action)
+            return Finished("succeeded")
+        kind = "retry" if attempt.attempt > 1 else attempt.job
+        self.waits[kind].append(self.world.time - self._due[kind].popleft())
+        if kind == "hook":
+            self.expect("retry", MINUTE)
+            return Finished("failed", error="it broke")
+        if kind == "asked":
+            self.expect("child")
+        return Finished("succeeded")
+
+
+def waits_beside_a_backlog(items, *, batch, rounds, every=23 * SECOND, action=ACTION):
+    """How long other jobs' runs wait, by kind, and how many of a `forEach`'s items have started.
+    A run is asked for and a webhook called in each round, from the start of the `forEach` on."""
+    world = World(0, START)
+    actions = Bystanders(world, items, action)
+    aws, _ = behind_a_mapping(world, actions, batch, DEFAULTS["BurstWorkers"])
+    aws._worker.stop_check_seconds = 2 if action <= ACTION else 15
+    with confined(world, actions):
+        aws.request(lambda engine: catalog.apply(engine, drafts(BESIDE_A_BACKLOG)))
+        world.run_for(17 * SECOND)
+        aws.start()
+        aws.request(lambda engine: control.run_now(engine, "list"))
+        for _ in range(rounds):
+            world.run_for(every)
+            actions.expect("asked")
+            aws.request(lambda engine: control.run_now(engine, "asked"))
+            actions.expect("hook")
+            aws.request(lambda engine: events.receive(engine, engine.job("hook"), Event(None, 1)))
+        world.run_for(70 * SECOND)
+    assert_no_faults(world)
+    return dict(actions.waits), actions.items_started
 
 
 def report():
@@ -140,6 +212,11 @@ def report():
                 delays, missed, _ = start_times(jobs, batch=batch, burst_workers=burst_workers)
                 half, last = (f"{delays[at] / SECOND:,.1f} s" for at in (len(delays) // 2, -1))
                 print(f"| {jobs:,} | {burst_workers} | {batch} | {half} | {last} | {missed} |")
+    print("\n| Messages a poll | Run now | Child | Webhook | Retry |\n|---|---|---|---|---|")
+    for batch in (10, 1):
+        waits, _ = waits_beside_a_backlog(10_000, batch=batch, rounds=10)
+        longest = (f"{max(waits[kind]) / SECOND:.1f} s" for kind in KINDS)
+        print(f"| {batch} | {' | '.join(longest)} |")
 
 
 class Bursting(Aws):
@@ -160,11 +237,15 @@ class Bursting(Aws):
             return
         for _ in range(1 + world.strikes("duplicated message")):
             world.counts["direct invocation"] += 1
+            world.counts["monitor"] += event["Records"][0]["body"] == '"monitor"'
             delay = world.between(0, MINUTE if world.strikes("late message") else 100)
             world.after(delay, lambda: self.work(event, lambda failed: None))
 
 
 def simulate(seed):
     """A storm in which even one hint is a burst, and one waiting run a backlog."""
-    with patch.multiple(bursts, SMALLEST_BURST=1, BACKLOG=1):
+    with (
+        patch.multiple(bursts, SMALLEST_BURST=1, BACKLOG=1),
+        patch.multiple(backlogs, BACKLOG=3, LOOK_EVERY=10 * SECOND),
+    ):
         return scenario.Scenario(seed, Bursting).play(scenario.storm)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.simulation import bursts
 from tests.simulation.bursts import ACTION, DEFAULTS, start_times
-from tockwork.schedule.instants import SECOND
+from tockwork.schedule.instants import MINUTE, SECOND
 
 
 @pytest.mark.parametrize("jobs", [200, 2000])
@@ -22,10 +22,24 @@ def test_the_mapping_alone_starts_them_late_and_misses_none():
     assert 19 * SECOND < delays[99] < 22 * SECOND and delays[100] > ACTION
 
 
+@pytest.mark.parametrize(
+    ("items", "batch", "options"),
+    [
+        (1500, 10, {"rounds": 3}),
+        # Nothing waits, no worker comes free, and one monitor hands over to the next.
+        (100, 1, {"rounds": 12, "every": 41 * SECOND, "action": 13 * MINUTE}),
+    ],
+)
+def test_other_jobs_start_within_seconds_while_one_holds_every_worker(items, batch, options):
+    waits, started = bursts.waits_beside_a_backlog(items, batch=batch, **options)
+    assert started == batch * DEFAULTS["WorkerConcurrency"]
+    assert [len(waits[kind]) for kind in bursts.KINDS] == [options["rounds"]] * 4
+    assert max(max(some) for some in waits.values()) <= 5 * SECOND
+
+
 def test_no_promise_is_broken_when_direct_invocations_fail():
     results = {seed: bursts.simulate(seed)._replace(trace=None) for seed in range(15)}
     assert {seed: one.violations for seed, one in results.items() if one.violations} == {}
     counts = sum((one.counts for one in results.values()), Counter())
-    assert all(
-        counts[name] for name in ("direct invocation", "invocation lost", "invocation refused")
-    )
+    names = "direct invocation", "invocation lost", "invocation refused", "monitor"
+    assert all(counts[name] for name in names)

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -37,6 +37,10 @@ BACKLOG = 100
 OVERDUE = 20 * SECOND
 """The workers are behind if `BACKLOG` runs have waited for so long."""
 
+MONITOR_LEASE = 5 * MINUTE
+
+_MONITOR_NUMBER = 99_999
+"""Of its lease, which is beyond those that `BurstWorkers` counts."""
 _HINTS_PER_MESSAGE = 250
 _HINTS_PER_INVOCATION = 1000
 _ONE_JOBS_SHARE = 7 / 8
@@ -47,11 +51,12 @@ class Burst(msgspec.Struct):
     burst: list[Hint]
 
 
-_decoder = msgspec.json.Decoder(Hint | Burst)
+Body = Hint | Burst | Literal["monitor"]
+_decoder = msgspec.json.Decoder(Body)
 
 
-def read_message(body: str) -> Hint | Burst:
-    message: Hint | Burst = _decoder.decode(body)
+def read_message(body: str) -> Body:
+    message: Body = _decoder.decode(body)
     return message
 
 
@@ -75,10 +80,10 @@ class BurstWorkers:
     most: int
     batch: int
 
-    def lease_for(self, hints: Sequence[Hint]) -> list[BurstLease]:
-        """One for each batch, or as many as are free."""
+    def lease_for(self, hints: Sequence[Hint], *, is_frequent: bool = False) -> list[BurstLease]:
+        """One for each batch, or as many as are free. A job with many runs leaves some free."""
         most = self.most
-        if max(Counter(hint.key[0] for hint in hints).values()) > self.batch:
+        if is_frequent or max(Counter(hint.key[0] for hint in hints).values()) > self.batch:
             most = max(1, int(most * _ONE_JOBS_SHARE))
         return self._lease(-(-len(hints) // self.batch), min(most, self.most))
 
@@ -96,6 +101,15 @@ class BurstWorkers:
     def entrust(self, hints: Sequence[Hint]) -> bool:
         """Invokes one worker, which launches each of the hints when its time comes."""
         return any(self._launch_one([Burst(list(hints))], one) for one in self._lease(1, self.most))
+
+    def free_monitor_lease(self) -> BurstLease | None:
+        new = BurstLease(number=_MONITOR_NUMBER)
+        lease = self.engine.read(BurstLease, new.key) or new
+        return lease if (lease.expires_at or 0) <= self.engine.now() else None
+
+    def launch_monitor(self, lease: BurstLease) -> None:
+        if self._take(lease, MONITOR_LEASE):
+            self._launch_one(["monitor"], lease)
 
     def release(self, number: int, version: int) -> None:
         change = Change()
@@ -121,13 +135,13 @@ class BurstWorkers:
         now = self.engine.now()
         return [lease for lease in leases if (lease.expires_at or 0) <= now]
 
-    def _take(self, lease: BurstLease) -> BurstLease | None:
-        lease.expires_at = self.engine.now() + LEASE
+    def _take(self, lease: BurstLease, duration: int = LEASE) -> BurstLease | None:
+        lease.expires_at = self.engine.now() + duration
         with suppress(Unavailable):
             return lease if self.engine.store.commit(Change(lease)) else None
         return None
 
-    def _launch_one(self, messages: Sequence[Hint | Burst], lease: BurstLease) -> bool:
+    def _launch_one(self, messages: Sequence[Body], lease: BurstLease) -> bool:
         # In the shape of a batch from SQS, so that the worker has one way to handle both.
         records = [
             {"messageId": str(number), "body": msgspec.json.encode(message).decode()}

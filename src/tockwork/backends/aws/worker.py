@@ -17,7 +17,7 @@ from aws_lambda_powertools.utilities.batch import (
 )
 
 from tockwork.actions.attempt import Outcome
-from tockwork.backends.aws import bursts
+from tockwork.backends.aws import backlogs, bursts
 from tockwork.backends.aws.bursts import Burst, BurstWorkers
 from tockwork.backends.aws.memory import MemoryGuard
 from tockwork.backends.aws.named.launcher import Launcher, is_from_s3
@@ -117,6 +117,8 @@ class Worker:
         message = bursts.read_message(body)
         if isinstance(message, Burst):
             await self._spread(message.burst)
+        elif message == "monitor":
+            await self._monitor(deadline)
         elif run := await self.work(message, deadline):
             return [run]
         return []
@@ -134,10 +136,17 @@ class Worker:
         turn = await self.blocking(_turn, driver)
         for coroutine in driver.start(turn):
             execution = asyncio.ensure_future(coroutine)
+            claim, ask_at = turn.claimed[hint.key], self.engine.now()
+            in_backlog = isinstance(claim, Claim) and backlogs.may_be_in_backlog(
+                claim, hint, ask_at
+            )
             while not (await asyncio.wait([execution], timeout=self.stop_check_seconds))[0]:
                 await self._check_for_cancellation(driver, hint)
-                if isinstance(claim := turn.claimed[hint.key], Claim):
+                if isinstance(claim, Claim):
                     await self._make_time_for_pauses(claim, deadline)
+                if in_backlog and (now := self.engine.now()) >= ask_at:
+                    ask_at = now + backlogs.ASK_EVERY
+                    await self._ensure_monitor()
             execution.result()
         return await self._settle(driver, hint) if driver.has_outcomes else None
 
@@ -177,6 +186,20 @@ class Worker:
             await self._sleep_until(first_at - bursts.LAUNCHED_EARLY)
             if left := await self.blocking(workers.launch, together, leases):
                 await self.blocking(workers.give_to_queue, left)
+
+    async def _ensure_monitor(self) -> None:
+        try:
+            if self.burst_workers and self.burst_workers.most:
+                await self.blocking(backlogs.ensure_monitor, self.burst_workers)
+        except Exception:
+            logger.exception("could not start the monitor of a backlog")
+
+    async def _monitor(self, deadline: int) -> None:
+        assert self.burst_workers is not None
+        monitor = backlogs.Monitor(self.burst_workers)
+        end = min(deadline, self.engine.now() + backlogs.MONITOR_FOR)
+        while self.engine.now() < end and await self.blocking(monitor.look):
+            await self.sleep(backlogs.LOOK_EVERY / SECOND)
 
     async def _sleep_until(self, instant: int) -> None:
         if (early := instant - self.engine.now()) > 0:
