@@ -70,6 +70,9 @@ _decode: Callable[[bytes], Item] = msgspec.json.Decoder(Item).decode
 
 def open_table(path: Path | None) -> sqlite3.Connection:
     db = sqlite3.connect(path or ":memory:", isolation_level=None, check_same_thread=False)
+    if path is None:
+        # A commit that has split a page walks all cached pages, which here are the whole table.
+        db.execute("PRAGMA page_size = 16384")
     (found,) = db.execute("PRAGMA user_version").fetchone()
     if found > FORMAT:
         db.close()
