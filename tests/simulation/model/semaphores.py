@@ -9,7 +9,9 @@ _FOR_EVER = 2**47
 
 
 def _is_run_now(history, run):
-    return history.request_of(run.created)["what"] in ("run now", "rerun")
+    """A rerun's request may also store the children that the old run was still owed."""
+    asked = history.request_of(run.created)["what"]
+    return asked == "run now" or (asked == "rerun" and run["rerunOf"] is not None)
 
 
 def _is_limited(job):

@@ -106,8 +106,20 @@ def every_arrival_is_accounted_for(family):
             prompt = all(run.states[-1][0]["latest"] + 2 * family.skew < closes for run in sure)
             if in_time == set(point["parents"]) and (prompt or len(sure) == len(in_time)):
                 yield f"{job} did not fire for {name}"
-            elif len(key.records) != 1:
+            elif len(key.records) != 1 and (key.records or not _was_emptied(key, sure)):
                 yield f"{job} has {len(key.records)} records of giving up {name}"
+
+
+def _was_emptied(key, sure):
+    """Each gave its place to a later run of its job, which a rerun then took out of the key."""
+    replaced = [run for run in key.arrivals if run["rerunBy"]]
+    return all(
+        any(
+            one["job"] == run["job"] and one["scheduledFor"] >= run["scheduledFor"]
+            for one in replaced
+        )
+        for run in sure
+    )
 
 
 def _unaccounted(family, key, arrivals, firings):
