@@ -1,5 +1,6 @@
 """What runs and idleness cost on AWS, from the requests that the functions make."""
 
+import asyncio
 import json
 import random
 from collections import defaultdict
@@ -26,6 +27,7 @@ MINUTES = 10
 """Of their hour, after the messages and writes of saving them have passed."""
 ITEM_OVERHEAD_BYTES = 100
 HOURLY = {"schedule": {"kind": "hourly", "minute": 30}}
+UNEVEN = {"schedule": "20,45 * * * *"}
 
 
 class OneSecondActions(Metered):
@@ -55,9 +57,25 @@ class OneSecondActions(Metered):
         return super()._invoke(function, without_the_action, event, *context)
 
 
+class LongActions(Metered):
+    """Each action lasts until its worker has first checked for cancellation, as after 2 s."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.worker.stop_check_seconds = 0.001
+
+    async def execute(self, attempt: Any) -> Finished:
+        await asyncio.sleep(0.1)
+        return await super().execute(attempt)
+
+
 def rows() -> Iterator[Row]:
     yield write_units("default", HOURLY, must=5, aim=3)
+    yield write_units("an action of over 2 s", HOURLY, LongActions)
+    yield write_units("an uneven schedule", UNEVEN)
+    yield write_units("both of those", UNEVEN, LongActions)
     yield queued_write_units()
+    yield wide_queue()
     yield write_units("`minDelay`", HOURLY | {"minDelay": "20m"}, must=15)
     yield write_units("jobs that run each minute", {"schedule": "* * * * *"}, must=9, aim=5)
     title = "AWS, a million 1 s `http` runs with one secret"
@@ -84,9 +102,35 @@ def queued_write_units(count: int = 20) -> Row:
     return units_row("queued behind `concurrency`", used, count, must=16, aim=12)
 
 
-def write_units(title: str, definition: dict[str, Any], **targets: float) -> Row:
-    def an_hour(jobs: int) -> tuple[Any, Any, int]:
+def wide_queue() -> Row:
+    def price(concurrency: int, count: int = 20) -> float:
+        """Of the table's units for runs that wait while every place is taken."""
         cloud = Metered()
+        cloud.apply({"wide": {"concurrency": concurrency, "overlap": "queue"}})
+
+        def ask() -> Any:
+            run = control.run_at(cloud.engine, "wide", cloud.now)
+            return dispatch.dispatch(cloud.engine, Hint(cloud.now, run.key))
+
+        first, *_ = (ask() for _ in range(concurrency))
+        cloud.messages.waiting.clear()
+        before = cloud.meter.reading()
+        assert not any(ask() for _ in range(count))
+        settle.settle(cloud.engine, first, OUTCOME)
+        assert cloud.measure("10s")[2] == count
+        costs = prices.cost_of(cloud.meter.reading() - before, [])
+        return (costs["writes"] + costs["reads"]) * MILLION / count
+
+    few, many = price(5), price(500)
+    measure = "AWS, a queued run's reads and writes with `concurrency: 500`, against 5"
+    return Row(measure, many / few, "x", f"${many:.2f}; ${few:.2f} a million", must=1.5, aim=1.1)
+
+
+def write_units(
+    title: str, definition: dict[str, Any], make: Callable[[], Metered] = Metered, **targets: float
+) -> Row:
+    def an_hour(jobs: int) -> tuple[Any, Any, int]:
+        cloud = make()
         cloud.apply({f"refresh-customer-{number:06}": definition for number in range(jobs)} or "{}")
         cloud.measure("10m30s")
         return cloud.measure("1h")

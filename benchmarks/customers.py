@@ -5,15 +5,18 @@ The real engine and driver run on a virtual clock, over SQLite in memory, and ac
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from benchmarks.pipelines import idle_tick_reads
 from benchmarks.rows import Row
 from benchmarks.seed import add_schedules
 from testbed.backend import Backend
-from tockwork.engine.commands import catalog, control, limit_queues
+from tockwork.actions.attempt import Finished
+from tockwork.engine.commands import catalog, control, limit_queues, settle
 from tockwork.jobs.compile import compile_job
 
 MANY, FEW = 100_000, 10_000
+BACKLOG = 5_000
 
 
 def add_runs(backend: Backend, count: int) -> None:
@@ -48,6 +51,22 @@ def waiting(count: int) -> Backend:
     return backend
 
 
+def backlog(concurrency: int, together: int, count: int) -> Backend:
+    """Every place is taken, and then the runs end so many at a time."""
+    backend = Backend()
+    backend.apply({"sync": {"concurrency": concurrency, "overlap": "queue"}})
+    backend.outcomes["sync"] = None
+    add_runs(backend, count)
+    backend.wait()
+    assert len(backend.held) == concurrency
+    while ended := backend.held[:together]:
+        del backend.held[:together]
+        for claim in ended:
+            settle.settle(backend.engine, claim, Finished("succeeded"))
+        backend.wait()
+    return backend
+
+
 def cpu_per_run(work: Callable[[int], Backend], count: int) -> float:
     began = time.process_time()
     assert len(work(count).started) == count
@@ -69,4 +88,8 @@ def rows() -> Iterator[Row]:
     for name, work in (("keys", keys), ("runs waiting on a limit", waiting)):
         few, large = cpu_per_run(work, FEW), cpu_per_run(work, MANY)
         measure = f"100,000 {name}: CPU per run, against 10,000"
+        yield Row(measure, large / few, "x", f"{large:.0f} µs; {few:.0f} µs", must=1.5, aim=1.1)
+    for how, together in ("one by one", 1), ("together", 500):
+        few, large = (cpu_per_run(partial(backlog, n, together), BACKLOG) for n in (5, 500))
+        measure = f"`concurrency: 500`, runs ending {how}: CPU per run, against `concurrency: 5`"
         yield Row(measure, large / few, "x", f"{large:.0f} µs; {few:.0f} µs", must=1.5, aim=1.1)

@@ -251,3 +251,51 @@ def test_a_new_min_delay_counts_a_run_from_before_the_clock_was_set_back(backend
     backend.now -= HOUR
     backend.apply({"a": {"minDelay": "1m"}})
     assert poke(backend).reason == "minDelay"
+
+
+def test_a_run_that_finds_every_place_taken_is_stored_asleep(backend):
+    holding(backend, overlap="queue")
+    poke(backend)
+    control.run_at(backend.engine, "a", 0)
+    assert not take_all(backend)
+    backend.finish()
+    assert outcomes(backend) == ["succeeded", "running"]
+
+
+@pytest.mark.parametrize("rival", ["a release", "an edit"])
+def test_a_new_run_does_not_sleep_through(backend, rival):
+    holding(backend, overlap="queue")
+    poke(backend)
+    wider = {"a": {"overlap": "queue", "concurrency": 2}}
+    before_next_commit(
+        backend, backend.finish if rival == "a release" else lambda: backend.apply(wider)
+    )
+    assert poke(backend).status == "running"
+
+
+def test_a_wide_queue_fills_every_place_with_few_writes(backend):
+    holding(backend, overlap="queue", concurrency=100)
+    for _ in range(250):
+        poke(backend)
+    ended, backend.held[:] = backend.held[:], []
+    for claim in ended:
+        settle.settle(backend.engine, claim, Finished("succeeded"))
+    commit, commits = backend.store.commit, []
+    backend.store.commit = lambda change: commits.append(change) or commit(change)
+    backend.wait()
+    assert outcomes(backend) == ["succeeded"] * 100 + ["running"] * 100 + ["queued"] * 50
+    assert len(commits) < 1000
+
+
+def test_a_change_to_replace_cancels_runs_that_the_semaphore_only_counted(backend):
+    holding(backend, overlap="queue", concurrency=20)
+    first, *_ = (poke(backend) for _ in range(20))
+    key = semaphore_key("a", first.incarnation)
+    assert backend.store.get(key).unnamed
+    backend.apply({"a": {"overlap": "replace"}})
+    backend.stop = lambda run_id, status: None
+    poke(backend)
+    assert [run.stop_reason for run in backend.runs("a")] == ["replaced"] * 20 + [None]
+    for _ in range(20):
+        backend.finish("cancelled")
+    assert backend.store.get(key).taken == 1

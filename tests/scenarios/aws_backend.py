@@ -207,8 +207,8 @@ class AwsBackend(Backend):
         arrivals = [one[0] for one in (*self._messages.waiting[:1], *self._sleepers)]
         if self._every_tick:
             return min([self._next_tick, *arrivals])
-        orders = [one["dueOrder"]["S"] for one in self.meter.items.values() if "dueOrder" in one]
-        due = from_iso(min(orders).partition(" ")[0]) if orders else NEVER
+        times = [one["dueAt"]["S"] for one in self.meter.items.values() if "dueOrder" in one]
+        due = from_iso(min(times)) if times else NEVER
         useful = _tick_at_or_after(due - self._engine.look_ahead)
         return min([max(self._next_tick, useful), *arrivals])
 

@@ -10,7 +10,7 @@ from tests.backends.aws.account import TABLE
 from tests.scenarios.aws_backend import AwsBackend
 
 
-@pytest.mark.parametrize(("keys", "most"), [({}, 9), ({"minDelay": "20m"}, 15)])
+@pytest.mark.parametrize(("keys", "most"), [({}, 4), ({"minDelay": "20m"}, 10)])
 def test_an_hourly_run_stays_within_its_write_units(tmp_path, account, keys, most):
     def an_hour():
         before = backend.meter.reading()

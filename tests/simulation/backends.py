@@ -23,6 +23,7 @@ from tockwork.backends.aws.tick import Ticker
 from tockwork.backends.local.worker import LocalWorker
 from tockwork.engine.commands import recovery, tick
 from tockwork.engine.core import Engine
+from tockwork.engine.rules import transitions
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import MINUTE, NEVER, SECOND
 from tockwork.worker import tasks
@@ -86,6 +87,7 @@ def confined(world, integrations):
             "new_versions": lambda many, replaced: [next(versions) + 1 for _ in range(many)],
             "random": world.random,
         },
+        transitions: {"_NAMED_HOLDERS": 1},  # So that small limits have unnamed holders too.
         reactor: {"from_attributes": services.from_attributes},
         bursts: {"random": world.random},
         aws_tick: {"EphemeralMetrics": ignore},
@@ -296,6 +298,7 @@ class Local(Backend):
             self.world.counts["restart"] += 1
             self._server, self._serving = self.world.process(), False
             self._engine = self.make_engine(FairQueue())
+            self._engine.store.bills_indexes = False  # It stands in for SQLite.
             self._spawn(self._recover)
         super()._minute()
 

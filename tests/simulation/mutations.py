@@ -15,6 +15,7 @@ from tockwork.engine.commands import (
     settle,
     slot_ranges,
     tick,
+    wait_queue,
     waiting,
     watching,
 )
@@ -62,27 +63,27 @@ MUTATIONS = {
         1,
     ),
     "a slot long past is left to the tick": Mutation(
-        claims.claim, "<= slots.MISSED_AFTER", "", "late_slots_follow_catch_up", 149
+        claims.claim, "<= slots.MISSED_AFTER", "", "late_slots_follow_catch_up", 1
     ),
     "a late slot is claimed together with the cursor": Mutation(
         claims.claim,
         "now - hint.at > slots.FRESH_SLOT",
         "False",
         "each_slot_is_accounted_for_once",
-        74,
+        149,
     ),
     "a run is claimed only with time to finish": Mutation(
-        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 14
+        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 196
     ),
     "a lease outlasts the timeout": Mutation(
-        claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 1
+        claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 5
     ),
     "a run falls asleep only if the semaphore is unchanged": Mutation(
         waiting.for_its_job,
         "change.checks.append((semaphore.key, semaphore.version))",
         "pass",
         "no_run_sleeps_without_cause",
-        31,
+        14,
     ),
     "a run falls asleep only if its job is unchanged": Mutation(
         waiting.for_its_job,
@@ -90,6 +91,13 @@ MUTATIONS = {
         "pass",
         "no_run_sleeps_without_cause",
         7,
+    ),
+    "a new run is stored asleep only if the semaphore is unchanged": Mutation(
+        wait_queue.commit_new,
+        "change.checks + checks",
+        "change.checks",
+        "no_run_sleeps_without_cause",
+        19,
     ),
     "a start is written to the semaphore": Mutation(
         transitions.take_semaphore,
@@ -113,13 +121,13 @@ MUTATIONS = {
         9,
     ),
     "only its own claim settles a run": Mutation(
-        settle.settle, " or run.claim != token", "", "outcomes_are_final", 5
+        settle.settle, " or run.claim != token", "", "outcomes_are_final", 2
     ),
     "a release wakes the wait queue": Mutation(
         transitions.end, " or (made_room and uses_wait_queue)", "", "nothing_is_left_to_do", 1
     ),
     "a run whose worker died is not run again": Mutation(
-        settle.interrupt, "if current.repeatable:", "if True:", "no_attempt_starts_twice", 1
+        settle.interrupt, "if current.repeatable:", "if True:", "no_attempt_starts_twice", 4
     ),
     "a hint that is early starts nothing": Mutation(
         transitions.enqueue,
@@ -133,7 +141,10 @@ MUTATIONS = {
         "pending[0].at - 1 if pending else present",
         "present",
         "each_slot_is_accounted_for_once",
-        4,
+        0,
+    ),
+    "the cursor passes no lease that is not indexed": Mutation(
+        cursors.look_up, "leases.index(engine, run)", "pass", "nothing_is_left_to_do", 7
     ),
     "an edit records the slots already due": Mutation(
         cursors.record_due_slots, "len(pending)", "0", "each_slot_is_accounted_for_once", 7
@@ -154,10 +165,10 @@ MUTATIONS = {
         25,
     ),
     "blobs are copied before their records": Mutation(
-        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 3
+        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 2
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 5
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 33
     ),
     "a join is emptied when it fires": Mutation(
         joins.arrive_latest,
@@ -171,7 +182,7 @@ MUTATIONS = {
         "engine.store.get(run_key(slot_run)) is None",
         "True",
         "nothing_is_left_to_do",
-        321,
+        400,
     ),
     "an event leaves a receipt": Mutation(
         events._store, "if event.id is not None:", "if False:", "each_event_has_one_record", 1

@@ -70,6 +70,11 @@ class Store(Protocol):
     """Safe to call from several threads. Raises Unavailable when it cannot answer."""
 
     @property
+    def bills_indexes(self) -> bool:
+        """Whether a write to the due index is dear. Only then does the engine avoid some, by
+        setting `Cursor.cycle` and `Run.unindexed`."""
+
+    @property
     def snapshots(self) -> Snapshots: ...
 
     def get(self, key: Key) -> Item | None:
@@ -104,9 +109,14 @@ class Store(Protocol):
     ) -> list[Entry]:
         """As `partition`, by the items' places, whose orders are unique within a group."""
 
-    def due(self, lane: Lane, through: int, *, after: Due | None = None, limit: int) -> list[Due]:
+    def due(
+        self, lane: Lane, through: int, *, since: int = 0, after: Due | None = None, limit: int
+    ) -> list[Due]:
         """Items due at or before `through`, earliest first, resuming behind an earlier page's last
-        entry. Fewer than `limit` means that there are no more."""
+        entry. Fewer than `limit` means that there are no more.
+
+        A cursor with a `cycle` counts as due at the last instant up to `through` that is a whole
+        number of cycles from its due time. It is left out unless that is later than `since`."""
 
     def commit(self, change: Change) -> bool:
         """False if a version did not match. On success each item put carries its new version,

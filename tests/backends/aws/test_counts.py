@@ -62,4 +62,5 @@ def test_a_large_tick_asks_each_shard_once():
     cloud.measure("8m")
     used, _, _ = cloud.measure("1m")
     assert len(cloud.messages.waiting) == 1200
-    assert used.requests["dynamodb.Query"] == 8 * 4
+    lanes, wheels, probes = 4, 1, 2
+    assert used.requests["dynamodb.Query"] == 8 * (lanes + wheels + probes)

@@ -57,7 +57,7 @@ def test_a_slot_runs_on_its_second_and_the_stream_fires_its_child_and_its_retry(
     assert cloud.started[1].data["parent"] == "7"
 
 
-@pytest.mark.parametrize(("extra", "units"), [({}, 8), ({"minDelay": "10m"}, 14)])
+@pytest.mark.parametrize(("extra", "units"), [({}, 4), ({"minDelay": "10m"}, 10)])
 def test_write_units_of_an_hourly_run(cloud, extra, units):
     cloud.apply({"a-job-with-a-name-of-an-ordinary-length": HOURLY | extra})
     cloud.wait("3m")
@@ -81,6 +81,8 @@ def test_an_idle_tick_asks_the_same_however_many_jobs_there_are(cloud):
         cloud.ticker.handle({})
         return cloud.meter.reading() - before
 
+    cloud.apply({"job-0": HOURLY})
+    cloud.ticker.handle({})
     few = requests_of_a_tick()
     cloud.apply({f"job-{number}": HOURLY for number in range(40)})
     assert requests_of_a_tick() == few

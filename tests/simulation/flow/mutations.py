@@ -32,10 +32,10 @@ MUTATIONS = {
         limit_queues._in_turn, "(job, key))[", '(job, ""))[', "no_key_starves", 0
     ),
     "a newcomer waits behind a limit's queue": Mutation(
-        shared_limits.admits, " and not limit.waiting", "", "no_run_jumps_a_limit_s_queue", 4
+        shared_limits.admits, " and not limit.waiting", "", "no_run_jumps_a_limit_s_queue", 3
     ),
     "a release wakes what was held": Mutation(
-        holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 3
+        holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 1
     ),
     "a trigger gives way only to a later one": Mutation(
         debounce.gives_way,
@@ -45,7 +45,7 @@ MUTATIONS = {
         4,
     ),
     "a burst remembers its first trigger": Mutation(
-        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 9
+        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 4
     ),
     "a success is stored with its memory": Mutation(
         memories.remember, "change.puts.append(memory)", "pass", "previous_is_the_last_success", 0
@@ -55,7 +55,7 @@ MUTATIONS = {
         " or is_for_the_past or not is_newest",
         "",
         "previous_is_the_last_success",
-        4,
+        6,
     ),
     "a customer's slot has an id of its own": Mutation(
         ids.slot_tail, "schedule.key", "None", "each_slot_has_one_record", 9
@@ -68,7 +68,7 @@ MUTATIONS = {
         9,
     ),
     "a claim looks at the hold": Mutation(
-        claims._decide, "hold.since_at is not None", "False", "nothing_starts_during_a_hold", 3
+        claims._decide, "hold.since_at is not None", "False", "nothing_starts_during_a_hold", 4
     ),
     "what was held waits its turn": Mutation(
         admission.admit,
@@ -78,7 +78,11 @@ MUTATIONS = {
         9,
     ),
     "what was held keeps its order": Mutation(
-        admission._take_turn, "ahead + len(", "len(", "what_was_held_runs_oldest_first", 14
+        admission._take_turn,
+        "ahead + semaphore",
+        "semaphore",
+        "what_was_held_runs_oldest_first",
+        14,
     ),
     "a request leaves a receipt": Mutation(
         requests.add_receipt, "change.puts.append(receipt)", "pass", "a_repeated_request", 0

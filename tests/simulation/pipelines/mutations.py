@@ -10,7 +10,7 @@ MUTATIONS = {
         "subscribe(change, awaited,",
         "subscribe(change, engine.store.get(awaited.key),",
         "nothing_is_left_to_do",
-        12,
+        23,
     ),
     "the end of a run wakes its waiters": Mutation(
         pipelines.wake, "if waiter and waiting:", "if False:", "nothing_is_left_to_do", 1
@@ -20,7 +20,7 @@ MUTATIONS = {
         "while above:",
         "while False:",
         "joins_end_on_their_parents_last_runs",
-        9,
+        5,
     ),
     "a join that has yet to hear of a rerun is unfinished": Mutation(
         joins.outdated_join, "if tree.has_gaps:", "if True:", "nothing_follows_the_end", 64
@@ -30,17 +30,17 @@ MUTATIONS = {
         "gathered.signature != join.signature",
         "True",
         "joins_fire_once_for_each_set",
-        5,
+        1,
     ),
     "a gather keeps the order of its items": Mutation(
         joins.gather,
         "for key in keys_of(run, link)]",
         "for key in keys_of(run, link)][::-1]",
         "joins_combine_what_belongs_together",
-        5,
+        6,
     ),
     "a key remembers that it has fired": Mutation(
-        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 3
+        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 2
     ),
     "a run is unfinished until its children are stored": Mutation(
         tree.is_unfinished,
@@ -71,20 +71,20 @@ MUTATIONS = {
         "scan = Scan(engine, root)",
         "scan = Scan(engine, root, ())",
         "backfills_end_with_the_right_counts",
-        1,
+        2,
     ),
     "joins are cancelled before their parents": Mutation(
         reruns.cancel_pipeline,
         "(engine, open_joins,",
         "(engine, [] if runs else open_joins,",
         "a_cancelled_pipeline_run_stops",
-        254,
+        526,
     ),
     "cancelling reaches the joins that a rerun will reopen": Mutation(
         reruns.cancel_pipeline,
         "(one.pending or reopens)",
         "one.pending",
         "a_cancelled_pipeline_run_stops",
-        164,
+        9,
     ),
 }

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from botocore.exceptions import ClientError
 
-from tockwork.backends.aws import clients
+from tockwork.backends.aws import clients, wheels
 from tockwork.backends.aws.clients import error_code, reaching
 from tockwork.backends.aws.items import (
     Attributes,
@@ -27,7 +27,7 @@ from tockwork.backends.aws.snapshot import DynamoSnapshots
 from tockwork.backends.aws.versions import DELETES, new_versions
 from tockwork.engine.changes import Change
 from tockwork.engine.ports import Due, Entry
-from tockwork.engine.records import Item, Key, Place
+from tockwork.engine.records import Cursor, Item, Key, Place, Run
 from tockwork.engine.stored_names import FAILING, Index, Lane
 from tockwork.errors import Unavailable
 from tockwork.schedule.instants import NEVER, from_iso, to_iso
@@ -47,6 +47,8 @@ class DynamoStore:
 
     Items for which `relays` is true get a `relay` attribute, which the stream's filter passes.
     """
+
+    bills_indexes = True
 
     def __init__(
         self,
@@ -121,15 +123,17 @@ class DynamoStore:
         rows = heapq.merge(*shards, key=lambda row: row[names[1]]["S"], reverse=reverse)
         return [Entry(key_of(row), row[names[1]]["S"]) for row in islice(rows, limit)]
 
-    def due(self, lane: Lane, through: int, *, after: Due | None = None, limit: int) -> list[Due]:
-        entries = self.index(
-            "due",
-            lane,
-            above=_due_order(after) if after else "",
-            below=to_iso(min(through, NEVER) + 1),
-            limit=limit,
-        )
-        return [Due(entry.key, from_iso(entry.order.partition(" ")[0])) for entry in entries]
+    def due(
+        self, lane: Lane, through: int, *, since: int = 0, after: Due | None = None, limit: int
+    ) -> list[Due]:
+        through = min(through, NEVER)
+        above = _due_order(after) if after else ""
+        entries = self.index("due", lane, above=above, below=to_iso(through + 1), limit=limit)
+        found = [Due(entry.key, from_iso(entry.order.partition(" ")[0])) for entry in entries]
+        if lane != "clock":
+            return found
+        arcs = wheels.due(partial(self.index, "due", wheels.GROUP), since, through, after, limit)
+        return list(islice(heapq.merge(found, *arcs, key=lambda one: (one.at, one.key)), limit))
 
     def commit(self, change: Change) -> bool:
         if not change.puts and not change.deletes and len(change.checks) <= 1:
@@ -174,8 +178,7 @@ class DynamoStore:
         attributes["version"] = {"N": str(version)}
         shard = zlib.crc32(" ".join(item.key).encode()) % self._shards
         places = {"listing": item.listing, FAILING: item.failing, "keyed": item.keyed}
-        if item.due_at is not None:
-            places["due"] = Place(item.lane, _due_order(Due(item.key, item.due_at)))
+        places["due"] = _due_place(item)
         for index, place in places.items():
             if place:
                 attributes[f"{index}Group"] = {"S": f"{place.group}#{shard}"}
@@ -266,6 +269,14 @@ class DynamoStore:
             if "LastEvaluatedKey" not in response:
                 return
             request["ExclusiveStartKey"] = response["LastEvaluatedKey"]
+
+
+def _due_place(item: Item) -> Place | None:
+    if item.due_at is None or (isinstance(item, Run) and item.has_unindexed_lease):
+        return None
+    if isinstance(item, Cursor) and item.cycle:
+        return wheels.place(item.key, item.due_at, item.cycle)
+    return Place(item.lane, _due_order(Due(item.key, item.due_at)))
 
 
 def _due_order(due: Due) -> str:

@@ -22,6 +22,7 @@ from tockwork.backends.aws.bursts import Burst, BurstWorkers
 from tockwork.backends.aws.memory import MemoryGuard
 from tockwork.backends.aws.named.launcher import Launcher, is_from_s3
 from tockwork.engine.changes import Hint
+from tockwork.engine.commands import leases
 from tockwork.engine.commands.claims import LEASE_MARGIN
 from tockwork.engine.commands.dispatch import Task
 from tockwork.engine.commands.extensions import extend_lease
@@ -143,6 +144,7 @@ class Worker:
             while not (await asyncio.wait([execution], timeout=self.stop_check_seconds))[0]:
                 await self._check_for_cancellation(driver, hint)
                 if isinstance(claim, Claim):
+                    await self._index_lease(claim.run)
                     await self._make_time_for_pauses(claim, deadline)
                 if in_backlog and (now := self.engine.now()) >= ask_at:
                     ask_at = now + backlogs.ASK_EVERY
@@ -182,9 +184,9 @@ class Worker:
         for together in bursts.by_second(hints):
             first_at = min(hint.at for hint in together)
             await self._sleep_until(first_at - bursts.EARLY)
-            leases = await self.blocking(workers.lease_for, together)
+            taken = await self.blocking(workers.lease_for, together)
             await self._sleep_until(first_at - bursts.LAUNCHED_EARLY)
-            if left := await self.blocking(workers.launch, together, leases):
+            if left := await self.blocking(workers.launch, together, taken):
                 await self.blocking(workers.give_to_queue, left)
 
     async def _ensure_monitor(self) -> None:
@@ -225,6 +227,14 @@ class Worker:
 
     def _seconds_to_work(self, claim: Claim, end: int) -> float:
         return (end - claim.attempt.grace - self.engine.now()) / SECOND
+
+    async def _index_lease(self, run: Run) -> None:
+        """So that it is listed as running. If this fails, a tick does it."""
+        if run.unindexed:
+            try:
+                await self.blocking(leases.index, self.engine, run)
+            except Exception:
+                logger.exception("could not index a lease", extra={"run": run.id})
 
     async def _settle(self, driver: Driver, hint: Hint) -> Run | None:
         """Tries hard: the action cannot be repeated, and its outcome is nowhere else."""

@@ -27,6 +27,8 @@ class SqliteStore:
     """`on_durable` is told of the items put, once they are on disk. `sync_blobs` is called before
     that, so that no record on disk names a blob that is not."""
 
+    bills_indexes = False
+
     def __init__(
         self,
         path: Path | None,
@@ -111,7 +113,9 @@ class SqliteStore:
         )
         return [Entry((pk, sk), order) for pk, sk, order in rows]
 
-    def due(self, lane: Lane, through: int, *, after: Due | None = None, limit: int) -> list[Due]:
+    def due(
+        self, lane: Lane, through: int, *, since: int = 0, after: Due | None = None, limit: int
+    ) -> list[Due]:
         key, at = after or (("", ""), -(2**62))
         rows = self._rows(
             "SELECT pk, sk, due_at FROM items"

@@ -13,9 +13,11 @@ from tockwork.engine.commands import (
     cursors,
     handovers,
     keys,
+    leases,
     limit_queues,
     memories,
     settle,
+    wait_queue,
     waiting,
 )
 from tockwork.engine.commands.settle import Claim
@@ -83,6 +85,8 @@ def claim(engine: Engine, hint: Hint, run: Run | None, deadline: int | None) -> 
         ends_at = now + attempt.timeout + attempt.grace if attempt and not run.handover else 0
         if deadline is not None and attempt and ends_at > deadline:
             raise NoTime
+        if attempt:
+            run.unindexed = leases.may_leave_out(engine, run, now)
         if guard:
             change.puts.append(guard)
         if engine.commit(change):
@@ -135,7 +139,8 @@ def _decide(
     if run.status == "running":
         return _start(engine, run, related, token, now)
     turns = _turns(engine, run, related, hold)
-    verdict = admit(run, job, related.semaphore, _wait_queue(engine, run, job), turns, now)
+    rivals = wait_queue.rivals(engine, run, job, related.semaphore)
+    verdict = admit(run, job, related.semaphore, rivals, turns, now)
     if isinstance(verdict, Refuse):
         run.reason = verdict.reason
         if verdict.reason == "missed":
@@ -160,17 +165,6 @@ def _give_key(engine: Engine, run: Run, job: Job, now: int) -> Change | None:
         transitions.leave_wait_queue(change, run, settle.read_related(engine, run, job).entry)
     keys.assign(engine, run, job)
     return change
-
-
-def _wait_queue(engine: Engine, run: Run, job: Job | None) -> list[QueueEntry]:
-    if job is None or not job.spec.uses_wait_queue or run.holds_semaphore:
-        return []
-    entries = engine.store.partition(
-        wait_queue_of(job.first_name, job.incarnation, run.per),
-        reverse=job.spec.overlap == "replace",
-        limit=job.spec.concurrency + 1,
-    )
-    return cast("list[QueueEntry]", entries)
 
 
 def _turns(engine: Engine, run: Run, related: Related, hold: Hold | None) -> Turns:
@@ -261,9 +255,9 @@ def _pass_semaphore(change: Change, run: Run, related: Related) -> None:
     if semaphore and entry and run.per is not None:
         # Its end moves the key's queue on, even if the job is no longer a queue.
         semaphore.uses_wait_queue = True
-        transitions.take_semaphore(change, run, semaphore)
+        transitions.take_semaphore(change, run, semaphore, spec)
     elif semaphore and (spec.uses_semaphore or semaphore.has_turns):
-        transitions.take_semaphore(change, run, semaphore)
+        transitions.take_semaphore(change, run, semaphore, spec)
 
 
 def _use_present_names(engine: Engine, spec: Spec, data: dict[str, str]) -> None:

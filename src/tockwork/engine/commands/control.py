@@ -8,7 +8,7 @@ from tockwork import actions
 from tockwork.actions.attempt import Answer
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import keys, requests, settle
+from tockwork.engine.commands import keys, requests, settle, wait_queue
 from tockwork.engine.commands.requests import Request
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, run_id
@@ -134,7 +134,7 @@ def _add(engine: Engine, job: Job, run: Run, now: int, request: Request | None =
             receipt.run, receipt.expires_at = run.id, run.ready_at + _KEY_OUTLIVES_ITS_RUN
             change.puts.append(receipt)
         change.puts += addition.puts
-        if engine.commit(change):
+        if wait_queue.commit_new(engine, change, job):
             break
     return run
 

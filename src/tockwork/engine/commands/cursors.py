@@ -1,39 +1,44 @@
 """Accounting for the slots of one cursor: a job's own, or a run-time schedule's."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container, Mapping
 
 from tockwork.engine.changes import Change, Hint
+from tockwork.engine.commands import leases
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import id_of, job_of, time_of
 from tockwork.engine.records import Cursor, Item, Job, Key, Run, cursor_key, name_at, schedule_key
 from tockwork.engine.rules import slots
+from tockwork.schedule.timetable import Slot
 
 _SLOTS_PER_COMMIT = 90
 
 
-def plan_slots(
-    engine: Engine,
-    cursor: Cursor,
-    now: int,
-    horizon: int,
-    seen: Container[Key] = (),
-    held_until: int = 0,
-) -> slots.Plan:
-    """Plans one cursor on consistent reads of all but the records already `seen`."""
+def survey(cursor: Cursor, now: int) -> slots.Survey:
     slots.undo_rewind(cursor, now)
-    checked = slots.worth_checking(cursor, now)
-    unseen = {slot: key for slot in checked if (key := slots.key_of(cursor, slot)) not in seen}
-    records = dict(zip(unseen, engine.store.get_many(list(unseen.values())), strict=True))
-    recorded = {slot for slot in checked if slot not in unseen or records[slot]}
-    earlier = None
-    if len(recorded) < len(checked) and (catch_up := slots.earlier_catch_up(cursor)):
-        earlier = engine.store.get(catch_up)
-    return slots.plan(cursor, checked, recorded, earlier, now, horizon, held_until)
+    return slots.worth_checking(cursor, now)
+
+
+def look_up(
+    engine: Engine, cursor: Cursor, due: Mapping[Slot, Key], seen: Container[Key] = ()
+) -> tuple[Collection[Slot], Item | None]:
+    """Which of these slots have records, by consistent reads of all but those already `seen`, and
+    the catch-up that the others would follow. The cursor may then pass the records."""
+    unseen = [key for key in due.values() if key not in seen]
+    if not unseen:
+        return due, None
+    lacking = set(unseen)
+    for run in engine.read_many(Run, unseen):
+        leases.index(engine, run)
+        lacking.discard(run.key)
+    recorded = {slot for slot, key in due.items() if key not in lacking}
+    catch_up = lacking and slots.earlier_catch_up(cursor)
+    return recorded, engine.store.get(catch_up) if catch_up else None
 
 
 def record_due_slots(engine: Engine, cursor: Cursor, now: int, recorded: list[Item]) -> bool:
     """Before a cursor is replaced. The caller announces `recorded`. False after a lost race."""
-    missed, pending = plan_slots(engine, cursor, now, horizon=0)
+    due = survey(cursor, now)
+    missed, pending = slots.plan(cursor, due, *look_up(engine, cursor, due.checked), now, horizon=0)
     changes = [missed] if missed and len(missed) > 1 else []
     for start in range(0, len(pending), _SLOTS_PER_COMMIT):
         page = pending[start : start + _SLOTS_PER_COMMIT]

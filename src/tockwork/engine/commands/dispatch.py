@@ -8,6 +8,7 @@ from tockwork.engine.commands import (
     fan_outs,
     followups,
     joining,
+    leases,
     limit_queues,
     schedules,
     settle,
@@ -78,6 +79,8 @@ def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work
             return deliveries.lease(engine, item)
         case SlotRange() | Join() | MatchedJoin() | FanOut() | Limit():
             _advance(engine, item)
+        case Reconciliation() if item.leases_before:
+            leases.reconcile(engine, item)
         case Reconciliation() if item.groups:
             schedules.reconcile(engine, item)
         case Reconciliation():

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tockwork import limits
 from tockwork.engine.changes import SKEW, Change
-from tockwork.engine.commands import cursors, deleted_jobs, expiry, schedules, wait_queue
+from tockwork.engine.commands import cursors, deleted_jobs, expiry, leases, schedules, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import stamp
 from tockwork.engine.queries import indexes
@@ -112,8 +112,11 @@ def _shape(job: Job | None) -> str | None:
     return schedules.shape_of(job).digest if job else None
 
 
-def _semaphore_use(job: Job | None) -> tuple[bool, bool]:
-    return (job.spec.uses_semaphore, job.spec.uses_wait_queue) if job else (False, False)
+def _semaphore_use(job: Job | None) -> tuple[object, ...]:
+    """A new run falls asleep on a check of the semaphore alone, so its terms count too."""
+    if job is None or not job.spec.uses_wait_queue:
+        return bool(job and job.spec.uses_semaphore), None
+    return True, _admission(job)
 
 
 def _source(job: Job | None) -> str | None:
@@ -149,7 +152,7 @@ class _Edit:
         for item in self.change.puts:
             if isinstance(item, Cursor):
                 cursors.send_first_hints(engine, item, self.now)
-            elif isinstance(item, Reconciliation) and item.partitions:
+            elif isinstance(item, Reconciliation) and item.partitions and not item.leases_before:
                 wait_queue.reconcile(engine, item)
         expiry.delete_blobs(engine, (item.blob_folder for item in self.change.deletes))
         return True
@@ -160,6 +163,8 @@ class _Edit:
         old = self.engine.read(Cursor, cursor_key(job.name)) if _slot_settings(self.old) else None
         if old and not cursors.record_due_slots(self.engine, old, now, recorded):
             return False
+        if old and (task := leases.after_replacing(self.engine, job, old, now)):
+            self.change.puts.append(task)
         job.schedule_version = self.engine.token()
         if _slot_settings(self.new) is None:
             self.change.deletes += [old] if old else []
@@ -181,6 +186,8 @@ class _Edit:
         if old:
             cursor.rewound_from_at, cursor.rewound_to_at = old.rewound_from_at, old.rewound_to_at
         slots.move(cursor, max(old.passed_at, now - old.timetable.jitter) if old else now)
+        if self.engine.store.bills_indexes:
+            cursor.cycle = slots.cycle_to_enter(cursor, now)
         self.change.puts.append(cursor)
         return True
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import keys
+from tockwork.engine.commands import keys, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered, run_id
 from tockwork.engine.records import Job, Receipt, Run, Stored
@@ -99,7 +99,7 @@ def _store(engine: Engine, job: Job, pairs: Sequence[tuple[Event, Run]], now: in
                 if item is not None:
                     stored[run.id] = item.run if isinstance(item, Receipt) else run.id
         puts = [item for run, _, part in parts if run.id not in stored for item in part.puts]
-        if not puts or engine.commit(Change(*puts)):
+        if not puts or wait_queue.commit_new(engine, Change(*puts), job):
             break
     for run, _, _ in parts:
         if stored.get(run.id, run.id) != run.id and isinstance(run.data.get("input"), Stored):

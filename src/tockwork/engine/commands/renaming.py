@@ -127,7 +127,7 @@ def _move_own_items(engine: Engine, change: Change, old: Job, job: Job, now: int
     if (cursor := engine.read(Cursor, cursor_key(old.name))) is None:
         return None
     moved = replace(cursor, job=job.name, version=0, schedule_version=job.schedule_version)
-    moved.former_names = job.former_names
+    moved.former_names, moved.cycle = job.former_names, None
     change.puts.append(moved)
     change.deletes.append(cursor)
     return moved

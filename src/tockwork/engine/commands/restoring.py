@@ -10,7 +10,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import holds, settle
 from tockwork.engine.core import Engine
 from tockwork.engine.ports import INSTALLATION
-from tockwork.engine.records import BurstLease, Hold, Item, Key, Run, Tick
+from tockwork.engine.records import BurstLease, Cursor, Hold, Item, Key, Run, Tick
 from tockwork.errors import Conflict
 from tockwork.schedule.instants import NEVER
 
@@ -60,6 +60,8 @@ def load(engine: Engine, items: Sequence[Item]) -> None:
         item.version = 0
         if item.due_at not in (None, NEVER):
             item.due_at = _PARKED
+        if isinstance(item, Cursor):
+            item.cycle = None  # Ticks here have long passed its time.
         if item.key[0] == INSTALLATION:
             _replace(engine, item)
         else:

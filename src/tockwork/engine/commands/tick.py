@@ -1,20 +1,22 @@
 """The tick: sends a hint for all that falls due soon, and again for all that is overdue."""
 
 import logging
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from tockwork.engine.changes import Change, Hint
-from tockwork.engine.commands import cursors, rewinding, schedules, waiting_slots
+from tockwork.engine.commands import cursors, leases, rewinding, schedules, waiting_slots
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import is_run_key, job_of
 from tockwork.engine.ports import Due
 from tockwork.engine.queries import installation
 from tockwork.engine.queries.damage import NewerItem, UnreadableItem, read_around
 from tockwork.engine.queries.indexes import due_pages
-from tockwork.engine.records import LANES, TICK_KEY, Cursor, Key, Tick, job_key
+from tockwork.engine.records import LANES, TICK_KEY, Cursor, Key, Run, Tick, job_key
 from tockwork.engine.rules import clock, holds, slots
 from tockwork.engine.stored_names import Lane
 from tockwork.errors import Unavailable
@@ -37,6 +39,8 @@ class Window(NamedTuple):
     sent: int
     """The last tick's horizon: hints up to here have gone out once."""
     held_until: int = 0
+    hold_is_new: bool = False
+    """Runs may have been claimed since the last tick, although there is a hold."""
 
 
 class Page(NamedTuple):
@@ -67,9 +71,11 @@ def tick(engine: Engine, *, afresh: bool = False) -> None:
 def begin(engine: Engine, *, afresh: bool = False) -> Window:
     """`afresh`: every hint sent so far is known to be lost."""
     last, now = _last_tick(engine), engine.now()
-    held_until = holds.slots_held_until(engine.hold(), now)
+    hold = engine.hold()
+    held_until = holds.slots_held_until(hold, now)
+    whole = Window(now, now + engine.look_ahead, 0, 0, held_until, holds.is_held(hold))
     if last is None or not last.ticked_at:
-        return Window(now, now + engine.look_ahead, 0, 0, held_until)
+        return whole
     afresh = afresh or last.ticked_at > now + _FIRST_RESEND
     if clock.note_jump(last, now):
         with engine.store.batch():
@@ -79,13 +85,15 @@ def begin(engine: Engine, *, afresh: bool = False) -> Window:
                 afresh = True
             engine.commit(Change(last))
     if afresh:
-        return Window(now, now + engine.look_ahead, 0, 0, held_until)
-    return Window(now, now + engine.look_ahead, last.ticked_at, last.horizon_at, held_until)
+        return whole
+    is_new = bool(hold and hold.since_at and last.ticked_at < hold.since_at + slots.MISSED_AFTER)
+    return whole._replace(last_tick=last.ticked_at, sent=last.horizon_at, hold_is_new=is_new)
 
 
 def pages(engine: Engine, window: Window, size: int = 100) -> Iterator[Page]:
+    since = window.last_tick - slots.LOOK_BACK
     for lane in LANES:
-        for entries in due_pages(engine, lane, window.horizon, size):
+        for entries in due_pages(engine, lane, window.horizon, size, since=since):
             yield Page(lane, entries)
 
 
@@ -179,68 +187,119 @@ def _plan_cursors(engine: Engine, window: Window, entries: Sequence[Due], found:
     items, found.damaged = read_around(engine.store, [key for key, _ in entries], consistent=False)
     read = [item for item in items if isinstance(item, Cursor)]
     due = schedules.follow_jobs(engine, read, window.now, found.damaged)
-    seen = _records_seen(engine, due, window.now) if window.held_until <= window.now else set()
-    busy = cache(partial(installation.workers_are_busy, engine))
+    planner = _Planner(engine, window, found)
+    if planner.accounts:
+        planner.read_records(due)
+    found.hints = [hint for hints in engine.each(planner.hints_for, due) for hint in hints]
+    for key in found.damaged.keys() & {cursor.key for cursor in read} if found.damaged else ():
+        _keep_in_sight(engine, engine.read(Cursor, key), window.now)
 
-    def plan_one(cursor: Cursor) -> list[Hint]:
+
+class _Planner:
+    """For one page of cursors."""
+
+    def __init__(self, engine: Engine, window: Window, found: _Findings) -> None:
+        self._engine, self._window, self._found = engine, window, found
+        self.accounts = window.held_until <= window.now
+        """The slots of a hold are left until it has ended, so that they are caught up together."""
+        # The last tick found any late slot due, so it is the workers that have not taken it.
+        self._were_sent = window.now - window.last_tick < slots.MISSED_AFTER
+        self._were_sent &= window.held_until < window.last_tick
+        self._busy = cache(partial(installation.workers_are_busy, engine))
+        self._due: dict[Key, slots.Survey] = {}
+        self._seen: set[Key] = set()
+        self._young: dict[Key, int] = {}
+        """When the runs were due that are too young for their leases to be worth indexing."""
+
+    def read_records(self, page: Sequence[Cursor]) -> None:
+        """A stale read proves that a record exists, and serves many cursors at half the price."""
+        engine, now = self._engine, self._window.now
+        # After an error each cursor reads for itself, and reports what it meets.
+        with suppress(Exception):
+            steady = (cursor for cursor in page if cursor.rewound_from_at is None)
+            self._due = {cursor.key: slots.worth_checking(cursor, now) for cursor in steady}
+            keys = [key for due in self._due.values() for key in due.checked.values()]
+            reads = [
+                keys[at : at + _RECORDS_PER_READ] for at in range(0, len(keys), _RECORDS_PER_READ)
+            ]
+            records = engine.each(partial(engine.store.get_many, consistent=False), reads)
+            for key, run in zip(keys, chain.from_iterable(records), strict=True):
+                if isinstance(run, Run) and not run.has_unindexed_lease:
+                    self._seen.add(key)
+                elif run and leases.is_young(run, now):
+                    self._young[key] = run.ready_at
+
+    def hints_for(self, cursor: Cursor) -> list[Hint]:
         try:
-            return _plan_cursor(engine, window, cursor, seen, busy, found)
+            return self._plan(cursor)
         except Unavailable as error:
-            found.failure = error  # The other jobs' hints still go out.
+            self._found.failure = error  # The other jobs' hints still go out.
         except Exception as error:
-            found.damaged[cursor.key] = f"{cursor.job} cannot be planned: {error}"
+            self._found.damaged[cursor.key] = f"{cursor.job} cannot be planned: {error}"
         return []
 
-    found.hints = [hint for hints in engine.each(plan_one, due) for hint in hints]
-
-
-def _records_seen(engine: Engine, cursors: Sequence[Cursor], now: int) -> set[Key]:
-    """A stale read proves that a record exists, and serves many cursors at half the price."""
-
-    def existing(keys: Sequence[Key]) -> list[Key]:
-        return [item.key for item in engine.store.get_many(keys, consistent=False) if item]
-
-    try:
-        due = [
-            slots.key_of(one, slot) for one in cursors for slot in slots.worth_checking(one, now)
-        ]
-        reads = [due[at : at + _RECORDS_PER_READ] for at in range(0, len(due), _RECORDS_PER_READ)]
-        return {key for keys in engine.each(existing, reads) for key in keys}
-    except Exception:
-        return set()  # Each cursor then reads for itself, and reports what it meets.
-
-
-def _plan_cursor(
-    engine: Engine,
-    window: Window,
-    cursor: Cursor,
-    seen: Container[Key],
-    busy: Callable[[], bool],
-    found: _Findings,
-) -> list[Hint]:
-    now = window.now
-    pending: list[Slot] = []
-    # The slots of a hold are left until it has ended, so that they are caught up together.
-    if cursor.due_at is not None and cursor.due_at <= now and window.held_until <= now:
-        # The last tick found any late slot due, so it is the workers that have not taken it.
-        were_sent = now - window.last_tick < slots.MISSED_AFTER
-        were_sent &= window.held_until < window.last_tick
-        for _ in engine.tries():
-            if not were_sent or waiting_slots.queue_late(engine, cursor, now, seen, busy):
-                change, pending = cursors.plan_slots(
-                    engine, cursor, now, window.horizon, seen, window.held_until
-                )
-                if change is None:
+    def _plan(self, cursor: Cursor) -> list[Hint]:
+        engine, window = self._engine, self._window
+        now, due = window.now, self._due.get(cursor.key)
+        if due and self._young:
+            # As of just before such a run, which leaves it to the next tick.
+            young = [self._young[key] for key in due.checked.values() if key in self._young]
+            now = min([now, *(at - 1 for at in young)])
+            due = due if now == window.now else None
+        pending: list[Slot] | None = []
+        if self.accounts and cursor.due_at is not None and cursor.due_at <= now:
+            for _ in engine.tries():
+                if (pending := self._account(cursor, due, now)) is not None:
                     break
-                if engine.commit(change):
-                    if len(change) > 1 and were_sent:
-                        found.missed_by.append(cursor.job)
-                    break
-            if (fresh := engine.read(Cursor, cursor.key)) is None:
-                return []
-            cursor = fresh
-    overdue = [slots.hint(cursor, slot) for slot in pending]
-    resent = [hint for hint in overdue if _should_send(hint.at, window)]
-    if any(_resends(now - hint.at) for hint in resent):
-        found.late.append(job_key(cursor.job))
-    return [*resent, *slots.hints(cursor, max(now, window.sent), window.horizon)]
+                if (fresh := engine.read(Cursor, cursor.key)) is None:
+                    return []
+                cursor, due = fresh, None
+        elif window.hold_is_new and engine.store.bills_indexes:
+            # Only for the leases, since the cursor will not move until the hold has ended.
+            cursors.look_up(engine, cursor, cursors.survey(cursor, now).checked)
+        _keep_in_sight(engine, cursor, window.now)
+        coming = slots.hints(cursor, max(now, window.sent), window.horizon)
+        if not pending:
+            return coming
+        overdue = [slots.hint(cursor, slot) for slot in pending]
+        resent = [hint for hint in overdue if _should_send(hint.at, window)]
+        if any(_resends(now - hint.at) for hint in resent):
+            self._found.late.append(job_key(cursor.job))
+        return resent + coming
+
+    def _account(self, cursor: Cursor, due: slots.Survey | None, now: int) -> list[Slot] | None:
+        """Gives the slots that still wait for a worker, or None after a lost race."""
+        engine, window, seen = self._engine, self._window, self._seen
+        if self._were_sent and not waiting_slots.queue_late(engine, cursor, now, seen, self._busy):
+            return None
+        due = due or cursors.survey(cursor, now)
+        recorded, earlier = cursors.look_up(engine, cursor, due.checked, seen)
+        change, pending = slots.plan(
+            cursor,
+            due,
+            recorded,
+            earlier,
+            now,
+            window.horizon,
+            window.held_until,
+            cycles=engine.store.bills_indexes,
+        )
+        if change is not None:
+            if not engine.commit(change):
+                return None
+            if len(change) > 1 and self._were_sent:
+                self._found.missed_by.append(cursor.job)
+        return pending
+
+
+def _keep_in_sight(engine: Engine, cursor: Cursor | None, now: int) -> None:
+    """Without a `cycle`, a cursor is found by every tick for as long as it is overdue."""
+    if cursor is None or cursor.cycle is None:
+        return
+    for _ in engine.tries():
+        if cursor is None or not slots.is_left_behind(cursor, now):
+            return
+        cursor.cycle = None
+        if engine.commit(Change(cursor)):
+            return
+        cursor = engine.read(Cursor, cursor.key)

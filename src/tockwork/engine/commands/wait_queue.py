@@ -1,12 +1,15 @@
-"""Waking the runs that are in wait queues."""
+"""Joining, reading and waking wait queues."""
 
-from typing import cast
+from typing import Any, cast
+from zlib import crc32
 
-from tockwork.engine.changes import Change
+from tockwork.engine.changes import TRANSACTION_ITEMS, Change
 from tockwork.engine.commands import deleted_jobs, settle
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import stamp
+from tockwork.engine.ids import job_of, stamp
+from tockwork.engine.queries import indexes
 from tockwork.engine.records import (
+    HOLD_KEY,
     Job,
     Key,
     QueueEntry,
@@ -17,12 +20,89 @@ from tockwork.engine.records import (
     semaphore_key,
     wait_queue_of,
 )
-from tockwork.schedule.instants import HOUR
+from tockwork.engine.rules import holds
+from tockwork.schedule.instants import HOUR, NEVER
 
 _PAGE = 100
 _REPLACED_AT_ONCE = 10
 _LET_GO_AT_ONCE = 10
 """From the queue of a key whose job no longer has one. Each of them lets as many go again."""
+_WAKES_PER_END = 2
+
+
+def commit_new(engine: Engine, change: Change, job: Job) -> bool:
+    """Commits new runs. Those that find every place taken are stored asleep, which spares each a
+    hint and a second transaction. That is tried once, since the semaphore may be busy."""
+    if job.spec.overlap == "queue" and job.spec.min_delay is None and job.active:
+        asleep, checks = _behind_full_semaphores(engine, change, job)
+        if asleep and len(change) + len(checks) <= TRANSACTION_ITEMS:
+            due_times = [run.due_at for run in asleep]
+            for run in asleep:
+                run.due_at = NEVER
+            checked = Change(*change.puts)
+            checked.deletes, checked.checks = change.deletes, change.checks + checks
+            if engine.commit(checked):
+                return True
+            for run, due_at in zip(asleep, due_times, strict=True):
+                run.due_at = due_at
+    return engine.commit(change)
+
+
+def _behind_full_semaphores(
+    engine: Engine, change: Change, job: Job
+) -> tuple[list[Run], list[tuple[Key, int]]]:
+    """The runs, and what must be unchanged for them to sleep."""
+    new = [
+        (run, semaphore_key(job.first_name, job.incarnation, run.per))
+        for run in change.puts
+        if isinstance(run, Run) and run.in_wait_queue and not (run.version or run.error)
+    ]
+    keys = {key for _, key in new} - {item.key for item in change.puts}
+    full = {
+        one.key: one
+        for one in engine.read_many(Semaphore, sorted(keys))
+        if one.uses_wait_queue and one.taken >= job.spec.concurrency
+    }
+    if not full:
+        return [], []
+    # After the semaphore, which any later edit that would wake these runs also writes.
+    found: list[Any] = engine.store.get_many([job.key, HOLD_KEY])
+    if found[0] is None or found[0].version != job.version or holds.is_held(found[1]):
+        return [], []
+    checks = [(key, one.version) for key, one in full.items()]
+    if any(one.per is not None for one in full.values()):
+        checks.append((job.key, job.version))  # No edit writes a key's semaphore.
+    return [run for run, key in new if key in full], checks
+
+
+def rivals(
+    engine: Engine, run: Run, job: Job | None, semaphore: Semaphore | None
+) -> list[QueueEntry]:
+    """The entries that `admit` must know of. For `replace`, also names the semaphore's holders."""
+    if job is None or semaphore is None or not job.spec.uses_wait_queue or run.holds_semaphore:
+        return []
+    queue, places = wait_queue_of(job.first_name, job.incarnation, run.per), job.spec.concurrency
+    entries = []
+    if job.spec.overlap == "replace":
+        if semaphore.unnamed:
+            _name_holders(engine, job, semaphore)
+        entries = engine.store.partition(queue, reverse=True, limit=places + 1)
+    elif (free := places - semaphore.taken) > 0:
+        entries = engine.store.partition(queue, below=run.key[1], limit=free)
+    return cast("list[QueueEntry]", entries)
+
+
+def _name_holders(engine: Engine, job: Job, semaphore: Semaphore) -> None:
+    """Those that started before the job had `overlap: replace`."""
+    names = job.names
+    found = [
+        run.id
+        for run in indexes.running(engine, lambda key: job_of(key) in names)
+        if isinstance(run, Run) and run.holds_semaphore and run.id not in semaphore.holders
+        if (run.incarnation, run.per) == (semaphore.incarnation, semaphore.per)
+    ]
+    semaphore.holders = tuple(sorted({*semaphore.holders, *found}, key=lambda one: run_key(one)[1]))
+    semaphore.unnamed -= len(found)
 
 
 def promote(engine: Engine, run: Run, job: Job | None) -> None:
@@ -32,10 +112,12 @@ def promote(engine: Engine, run: Run, job: Job | None) -> None:
     elif job and job.spec.uses_wait_queue:
         key = semaphore_key(run.first_name, run.incarnation, run.per)
         semaphore = engine.read(Semaphore, key)
-        room = job.spec.concurrency - (len(semaphore.holders) if semaphore else 0)
+        room = job.spec.concurrency - (semaphore.taken if semaphore else 0)
         if job.spec.overlap == "replace":
             # Those that cannot start must still cancel an older run, or give way to a newer one.
             room = job.spec.concurrency + _REPLACED_AT_ONCE
+        if semaphore and _leaves_it_to_a_later_end(run, semaphore, room):
+            return
     else:
         room = _LET_GO_AT_ONCE if run.per is not None or run.makes_way else 0
     # A resume cannot find a key's queue, so its first runs move to the pause's queue meanwhile.
@@ -43,6 +125,14 @@ def promote(engine: Engine, run: Run, job: Job | None) -> None:
         queue = wait_queue_of(run.first_name, run.incarnation, run.per)
         for entry in cast("list[QueueEntry]", engine.store.partition(queue, limit=room)):
             _wake(engine, run_key(entry.run), run.incarnation, cancel=False)
+
+
+def _leaves_it_to_a_later_end(run: Run, semaphore: Semaphore, room: int) -> bool:
+    """When many runs end together, each would wake all the same entries. The last one must. A few
+    of the others do too, or a steady stream of ends would keep the queue from moving."""
+    if semaphore.last_left in (None, run.id) or room <= 0:
+        return False
+    return crc32(run.id.encode()) % room >= _WAKES_PER_END
 
 
 def reconcile(engine: Engine, task: Reconciliation) -> None:

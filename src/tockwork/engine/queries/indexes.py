@@ -28,13 +28,15 @@ class Page(NamedTuple, Generic[T]):
     """Pass it as `after` for the next page. Only None means the end: a page may be short."""
 
 
-def due_pages(engine: Engine, lane: Lane, through: int, size: int = 100) -> Iterator[list[Due]]:
-    entries = engine.store.due(lane, through, limit=size)
+def due_pages(
+    engine: Engine, lane: Lane, through: int, size: int = 100, *, since: int = 0
+) -> Iterator[list[Due]]:
+    entries = engine.store.due(lane, through, since=since, limit=size)
     while entries:
         yield entries
         if len(entries) < size:
             return
-        entries = engine.store.due(lane, through, after=entries[-1], limit=size)
+        entries = engine.store.due(lane, through, since=since, after=entries[-1], limit=size)
 
 
 def entries(

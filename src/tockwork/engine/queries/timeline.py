@@ -13,6 +13,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.queries import indexes
 from tockwork.engine.records import Cursor
 from tockwork.engine.stored_names import FAILING, Index
+from tockwork.schedule.instants import HOUR
 from tockwork.schedule.timetable import Timetable, count_slots, slots_after
 
 MOST_KEYS = 100_000
@@ -154,7 +155,7 @@ def _waiting(engine: Engine, grid: Grid, now: int, search: str) -> tuple[Tally, 
 
 def _cursors(engine: Engine, through: int, search: str) -> Iterator[Cursor]:
     """Only active jobs with a slot by then are in the clock's lane."""
-    for page in indexes.due_pages(engine, "clock", through, 1000):
+    for page in indexes.due_pages(engine, "clock", through, 1000, since=engine.now() - HOUR):
         keys = [key for key, _ in page if search in ids.job_of(key).casefold()]
         found = engine.store.get_many(keys, consistent=False)
         yield from (item for item in found if isinstance(item, Cursor))

@@ -24,12 +24,20 @@ class Semaphore(Record, kw_only=True):
     incarnation: str
     per: str | None = None
     holders: tuple[str, ...] = ()
-    """The runs in flight, oldest first."""
+    """Runs in flight, oldest first."""
+    unnamed: int = 0
+    """How many more there are. With all their ids, every write would grow with `concurrency`."""
+    last_left: str | None = None
+    """The last run to make room in its wait queue. Its follow-up sees all the room there is."""
     last_finished_at: int | None = None
     uses_wait_queue: bool = False
     """As in the job, for a writer who read the job just before it became a queue."""
     has_turns: bool = False
     """Held runs or reruns may be in its wait queue, which then moves as under `overlap: queue`."""
+
+    @property
+    def taken(self) -> int:
+        return len(self.holders) + self.unnamed
 
     @property
     def key(self) -> Key:

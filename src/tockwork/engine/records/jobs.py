@@ -187,6 +187,8 @@ class Reconciliation(Record, kw_only=True):
     groups: tuple[str, ...] = ()
     """In place of partitions: the listings of its run-time schedules and of what it remembers."""
     after: str = ""
+    leases_before: str = ""
+    """If set, it only indexes the leases of the runs between `after` and this."""
 
     @property
     def key(self) -> Key:

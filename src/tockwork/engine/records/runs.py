@@ -111,6 +111,8 @@ class Run(Record, kw_only=True):
     recall: Recall | None = None
     claim: str | None = None
     """The token of the worker that executes it. A running run without one waits for a poll."""
+    unindexed: bool = False
+    """The lease of its `claim` is not in the due index. See `commands/leases.py`."""
     repeatable: bool = False
     stop_reason: str | None = None
     """Set when its worker is asked to stop it."""
@@ -184,6 +186,10 @@ class Run(Record, kw_only=True):
     def keyed(self) -> Place | None:
         key = self.per or self.schedule or self.reminder
         return None if key is None else Place(scope_of(self.incarnation, key), self.listing.order)
+
+    @property
+    def has_unindexed_lease(self) -> bool:
+        return self.unindexed and self.claim is not None
 
     @property
     def lacks_root(self) -> bool:

@@ -51,6 +51,9 @@ class Cursor(Record, kw_only=True):
     """Where it stood before and after the clock was last set back."""
     schedule: KeyedSchedule | None = None
     former_names: FormerNames = ()
+    cycle: int | None = None
+    """It stands in the due index at its due time modulo this, so a move by one cycle leaves the
+    index as it is. Only the ticks around that time find it there."""
 
     @property
     def first_name(self) -> str:

@@ -58,8 +58,8 @@ def admit(
     turns: Turns,
     now: int,
 ) -> Start | Refuse | Wait:
-    """`wait_queue` holds up to one more entry than the job's concurrency: the oldest ones under
-    `overlap: queue`, and the newest under `replace`."""
+    """Under `overlap: queue`, `wait_queue` holds the older entries, up to one for each free place.
+    Under `replace` it holds the newest, up to one more than the job's concurrency."""
     if job is None:
         return Refuse("cancelled", "deleted")
     if run.error:
@@ -77,7 +77,7 @@ def admit(
     ahead = [one.run for one in older if one.key[1] < turns.held_before]
     if ahead and job.spec.overlap == "replace" and not _waits_its_turn(run):
         # Were it to go first, older work would end last.
-        if len(ahead) + len(semaphore.holders) >= job.spec.concurrency:
+        if len(ahead) + semaphore.taken >= job.spec.concurrency:
             return Wait()
     elif ahead:
         semaphore = replace(semaphore, holders=(*semaphore.holders, *ahead))
@@ -91,7 +91,7 @@ def _take_turn(run: Run, job: Job, semaphore: Semaphore, ahead: int, now: int) -
     delay = None if run.run_now else job.spec.min_delay
     if delay is None and job.spec.overlap == "allow":
         return _START
-    if ahead + len(semaphore.holders) >= (job.spec.concurrency if delay is None else 1):
+    if ahead + semaphore.taken >= (job.spec.concurrency if delay is None else 1):
         return Wait(None if job.active else now + SECOND, in_turn=True)
     if delay is not None and now < (cool_at := (semaphore.last_finished_at or 0) + delay):
         return Wait(cool_at, in_turn=True)
@@ -130,10 +130,8 @@ def _apply_min_delay(run: Run, job: Job, semaphore: Semaphore, now: int) -> Refu
     cool_at = 0 if semaphore.last_finished_at is None else semaphore.last_finished_at + delay
     if not _waits_its_turn(run):
         # Judged at the trigger's time, so that the verdict does not depend on a message's delay.
-        return (
-            Refuse("skipped", "minDelay") if semaphore.holders or run.ready_at < cool_at else None
-        )
-    if semaphore.holders:
+        return Refuse("skipped", "minDelay") if semaphore.taken or run.ready_at < cool_at else None
+    if semaphore.taken:
         return Wait(now + max(delay, SECOND))
     return Wait(cool_at) if now < cool_at else None
 
@@ -142,7 +140,7 @@ def _apply_overlap(
     run: Run, job: Job, semaphore: Semaphore, wait_queue: Sequence[QueueEntry], now: int
 ) -> Start | Refuse | Wait:
     spec = job.spec
-    free = spec.concurrency - len(semaphore.holders)
+    free = spec.concurrency - semaphore.taken
     if spec.overlap == "allow":
         return _START
     if spec.overlap == "skip":

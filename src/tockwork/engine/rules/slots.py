@@ -19,7 +19,7 @@ from tockwork.engine.records import (
     slot_range_key,
 )
 from tockwork.engine.rules import clock, transitions
-from tockwork.schedule.instants import MINUTE, NEVER
+from tockwork.schedule.instants import HOUR, MINUTE, NEVER, SECOND
 from tockwork.schedule.timetable import Slot, Timetable, count_slots, last_slot, slots_after
 
 MISSED_AFTER = 2 * MINUTE
@@ -31,6 +31,19 @@ older one is claimed together with the cursor, so that only one of the two verdi
 CURSOR_LAG = 10
 """A cursor that the next tick reads anyway moves only once in so many slots, to save writes."""
 
+CYCLES = frozenset(
+    [count * MINUTE for count in (5, 10, 15, 20, 30)]
+    + [count * HOUR for count in (1, 2, 3, 4, 6, 8, 12, 24)]
+)
+"""What a cursor's `cycle` may be. Removing one would hide the cursors that have it."""
+
+LOOK_BACK = 30 * SECOND
+"""A tick looks for cursors with a `cycle` from this long before the last complete tick. So that
+one must have taken the `cycle` from any cursor that it left further overdue."""
+
+_TIME_TO_ENTER = 210 * SECOND
+"""A cursor is given a `cycle` only this long before it is due, since an index may lag."""
+
 _HINTED_PAST_A_GAP = 10 * MINUTE
 """No hint is sent further than this beyond a slot without a record, so no record lies there."""
 
@@ -38,6 +51,13 @@ _FOUND_LATE_WITHIN = 5 * MINUTE
 """Of its time, by ticks that come at most two minutes apart."""
 
 _MOST_REMEMBERED = 10_000
+
+
+class Survey(NamedTuple):
+    checked: dict[Slot, Key]
+    """Due slots in order, with the keys of their records."""
+    following: Slot | None
+    """The next slot after them."""
 
 
 class Plan(NamedTuple):
@@ -67,9 +87,27 @@ def queued(cursor: Cursor, slot: Slot, now: int) -> Run:
 
 
 def move(cursor: Cursor, passed_at: int) -> None:
-    cursor.passed_at = passed_at
-    following = next(slots_after(cursor.timetable, passed_at), None)
+    _move_before(cursor, passed_at, next(slots_after(cursor.timetable, passed_at), None))
+
+
+def _move_before(cursor: Cursor, passed_at: int, following: Slot | None) -> None:
+    cursor.passed_at, cursor.cycle = passed_at, None
     cursor.due_at = following.at + cursor.timetable.jitter if following else None
+
+
+def cycle_to_enter(cursor: Cursor, now: int) -> int | None:
+    """The time between its next two slots, if that can be its `cycle`."""
+    if cursor.due_at is None or cursor.due_at <= now + _TIME_TO_ENTER:
+        return None
+    first = cursor.due_at - cursor.timetable.jitter
+    second = next(slots_after(cursor.timetable, first), None)
+    cycle = second.at - first if second else 0
+    return cycle if cycle in CYCLES and cursor.due_at <= now + cycle else None
+
+
+def is_left_behind(cursor: Cursor, now: int) -> bool:
+    """Whether the next tick would not find it."""
+    return cursor.cycle is not None and (cursor.due_at or 0) <= now - LOOK_BACK
 
 
 def last_stop(job: Job) -> range:
@@ -104,6 +142,8 @@ def undo_rewind(cursor: Cursor, now: int) -> None:
 
 def hints(cursor: Cursor, after: int, through: int) -> list[Hint]:
     """For the slots that start in this stretch of time."""
+    if cursor.due_at is None or cursor.due_at > through:
+        return []
     jitter = cursor.timetable.jitter
     upcoming = _between(cursor, max(after - jitter, cursor.passed_at), through - jitter)
     return [hint(cursor, slot) for slot in upcoming]
@@ -113,25 +153,32 @@ def hint(cursor: Cursor, slot: Slot) -> Hint:
     return Hint(slot.at + cursor.timetable.jitter, key_of(cursor, slot), cursor.schedule_version)
 
 
-def worth_checking(cursor: Cursor, now: int) -> list[Slot]:
+def worth_checking(cursor: Cursor, now: int) -> Survey:
     """The due slots whose records `plan` must know of. After an outage of any length these are
     a few at its start, the last ones missed, and those still on time."""
+    checked: dict[Slot, Key] = {}
     if cursor.due_at is None or cursor.due_at > now:
-        return []
+        return Survey(checked, None)
     timetable = cursor.timetable
-    present = now - timetable.jitter
-    checked: list[Slot] = []
-    for slot in _between(cursor, cursor.passed_at, present):
-        if len(checked) > CURSOR_LAG and slot.at > checked[CURSOR_LAG].at + _HINTED_PAST_A_GAP:
-            break
-        checked.append(slot)
-    else:
-        return checked
+    present, last_hinted = now - timetable.jitter, NEVER
+    coming = slots_after(timetable, cursor.passed_at)
+    while (slot := next(coming, None)) and slot.at <= present:
+        if slot.at > last_hinted:
+            coming, last_hinted = _latest(timetable, max(checked).at, present), NEVER
+            continue
+        checked[slot] = key_of(cursor, slot)
+        if len(checked) == CURSOR_LAG + 1:
+            last_hinted = slot.at + _HINTED_PAST_A_GAP
+    return Survey(checked, slot)
+
+
+def _latest(timetable: Timetable, after: int, present: int) -> Iterator[Slot]:
+    """From the last two instants that are missed."""
     resume = present - MISSED_AFTER - 1
     for _ in range(2):
-        latest = last_slot(timetable, checked[-1].at, resume)
-        resume = latest.at - 1 if latest else checked[-1].at
-    return checked + list(_between(cursor, resume, present))
+        latest = last_slot(timetable, after, resume)
+        resume = latest.at - 1 if latest else after
+    return slots_after(timetable, resume)
 
 
 def may_run_late(cursor: Cursor, now: int) -> list[Slot]:
@@ -143,9 +190,8 @@ def may_run_late(cursor: Cursor, now: int) -> list[Slot]:
     if cursor.due_at is None or cursor.due_at >= now - MISSED_AFTER:
         return []
     oldest = present - min(cursor.catch_up_window, _FOUND_LATE_WITHIN)
-    return [
-        slot for slot in worth_checking(cursor, now) if oldest <= slot.at < present - MISSED_AFTER
-    ]
+    checked = worth_checking(cursor, now).checked
+    return [slot for slot in checked if oldest <= slot.at < present - MISSED_AFTER]
 
 
 def earlier_catch_up(cursor: Cursor) -> Key | None:
@@ -156,29 +202,41 @@ def earlier_catch_up(cursor: Cursor) -> Key | None:
 
 def plan(
     cursor: Cursor,
-    checked: list[Slot],
+    survey: Survey,
     recorded: Collection[Slot],
     earlier: Item | None,
     now: int,
     horizon: int,
     held_until: int = 0,
+    *,
+    cycles: bool = False,
 ) -> Plan:
-    """Accounts for the missed slots and moves the cursor, in one change."""
-    present = now - cursor.timetable.jitter
-    cutoff = max(present - MISSED_AFTER - 1, held_until - cursor.timetable.jitter - 1)
-    unrecorded = [slot for slot in checked if slot not in recorded]
-    missed = [slot for slot in unrecorded if slot.at <= cutoff]
-    pending = unrecorded[len(missed) :]
+    """Accounts for the missed slots and moves the cursor, in one change. Only with `cycles` does
+    the moved cursor have a `cycle`."""
+    checked, following = survey
+    present, behind = now - cursor.timetable.jitter, len(checked)
+    missed: list[Slot] = []
+    pending: list[Slot] = []
+    if len(recorded) < len(checked):
+        cutoff = max(present - MISSED_AFTER - 1, held_until - cursor.timetable.jitter - 1)
+        unrecorded = [slot for slot in checked if slot not in recorded]
+        missed = [slot for slot in unrecorded if slot.at <= cutoff]
+        pending = unrecorded[len(missed) :]
     passed_at = pending[0].at - 1 if pending else present
-    behind = sum(slot.at <= passed_at for slot in checked)
+    if pending:
+        following, behind = pending[0], sum(slot.at <= passed_at for slot in checked)
     if not behind:
         return Plan(None, pending)
 
     change = Change(cursor)
     if missed:
         _catch_up(change, cursor, missed, recorded, earlier, now)
-    move(cursor, passed_at)
-    read_again_anyway = cursor.due_at is not None and cursor.due_at <= horizon
+    cycle, was_due_at = cursor.cycle, cursor.due_at or 0
+    _move_before(cursor, passed_at, following)
+    if cycles and cursor.due_at is not None and cursor.due_at > now:
+        stays = cycle and (cursor.due_at - was_due_at) == cycle
+        cursor.cycle = cycle if stays else cycle_to_enter(cursor, now)
+    read_again_anyway = not cycle and cursor.due_at is not None and cursor.due_at <= horizon
     if not missed and read_again_anyway and behind < CURSOR_LAG:
         return Plan(None, pending)
     return Plan(change, pending)

@@ -33,6 +33,7 @@ GIVEN = ("input", "parent", "parents.", "item", "failure", "previous")
 
 _DELETED_JOB = Spec(steps=())
 _IDLE_KEY_KEPT = DAY
+_NAMED_HOLDERS = 4
 
 
 class Related(NamedTuple):
@@ -129,15 +130,25 @@ def unpark(change: Change, run: Run, related: Related, now: int) -> None:
             shared_limits.write(change, limit, now)
 
 
-def take_semaphore(change: Change, run: Run, semaphore: Semaphore) -> None:
+def take_semaphore(change: Change, run: Run, semaphore: Semaphore, spec: Spec) -> None:
     run.holds_semaphore = True
-    semaphore.holders += (run.id,)
+    if len(semaphore.holders) < _NAMED_HOLDERS or spec.overlap == "replace":
+        semaphore.holders += (run.id,)
+    else:
+        semaphore.unnamed += 1
     semaphore.expires_at = None
     change.puts.append(semaphore)
 
 
+def release_semaphore(run: Run, semaphore: Semaphore) -> None:
+    if run.id in semaphore.holders:
+        semaphore.holders = tuple(holder for holder in semaphore.holders if holder != run.id)
+    elif semaphore.unnamed:
+        semaphore.unnamed -= 1
+
+
 def write_semaphore(change: Change, semaphore: Semaphore, spec: Spec, now: int) -> None:
-    if semaphore.per is not None and not semaphore.holders:
+    if semaphore.per is not None and not semaphore.taken:
         semaphore.expires_at = now + (spec.min_delay or 0) + _IDLE_KEY_KEPT
     change.puts.append(semaphore)
 
@@ -159,7 +170,7 @@ def end(
     spec = job.spec if job else _DELETED_JOB
     run.status = status
     run.claim = None
-    run.repeatable = False
+    run.repeatable = run.unindexed = False
     _stamp_finished(run, spec.retention, now)
     if run.trigger == "schedule" and spec.catch_up_window > MIN_RETENTION:
         # Were it to expire during a long outage, its slot might be caught up and run again.
@@ -169,7 +180,7 @@ def end(
     made_room = run.holds_semaphore or run.in_wait_queue
     uses_wait_queue = spec.uses_wait_queue or bool(semaphore and semaphore.uses_wait_queue)
     if semaphore and run.holds_semaphore:
-        semaphore.holders = tuple(holder for holder in semaphore.holders if holder != run.id)
+        release_semaphore(run, semaphore)
         if run.started_at is not None:
             semaphore.last_finished_at = max(now, semaphore.last_finished_at or 0)
         write_semaphore(change, semaphore, spec, now)
@@ -178,6 +189,8 @@ def end(
         write_semaphore(change, semaphore, spec, now)
     # No edit can find a key's wait queue, so only those that leave it move it on.
     uses_wait_queue |= run.per is not None and run.in_wait_queue
+    if semaphore and made_room and uses_wait_queue:
+        semaphore.last_left = run.id
     run.makes_way = bool(made_room and semaphore and semaphore.has_turns)
     run.holds_semaphore = False
     leave_wait_queue(change, run, entry)

@@ -1,0 +1,75 @@
+"""Leases that are left out of the due index, which saves a short run two write units.
+
+A slot's cursor is due until it has passed the slot, and reads the slot's record first. So it can
+stand in for the run's own entry: whoever moves or replaces a cursor indexes the leases behind it.
+"""
+
+from typing import cast
+
+from tockwork.engine.changes import Change, Hint
+from tockwork.engine.core import Engine
+from tockwork.engine.ids import stamp
+from tockwork.engine.records import Cursor, Job, Reconciliation, Run
+from tockwork.engine.rules.slots import MISSED_AFTER
+from tockwork.schedule.instants import SECOND
+
+_PUNCTUAL = 5 * SECOND
+"""Later claims are indexed, so that the index shows workers that are behind to be busy."""
+_YOUNG = 15 * SECOND
+"""By this long after its slot, a live worker has settled a punctual run or indexed its lease."""
+_PAGE = 100
+
+
+def may_leave_out(engine: Engine, run: Run, now: int) -> bool:
+    """For a run that is being claimed. One that is not stored yet is a slot's."""
+    if not engine.store.bills_indexes or run.version or run.schedule is not None or run.handover:
+        return False
+    return now - run.ready_at <= _PUNCTUAL
+
+
+def is_young(run: Run, now: int) -> bool:
+    return now - run.ready_at < _YOUNG
+
+
+def index(engine: Engine, found: Run) -> None:
+    """`found` takes the new version if it was current, so its worker need not read it again."""
+    run: Run | None = found
+    for losses in engine.tries():
+        if losses:
+            run = engine.read(Run, found.key)
+        if run is None or not run.has_unindexed_lease:
+            return
+        run.unindexed = False
+        if engine.commit(Change(run)):
+            # Ticks may have passed the end of the lease, and would send its hint only rarely.
+            if run.due_at is not None and run.due_at <= engine.now():
+                engine.queue.send([Hint(run.due_at, run.key)])
+            return
+
+
+def after_replacing(engine: Engine, job: Job, old: Cursor, now: int) -> Reconciliation | None:
+    """A worker that has read the job just before an edit is stored still claims an old slot."""
+    if not engine.store.bills_indexes or old.due_at is None or old.due_at > now + MISSED_AFTER:
+        return None
+    present = now - old.timetable.jitter
+    return Reconciliation(
+        job=job.name,
+        incarnation=job.incarnation,
+        id=engine.token(),
+        partitions=tuple(f"runs#{name}" for name in job.names),
+        after=stamp(present),
+        leases_before=stamp(present + MISSED_AFTER),
+        due_at=now + MISSED_AFTER,
+    )
+
+
+def reconcile(engine: Engine, task: Reconciliation) -> None:
+    for name in task.partitions:
+        after, before = task.after, task.leases_before
+        while page := engine.store.partition(name, above=after, below=before, limit=_PAGE):
+            for run in cast("list[Run]", page):
+                index(engine, run)
+            after = page[-1].key[1]
+    change = Change()
+    change.deletes.append(task)
+    engine.commit(change)
