@@ -58,6 +58,10 @@ class ActionKind(Struct, Generic[F], frozen=True):
     """What a worker on AWS must be allowed to do."""
     branches: Callable[[F], Iterable[str]] = lambda _: ()
     """The branches that it can choose, starting with its default."""
+    conditions: Callable[[F], Iterable[object]] = lambda _: ()
+    """Those of its fields that are expressions without `{{ }}`."""
+    secrets: Callable[[F], Iterable[str]] = lambda _: ()
+    """The secrets that it reads by name, outside expressions."""
     pause: Callable[[F, int, str], int] | None = None
     """For a kind that raises `Pause`: how long `simulate` waits, given the time and the zone."""
     takes_answer: bool = False

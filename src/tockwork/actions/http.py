@@ -198,4 +198,8 @@ def _body(response: net.Response, text: str) -> Any:
     )
 
 
-KIND = ActionKind("http", Fields, run, Needs.CONNECTION, check)
+def secrets(fields: Fields) -> list[str]:
+    return [fields["sign"]] if "sign" in fields else []
+
+
+KIND = ActionKind("http", Fields, run, Needs.CONNECTION, check, secrets=secrets)

@@ -45,4 +45,10 @@ async def run(fields: Fields, step: Step) -> Any:
     return step.given
 
 
-KIND = ActionKind("switch", Fields, run, Needs.NOTHING, check, branches=branches)
+def conditions(fields: Fields) -> list[object]:
+    return [case["when"] for case in fields["cases"]]
+
+
+KIND = ActionKind(
+    "switch", Fields, run, Needs.NOTHING, check, branches=branches, conditions=conditions
+)

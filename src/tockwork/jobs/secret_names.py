@@ -1,9 +1,10 @@
 """The secrets that a job's steps name outright. A name that is computed is known only in a run."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tockwork import actions
 from tockwork.expressions.syntax import STRING, Expression, split
 from tockwork.expressions.template import templates_in
 from tockwork.jobs.workers import Workers, is_listed, worker_for
@@ -14,13 +15,11 @@ _SECRET = re.compile(
 )
 
 
-def secrets_named(step: Mapping[str, Any]) -> set[str]:
+def secrets_named(step: dict[str, Any]) -> set[str]:
     """`step` is compiled, and valid."""
-    until = step.get("until", {})
     matches = (match for source in _expressions(step) for match in _SECRET.finditer(source))
     names = {match[1] or match[2] for match in matches if match.lastindex}
-    actions = step, until.get("action", {})
-    return names | {one["sign"] for one in actions if one.get("kind") == "http" and "sign" in one}
+    return names | {name for kind, fields in _actions_of(step) for name in kind.secrets(fields)}
 
 
 def secrets_denied(
@@ -36,11 +35,16 @@ def secrets_denied(
                 yield index, name, worker
 
 
-def _expressions(step: Mapping[str, Any]) -> Iterator[str]:
+def _actions_of(step: dict[str, Any]) -> Iterator[tuple[actions.ActionKind[Any], dict[str, Any]]]:
+    for fields in actions.with_polls([step]):
+        if kind := actions.usable_kind(fields["kind"]):
+            yield kind, fields
+
+
+def _expressions(step: dict[str, Any]) -> Iterator[str]:
     until = step.get("until", {})
     bare = [until[key] for key in ("when", "failWhen") if key in until]
-    if step["kind"] == "switch":
-        bare += [case["when"] for case in step["cases"]]
+    bare += [one for kind, fields in _actions_of(step) for one in kind.conditions(fields)]
     yield from map(str, bare)
     for _, template in templates_in(step):
         if template not in bare:
