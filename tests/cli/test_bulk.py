@@ -75,3 +75,6 @@ def test_it_says_that_a_backfill_goes_on(server):
     told = server.cli("cancel", "--job", "days", "--status", "running", "--yes").stderr
     assert "will still start 2 slots" in told and f"--cancel {backfill['id']}" in told
     eventually(lambda: len(server.runs("days")) == 2)
+
+    assert "stops its backfill too" in server.cli("cancel", server.runs("days")[0]["id"]).stderr
+    eventually(lambda: server.client.backfills("days")[0]["status"] == "cancelled")

@@ -161,6 +161,17 @@ def test_cancelled_reminders_do_not_bury_those_that_wait(server):
     assert ids(server.json("runs", "withdrawn", "--limit", "3")) == [waiting, done]
 
 
+def test_a_withdrawn_reminder_is_not_the_last_run_once_its_time_has_passed(server):
+    failed = server.finish(server.save("taken-back", shell("exit 1")))["id"]
+    reminder = server.json("run", "taken-back", "--at", "3s")
+    server.client.cancel(reminder["id"])
+    eventually(lambda: wall_clock() > from_iso(reminder["scheduledFor"]))
+    shown = server.cli("show", "taken-back").stdout
+    assert failed in shown and reminder["id"] not in shown
+    [job] = server.json("jobs", "--search", "taken-back")
+    assert job["lastRun"]["id"] == failed
+
+
 def test_a_jobs_period_goes_by_the_slot_unless_told_otherwise(server):
     server.save("past", schedule="0 6 * * *", endAt="2025-02-01")
     server.cli("backfill", "past", "--from", "2025-01-01", "--to", "2025-01-03", "--wait")

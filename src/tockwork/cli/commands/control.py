@@ -184,6 +184,8 @@ def cancel(
         say("Stopping ", strong(cancelled["id"]), ". It is cancelled once its action has ended.")
     else:
         say(strong(cancelled["id"]), " ended first: ", run_text.status(cancelled), ".")
+    if cancelled["backfillId"] and cancelled["status"] in ("cancelled", "running"):
+        note("That stops its backfill too. Backfill the same period again to go on with it.")
 
 
 def _say_change(verb: str, change: PipelineChange, otherwise: str) -> None:

@@ -5,13 +5,11 @@ from contextlib import suppress
 import click
 
 from tockwork.api.schemas import JobDetail, Watcher
-from tockwork.backends import wall_clock
 from tockwork.cli import job_text, pipeline_text, run_text, times
 from tockwork.cli.table import facts
 from tockwork.cli.target import Target, complete_job, to_installation
 from tockwork.cli.terminal import Line, Part, Toned, counted, faint, print_json, say_all, strong
 from tockwork.errors import NotFound
-from tockwork.schedule.instants import to_iso
 from tockwork.triggers import pushed_kind
 
 _RECENT_RUNS = 5
@@ -38,9 +36,10 @@ def show(name: str, target: Target, as_json: bool) -> None:
         return
     lines: list[Line] = [*facts(_about(job, target)), [], [faint("DEFINITION")]]
     lines += [["  ", line] for line in job["yaml"].rstrip("\n").split("\n")]
-    recent = list(
-        target.client.runs(name, until=to_iso(wall_clock()), by="due", limit=_RECENT_RUNS)
-    )
+    recent = []
+    for outcome in job["recent"][:_RECENT_RUNS]:
+        with suppress(NotFound):  # It has just expired.
+            recent.append(target.client.get_run(outcome["id"]))
     lines.append([])
     if recent:
         lines += run_text.run_table(recent)
