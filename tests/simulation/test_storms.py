@@ -13,7 +13,8 @@ import pytest
 from tests.simulation.scenario import AWS_FAULTS, LOCAL_FAULTS, OUTAGES, simulate
 
 ROOT = Path(__file__).parents[2]
-SEEDS = range(200)
+SEEDS = [*range(200), 296]
+"""The last has a `forEach` of several pages, which is rare."""
 
 FAULTS = [
     *(AWS_FAULTS | LOCAL_FAULTS),
