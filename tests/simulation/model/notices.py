@@ -49,7 +49,8 @@ def _outcomes(history, key):
     outcomes = [
         _Outcome(run.ended, run.id, run["status"], run["backfill"], _fan_out(history, run))
         for run in last_attempts(history, incarnation)
-        if run["status"] != "cancelled"
+        # A run that a rerun has replaced is no outcome, even if its worker dies before it stops.
+        if run["status"] != "cancelled" and not (run["unnoticed"] and history.stopped_by_rerun(run))
     ]
     for write, item in history.writes["fanout"]:
         if item["life"] == key and item.get("pending") is False:

@@ -139,7 +139,9 @@ def no_run_sleeps_without_cause(history):
         for write in (w for (_, was), (w, now) in pairwise([(None, False), *asleep]) if now > was):
             version, index = run.incarnation.during(write)[-1], write["index"]
             job, ahead = version.job, 0
-            if job.get("overlap") in ("queue", "replace") or (run["rerunOf"] and _is_limited(job)):
+            # One that a pause left in the queue takes turns with any reruns that are there.
+            takes_turns = run["rerunOf"] or "inLine" in run.state_at(index)
+            if job.get("overlap") in ("queue", "replace") or (takes_turns and _is_limited(job)):
                 states = [one.state_at(index) for one in run.incarnation.runs if one is not run]
                 ahead = sum(one.get("status") == "running" or "inLine" in one for one in states)
             places = 1 if "minDelay" in job else job.get("concurrency", 1)
