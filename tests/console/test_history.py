@@ -316,3 +316,14 @@ def test_back_returns_to_the_page_and_the_place(page, visit, api):
     page.go_back()
     expect(link).to_be_in_viewport()
     assert link.bounding_box() == place
+
+
+def test_a_count_of_none_gives_way_to_a_run_that_comes_later(page, visit, api):
+    api.save("job")
+    visit("/jobs/job")
+    button(page, "Rerun or cancel…").click()
+    field(page, "What to do").select_option("queued")
+    field(page, "Also reminders that are not yet due").check()
+    expect(page.get_by_role("dialog")).to_contain_text("That is 0 runs")
+    start(api, "job", at="2028-02-01")
+    expect(button(page, "Cancel 1 run")).to_be_enabled()

@@ -181,3 +181,15 @@ def test_withdrawn_reminders_are_not_recent_runs_and_are_not_rerun(backend):
     assert [run["id"] for run in client.job("remind")["recent"]] == [stopped]
     assert client.runs_to_rerun("remind", "cancelled") == [stopped]
     assert client.rerun_runs("remind", "cancelled", runs=withdrawn) == 0
+
+
+def test_a_reminder_that_is_replaced_while_it_is_held_is_not_rerun(backend):
+    backend.apply("remind: {action: *held}")
+    client = backend.client
+    client.hold()
+    held = client.run("remind", at="2027-03-01T08:01", key="a")["id"]
+    backend.wait("2m")
+    client.run("remind", at="2027-03-03T08:00", key="a")
+    assert client.get_run(held)["status"] == "cancelled"
+    assert client.job("remind")["recent"] == []
+    assert client.runs_to_rerun("remind", "cancelled") == []

@@ -12,6 +12,8 @@ def has_status(run: Run, status: str | None) -> bool:
 
 
 def was_withdrawn(run: Run) -> bool:
-    """It was cancelled or replaced before it was due."""
-    unstarted = run.status == "cancelled" and run.started_at is None
-    return unstarted and run.finished_at is not None and run.finished_at < run.ready_at
+    """It was cancelled or replaced before it was due. For a reminder with a key that holds until
+    it starts, as a hold or a pause may keep it waiting past its time."""
+    if run.status != "cancelled" or run.started_at is not None:
+        return False
+    return run.reminder is not None or (run.finished_at or 0) < run.ready_at

@@ -1,7 +1,7 @@
 // Cancelling or rerunning many runs of a job. Only the runs that were counted are acted on.
 
 import { get, jobPath, post } from "../../lib/api.js";
-import { announceChange, useLoad, useSettled } from "../../lib/loading.js";
+import { announceChange, FAST_POLL, useLoad, useSettled } from "../../lib/loading.js";
 import { html, useLayoutEffect, useRef, useState } from "../../lib/ui.js";
 import { counted, sentence } from "../../lib/words.js";
 import { Checkbox, Field } from "../../parts/controls.js";
@@ -34,7 +34,9 @@ export function BulkDialog({ job, status }) {
   const action = ACTIONS[filter.status];
 
   const asked = useSettled(filter, 250);
-  const found = useLoad(() => listRuns(job.name, asked), [asked]);
+  // A count that can be acted on must not change under the pointer.
+  const whileNone = (runs) => (action === CANCEL && !runs.length ? FAST_POLL : 0);
+  const found = useLoad(() => listRuns(job.name, asked), [asked], whileNone);
   const isCounted = asked === filter && !found.stale && !found.error;
   const runs = isCounted ? found.data : [];
   const [sent, setSent] = useState(null);
