@@ -98,6 +98,18 @@ def test_jitter_is_below_its_duration_stable_for_a_job_and_announced(backend):
     assert [run["startedAt"] for run in backend.runs("a")] == announced
 
 
+def test_a_pause_between_a_slot_and_its_jittered_start_drops_nothing(backend):
+    backend.apply({"a": {"schedule": {"kind": "hourly", "minute": 10}, "jitter": "10m"}})
+    start = backend.client.job("a")["nextRuns"][0]
+    backend.wait("10m1s")
+    backend.client.pause("a")
+    backend.wait("1s")
+    backend.client.resume("a")
+    assert backend.client.job("a")["nextRuns"][0] == start
+    backend.wait("20m")
+    assert [run["startedAt"] for run in backend.runs("a")] == [start]
+
+
 def test_start_and_end_bound_clock_points_and_nothing_else(backend):
     backend.apply(
         """

@@ -185,7 +185,11 @@ class _Edit:
         )
         if old:
             cursor.rewound_from_at, cursor.rewound_to_at = old.rewound_from_at, old.rewound_to_at
-        slots.move(cursor, max(old.passed_at, now - old.timetable.jitter) if old else now)
+            cursor.passed_at = max(old.passed_at, now - old.timetable.jitter)
+        elif self.old and not self.old.active:
+            # A pause drops only the runs that were to start during it.
+            cursor.passed_at = now - spec.timetable.jitter
+        slots.move(cursor, cursor.passed_at)
         if self.engine.store.bills_indexes:
             cursor.cycle = slots.cycle_to_enter(cursor, now)
         self.change.puts.append(cursor)
