@@ -82,6 +82,9 @@ def for_triggers_to_pause(engine: Engine, run: Run, job: Job, now: int) -> Chang
     if state and rival and debounce.gives_way(run, rival):
         change = _debounced(engine, run, now)
         change.puts += debounce.count_from(run, rival, job, state, now)
+        if rival.reason == "debounce":
+            # It gave way after `state` was read, and its successor must count from this trigger.
+            change.checks.append((state.key, state.version))
         return change
     # If a duplicate hint has stored this very run, the write fails.
     same_burst = rival is not None and rival.status == "queued" and rival.id != run.id
