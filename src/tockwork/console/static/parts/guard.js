@@ -25,6 +25,8 @@ let lastInDialog = null;
 for (const type of ["pointerdown", "mousedown", "pointerup", "click", "dblclick"]) {
   addEventListener(type, keepToDialog, { capture: true });
 }
+// Whoever has typed or pasted something since is not in the middle of a double click.
+addEventListener("input", (event) => event.inputType && (lastInDialog = null), { capture: true });
 
 function keepToDialog(event) {
   const { type, timeStamp, x, y } = event;
