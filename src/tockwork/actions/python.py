@@ -50,11 +50,11 @@ Fields = TypedDict(
 
 
 def run(fields: Fields, step: Step) -> Awaitable[Any]:
-    arguments = render_object(fields, "with", step.scope)
-    fresh = fields.get("fresh", False)
-    return step.processes.call_python(
-        step, fields["call"], arguments, fresh=fresh, signature=signature_of(fields)
-    )
+    call, fresh = fields["call"], fields.get("fresh", False)
+    if "with" not in fields:
+        return step.processes.call_python(step, call, {}, fresh=fresh)
+    arguments, signature = render_object(fields, "with", step.scope), signature_of(fields)
+    return step.processes.call_python(step, call, arguments, fresh=fresh, signature=signature)
 
 
 def signature_of(fields: Mapping[str, Any]) -> str:

@@ -21,9 +21,10 @@ from tockwork.limits import INLINE_BYTES
 from tockwork.worker import evaluation
 from tockwork.worker.context import EXTRA
 from tockwork.worker.job_secrets import JobSecrets
+from tockwork.worker.journal_line import JournalLine
 from tockwork.worker.log import Log
 from tockwork.worker.masking import Masker
-from tockwork.worker.process import wire
+from tockwork.worker.process import prefetch, wire
 from tockwork.worker.process.commands import Commands
 from tockwork.worker.process.pool import Pool
 
@@ -179,6 +180,11 @@ class ActionHost:
             attempt.grace,
             signature,
         )
+        size = len(packet.arguments) + len(packet.input or "") + len(packet.parent or "")
+        if packet.joined:
+            size += sum(map(len, packet.joined.values()))
+        if isinstance(self.begin, JournalLine) and size <= prefetch.MOST_CHARACTERS:
+            packet.journal_line = self.begin.at
         self.waiting_since, self.awaits_process = time.monotonic(), True
         try:
             done = await self._services.pool.call(

@@ -83,7 +83,6 @@ class Capacity:
             "notices": min(MOST_TASKS, quarter // 8),
             "polls": min(MOST_TASKS, quarter // 8),
         }
-        self._burst_places = _COMMON_SHARE * self.limits["Python processes"]
         self.held: dict[Key, Held] = {}
         self.lacking: dict[Hashable, str] = {}
         """What each line that was refused in this turn lacks."""
@@ -137,12 +136,14 @@ class Capacity:
             return None
         owner = hint.key[0]
         running = self._owners.get(owner, 0)
-        if hint.schedule_version and not running and owner not in self._took:
-            # Two short cuts for a burst of slots, which asks this thousands of times.
-            if (need, False) in self.lacking:
-                return need, False
-            if self._ahead.get(need) and self._places[need.places[0]] < self._burst_places:
+        # Two short cuts for a burst, which asks this thousands of times.
+        if self._ahead.get(need):
+            limit = self.limits[place := need.places[0]]
+            if self._places[place] < _COMMON_SHARE * limit and running < _JOB_SHARE * limit:
                 return None
+        is_new_slot = hint.schedule_version and not running and owner not in self._took
+        if is_new_slot and (need, False) in self.lacking:
+            return need, False
         prompt = not running and self._is_prompt_now(owner, need)
         lacking = self._lacks(need, running, prompt)
         if lacking is None or self._needs.is_bookkeeping(hint):

@@ -32,6 +32,10 @@ Begin = Callable[[], None]
 """To be called just before an action begins."""
 
 
+def _unnoted() -> None:
+    """The `Begin` of work that no journal lists."""
+
+
 class Runtime(Protocol):
     """How a back end does the work that the driver has claimed."""
 
@@ -57,7 +61,7 @@ class Capacity(Protocol):
 
 
 class Journal(Protocol):
-    def enter(self, tokens: Sequence[str], /) -> list[Begin]:
+    def enter(self, tokens: Sequence[str], /) -> Sequence[Begin]:
         """Notes claims that have not begun, and gives for each the call that strikes it out."""
 
 
@@ -140,9 +144,9 @@ class Driver:
     def start(self, turn: Turn) -> list[Coroutine[Any, Any, None]]:
         """Stops the runs that were cancelled, and gives the executions of what was claimed."""
         self.stop(turn.to_stop)
+        begins = turn.begins
         return [
-            self._work(key, work, turn.begins.get(key, lambda: None))
-            for key, work in turn.claimed.items()
+            self._work(key, one, begins.get(key, _unnoted)) for key, one in turn.claimed.items()
         ]
 
     def cancelled(self, keys: Iterable[Key] | None = None) -> list[str]:

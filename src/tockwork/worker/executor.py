@@ -66,6 +66,7 @@ class Executor:
     `on_served` is called when the last attempt that waited for a Python process has one.
     `guard_commands` lets what a command leaves running go on. Lambda does without.
     `held_open` are descriptors that stay open until all actions have ended, even after a crash.
+    `journal` is the claim journal's descriptor, without which no call is prefetched.
     `slowest_log` lets the saves of a log that keeps growing slow down to so many seconds apart.
     """
 
@@ -79,9 +80,10 @@ class Executor:
         guard_commands: bool = True,
         slowest_log: float = 0,
         held_open: Sequence[int] = (),
+        journal: int | None = None,
     ) -> None:
         self.machine = Machine()
-        self._pool = Pool(self.machine, on_served, held_open)
+        self._pool = Pool(self.machine, on_served, held_open, journal)
         commands = Commands(guarded=guard_commands, on_served=on_served, held_open=held_open)
         self._services = Services(secrets, save_log, now, self._pool, commands, slowest_log)
         self._running: dict[str, _Running] = {}

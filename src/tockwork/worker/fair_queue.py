@@ -1,6 +1,5 @@
 """The server's queue: jobs with due work take turns, so no backlog holds up the rest."""
 
-import heapq
 from collections import deque
 from collections.abc import Hashable
 from typing import Protocol
@@ -125,11 +124,7 @@ class FairQueue(TimerQueue):
                 self._backlogs, self._keys = {}, {}
                 self._queues, self._lines, self._open, self._slots = {}, {}, deque(), deque()
             self._sorted_through = through
-            if not self._heap or self._heap[0][0] > through:
-                return
-            due = []
-            while self._heap and self._heap[0][0] <= through:
-                due.append(heapq.heappop(self._heap))
+            due = self._pop_due(through)
         for entry in due:
             self._line_up(entry)
 

@@ -2,12 +2,16 @@
 
 import heapq
 import threading
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 
 from tockwork.engine.changes import Cancel, Hint
 
 Entry = tuple[int, tuple[str, str], str]
 """A hint in a form that sorts."""
+
+_POPS_PER_SORT = 10
+"""Once more than one hint in so many is due, it is likely to be quicker to sort them all."""
 
 
 class TimerQueue:
@@ -58,3 +62,17 @@ class TimerQueue:
         with self._lock:
             taken, self.cancellations = self.cancellations, []
         return taken
+
+    def _pop_due(self, through: int) -> list[Entry]:
+        """In order. The caller holds the lock."""
+        heap, due = self._heap, list[Entry]()
+        few = len(heap) // _POPS_PER_SORT + 1
+        while heap and heap[0][0] <= through:
+            if len(due) > few:
+                heap.sort()  # It stays a heap.
+                end = bisect_left(heap, (through + 1,))
+                due += heap[:end]
+                del heap[:end]
+            else:
+                due.append(heapq.heappop(heap))
+        return due

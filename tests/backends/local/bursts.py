@@ -1,6 +1,7 @@
 """Kills a server in the middle of bursts, and compares its records with what really ran.
 
 python -m tests.backends.local.bursts 100
+python -m tests.backends.local.bursts 100 python
 """
 
 import random
@@ -31,13 +32,15 @@ def mark(ctx):
 """
 
 
-def store_a_burst(server):
-    """Jobs that fall due just before the server starts, each with a child. Half are commands."""
+def store_a_burst(server, with_commands):
+    """Jobs that fall due just before the server starts, each with a child. Half may be commands.
+    Without those, the calls are prefetched."""
     due = time.time_ns() // 1_000_000
     actions = [
         {"kind": "python", "call": "tasks:mark"},
         {"kind": "shell", "command": 'echo "$TOCKWORK_RUN_ID" >>began'},
     ]
+    actions = actions if with_commands else [actions[0]] * 2
     jobs = {}
     for number in range(PARENTS):
         after = {"kind": "afterParent", "parent": f"p{number}", "on": "completed"}
@@ -54,7 +57,7 @@ def store_a_burst(server):
     return jobs
 
 
-def kill_in_a_burst(folder, rng):
+def kill_in_a_burst(folder, rng, with_commands=True):
     """Gives how many runs were interrupted, and how many of those had never begun."""
     (folder / "tasks.py").write_text(TASKS)
     began = folder / "began"
@@ -63,7 +66,7 @@ def kill_in_a_burst(folder, rng):
     temporary.mkdir()
     server = Server(folder, paths=())
     server.command = ["env", f"TMPDIR={temporary}", *server.command]
-    jobs = store_a_burst(server)
+    jobs = store_a_burst(server, with_commands)
     enough = rng.randrange(1, PARENTS) * 35
     with server:
         while began.stat().st_size < enough:
@@ -89,7 +92,9 @@ if __name__ == "__main__":
     results = []
     for seed in range(int(sys.argv[1])):
         with tempfile.TemporaryDirectory() as scratch:
-            results.append(kill_in_a_burst(Path(scratch), random.Random(seed)))
+            results.append(
+                kill_in_a_burst(Path(scratch), random.Random(seed), "python" not in sys.argv)
+            )
     hit = sum(interrupted > 0 for interrupted, _ in results)
     unbegun = [count for _, count in results]
     print(f"{len(results)} kills, {hit} with runs in flight: no record lost, no run started twice")

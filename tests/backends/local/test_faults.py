@@ -82,9 +82,10 @@ def all_gone(processes):
     return eventually(lambda: not any(map(alive, processes)))
 
 
+@pytest.mark.parametrize("with_commands", [True, False])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_kill_in_a_burst_loses_no_record_and_repeats_no_run(tmp_path, seed):
-    _, never_begun = kill_in_a_burst(tmp_path, random.Random(seed))
+def test_a_kill_in_a_burst_loses_no_record_and_repeats_no_run(tmp_path, seed, with_commands):
+    _, never_begun = kill_in_a_burst(tmp_path, random.Random(seed), with_commands)
     assert never_begun <= 32
 
 

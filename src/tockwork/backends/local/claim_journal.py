@@ -7,16 +7,16 @@ fails to say leaves a run `interrupted`, and never runs one twice.
 
 import mmap
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
+
+from tockwork.worker.journal_line import JournalLine
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _LINES = 4096
 """Several times what may be claimed ahead, so that no line is used again too soon."""
 _LINE_BYTES = 16
-_STRUCK_OUT = ord("-")
 
 
 class ClaimJournal:
@@ -30,6 +30,8 @@ class ClaimJournal:
         self._lines = mmap.mmap(-1, self._size)
         """Mapped from the file once that is written, since a system call for each run is slow."""
         self._next = 0
+        self.shared: int | None = None
+        """Its descriptor, if other processes may map it and strike out lines too."""
 
     @property
     def usable(self) -> bool:
@@ -47,16 +49,17 @@ class ClaimJournal:
         with suppress(OSError):
             if os.pwrite(self._file, self._boot.ljust(self._size), 0) == self._size:
                 self._lines = mmap.mmap(self._file, self._size)
+                self.shared = self._file if self.usable else None
 
-    def enter(self, tokens: Sequence[str]) -> list[Callable[[], None]]:
+    def enter(self, tokens: Sequence[str]) -> list[JournalLine]:
         """Gives for each token what to call before its action begins."""
         if self._next + len(tokens) > _LINES:
             self._next = 0
         start = len(self._boot) + self._next * _LINE_BYTES
         self._next += len(tokens)
-        end, write = start + len(tokens) * _LINE_BYTES, self._lines.__setitem__
+        end = start + len(tokens) * _LINE_BYTES
         self._lines[start:end] = "".join([token.ljust(_LINE_BYTES) for token in tokens]).encode()
-        return [partial(write, at, _STRUCK_OUT) for at in range(start, end, _LINE_BYTES)]
+        return [JournalLine(self._lines, at) for at in range(start, end, _LINE_BYTES)]
 
     def close(self) -> None:
         os.close(self._file)

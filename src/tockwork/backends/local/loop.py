@@ -62,6 +62,7 @@ class Loop:
             now=engine.now,
             on_served=self._stop_gathering,
             held_open=held_open,
+            journal=journal.shared,
         )
         self._worker = LocalWorker(engine, queue, self.executor, secrets, journal, self._wake)
         self._driver = self._worker.driver
@@ -161,7 +162,8 @@ class Loop:
     def _drive(self) -> None:
         self._store.keep_reads(True)
         turn = self._driver.turn()
-        self._store.keep_reads(self._queue.has_any(self._engine.now() + AHEAD))
+        more_to_come = self._queue.has_any(self._engine.now() + AHEAD)
+        self._store.keep_reads(more_to_come or self._worker.in_a_burst())
         self._turned = time.monotonic()
         for key in turn.ended:
             del self._executions[key]

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tockwork.engine.queries.damage import UnreadableItem
-from tockwork.engine.records import FORMAT, Item, Job, Key, Run
+from tockwork.engine.records import FORMAT, Item, Job, Key, Place, Run
 from tockwork.errors import TockworkError
 
 _SCHEMA = f"""
@@ -39,7 +39,7 @@ COMMIT;
 
 # sqlite3 takes several times as long to bind None or bytes as it does a string.
 _NULL, _OPTIONAL = "", "NULLIF(?, '')"
-_NOWHERE = (_NULL, _NULL)
+_NOWHERE = Place(_NULL, _NULL)
 _INSERTION = f"""
 INSERT OR IGNORE INTO items
     (version, lane, due_at, trouble_group, trouble_order, expires_at, body, pk, sk,
@@ -105,24 +105,25 @@ def body_of(item: Item) -> str:
 
 def put(cursor: sqlite3.Cursor, key: Key, item: Item, body: str, version: int) -> bool:
     """False if the row is not at the version that the item has."""
-    due_at, expires_at, read = item.due_at, item.expires_at, item.version
-    lane, due = _NOWHERE if due_at is None else (item.lane, due_at)
-    expiry = _NULL if expires_at is None else expires_at
-    (group, order), (pk, sk) = item.failing or _NOWHERE, key
-    values: tuple[Any, ...] = version, lane, due, group, order, expiry, body, pk, sk
+    due_at, expires_at, read, (pk, sk) = item.due_at, item.expires_at, item.version, key
+    lane, due = (_NULL, _NULL) if due_at is None else (item.lane, due_at)
+    expiry, failing = _NULL if expires_at is None else expires_at, item.failing or _NOWHERE
+    values: tuple[Any, ...] = version, lane, due, failing.group, failing.order, expiry, body, pk, sk
     if not read:
-        values += item.listing or _NOWHERE
+        listing = item.listing or _NOWHERE
         if keyed := item.keyed:
-            return cursor.execute(_INSERT_KEYED, values + keyed).rowcount > 0
+            values += listing.group, listing.order, keyed.group, keyed.order
+            return cursor.execute(_INSERT_KEYED, values).rowcount > 0
+        values += listing.group, listing.order
         return cursor.execute(_INSERT, values).rowcount > 0
     if type(item) is Job:
         cursor.execute(_SET_LISTING, (item.listing.group, pk, sk, read))
     # A run is given its key before it starts.
     has_run = type(item) is Run and item.finished_at and item.started_at
     if not has_run and (keyed := item.keyed):
-        if cursor.execute(_UPDATE_KEYED, (*values, read, keyed[0])).rowcount:
+        if cursor.execute(_UPDATE_KEYED, (*values, read, keyed.group)).rowcount:
             return True
-        cursor.execute(_SET_KEYED, (*keyed, pk, sk, read))
+        cursor.execute(_SET_KEYED, (keyed.group, keyed.order, pk, sk, read))
     return cursor.execute(_UPDATE, (*values, read)).rowcount > 0
 
 

@@ -1,6 +1,6 @@
 """What all records have in common."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from tockwork.engine.stored_names import MAINTENANCE, Lane
 LANES: tuple[Lane, ...] = ("clock", "queued", "running", MAINTENANCE)
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     """Where an item stands in a sparse index."""
 
     group: str

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from inspect import isawaitable
+from itertools import zip_longest
 from types import FrameType
 from typing import Any
 
@@ -33,6 +34,7 @@ from tockwork.worker.process import (
     wire,
 )
 from tockwork.worker.process.late_imports import LateImports
+from tockwork.worker.process.prefetch import Prefetched
 from tockwork.worker.process.residue import Residue, TooEarly
 from tockwork.worker.process.top_levels import TopLevels
 
@@ -69,9 +71,9 @@ class Stopped(KeyboardInterrupt):
 
 
 class Child:
-    def __init__(self, channel: int) -> None:
+    def __init__(self, channel: int, prefetched: Prefetched | None) -> None:
         os.set_inheritable(channel, False)
-        self._channel = channel
+        self._channel, self._prefetched = channel, prefetched
         self._buffer = bytearray()
         self._asking = threading.Lock()
         self._pid = os.getpid()
@@ -94,8 +96,8 @@ class Child:
                 packet = self._receive()
                 if isinstance(packet, wire.Probe):
                     self._send(wire.Verdict(self._residue.needs_exit()))
-                elif isinstance(packet, wire.Call):
-                    self._take(packet)
+                elif isinstance(packet, wire.Calls):
+                    self._take(packet.calls)
         self._stopped = True
         # Or its module would be torn down later than a script's, and files closed out of order.
         self._function = None
@@ -123,12 +125,19 @@ class Child:
                 self._remember()
             self._residue.preloading = False
 
-    def _take(self, call: wire.Call) -> None:
-        if self._is_outdated() or not self._code.use(call.signature):
-            self._send(wire.Outdated())
-        else:
+    def _take(self, calls: list[wire.Call]) -> None:
+        for call, line in zip_longest(calls, [call.journal_line for call in calls[1:]]):
+            if self._is_outdated() or not self._code.use(call.signature):
+                self._send(wire.Outdated())
+                return
             before = resource.getrusage(resource.RUSAGE_SELF)
-            self._finish(self._call(call), before)
+            done = self._call(call)
+            self._finish(done, before)
+            if line is not None and self._prefetched and done.reusable and not done.waited:
+                done.goes_on = self._prefetched.begin(line)
+            self._send(done)
+            if not done.goes_on:
+                return
 
     def _is_outdated(self) -> bool:
         if self._residue.is_outdated() or self._imported.changed():
@@ -257,4 +266,3 @@ class Child:
         done.reusable, done.holds_back = not self._spoiled, self._residue.holds_back
         if self._spoiled:
             done.left = subprocesses.left_running()
-        self._send(done)

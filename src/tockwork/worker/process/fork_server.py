@@ -5,6 +5,7 @@ It never imports a job's code, so children share no connection or lock that a mo
 """
 
 import gc
+import mmap
 import os
 import select
 import signal
@@ -16,7 +17,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tockwork.worker.process import child, process_tree
+from tockwork.worker.process import child, open_files, process_tree
+from tockwork.worker.process.prefetch import Prefetched
 from tockwork.worker.process.wire import EXIT, INTERRUPTION, NOT_FORKED, ORDER, READ_BYTES, Order
 
 _LAST_KILL_SECONDS = 5
@@ -81,7 +83,7 @@ class ForkServer:
 
     def _obey(self) -> bool:
         """False once the server has gone."""
-        data, descriptors, _, _ = socket.recv_fds(self._orders, ORDER.size, 2)
+        data, descriptors, _, _ = socket.recv_fds(self._orders, ORDER.size, 3)
         if not data:
             return False
         order, number, seconds = ORDER.unpack(data)
@@ -205,7 +207,12 @@ def _exists(pid: int) -> bool:
 
 
 def main() -> None:
-    orders, exits, *held_open = map(int, sys.argv[1].split())
+    orders, exits, journal, *held_open = map(int, sys.argv[1].split())
+    lines = None
+    if journal >= 0:
+        lines = mmap.mmap(journal, 0)
+        os.close(journal)
+    open_files.note_inherited()
     del sys.argv[1:]
     child.prepare()
     # Until a child is ready for it.
@@ -216,7 +223,7 @@ def main() -> None:
         ForkServer(socket.socket(fileno=orders), exits).serve()
         os._exit(0)
     except _InChild as forked:
-        channel, output = forked.args
+        channel, output, *tickets = forked.args
     for descriptor in held_open:
         # What a function leaves running must not hold it, nor a function's file take its number.
         os.dup2(0, descriptor, inheritable=False)
@@ -224,4 +231,4 @@ def main() -> None:
     os.dup2(output, 2)
     os.close(output)
     child.open_streams()
-    child.Child(channel).serve()
+    child.Child(channel, None if lines is None else Prefetched(tickets[0], lines)).serve()

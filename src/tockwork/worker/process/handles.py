@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from io import FileIO
 from itertools import count
 from typing import Protocol
@@ -18,6 +18,7 @@ from typing import Protocol
 import msgspec
 
 from tockwork.worker.process import wire
+from tockwork.worker.process.prefetch import Tickets
 from tockwork.worker.process.wire import EXIT, NOT_FORKED, ORDER, READ_BYTES, Order
 
 # The server's import path is handed over, as it may have been set up by a launcher.
@@ -34,6 +35,9 @@ _DRAIN_READS = 17
 class Listener(Protocol):
     def received(self, packet: wire.FromChild) -> None: ...
 
+    def may_read_output(self) -> bool:
+        """If not, it is asked again in the loop's next turn."""
+
     def printed(self, chunk: bytes) -> None: ...
 
     def exited(self, cause: str) -> None: ...
@@ -42,8 +46,8 @@ class Listener(Protocol):
 class ForkServerProcess:
     """Started on first use, and again if it dies."""
 
-    def __init__(self, held_open: Sequence[int]) -> None:
-        self._held_open = held_open
+    def __init__(self, held_open: Sequence[int], journal: int | None) -> None:
+        self._held_open, self.journal = held_open, journal
         self._process: subprocess.Popen[bytes] | None = None
         self._numbers = count(1)
         self._on_exit: dict[int, Callable[[str], None]] = {}
@@ -76,14 +80,15 @@ class ForkServerProcess:
         reading, writing = os.pipe()
         exits = FileIO(reading)
         with their_orders, FileIO(writing, "w") as their_exits:
-            descriptors = [their_orders.fileno(), their_exits.fileno(), *self._held_open]
+            journal = -1 if self.journal is None else self.journal
+            descriptors = [their_orders.fileno(), their_exits.fileno(), journal, *self._held_open]
             numbers = " ".join(map(str, descriptors))
             paths = [os.path.abspath(path) for path in sys.path if path]  # noqa: PTH100
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _START_FORK_SERVER, numbers, *paths],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=descriptors,
+                pass_fds=[one for one in descriptors if one >= 0],
                 # Away from the terminal, whose Ctrl-C is for the server to act on.
                 start_new_session=True,
             )
@@ -139,25 +144,27 @@ class ChildProcess:
         self._output_open = True
         self.grace = 0
         """That of its latest call, in milliseconds."""
-        self._channel, their_channel = socket.socketpair()
-        with their_channel:
+        self._tickets: Tickets | None = None
+        with ExitStack() as theirs, ExitStack() as ours:
+            self._channel, their_channel = socket.socketpair()
+            ours.enter_context(self._channel)
+            theirs.enter_context(their_channel)
             # A pipe rather than a socket, which programs could not open as /dev/stdout.
             self._output, their_output = os.pipe()
-            try:
-                descriptors = [their_channel.fileno(), their_output]
-                self._number = fork_server.fork(descriptors, self._exited)
-            except OSError:
-                self._channel.close()
-                os.close(self._output)
-                raise
-            finally:
-                os.close(their_output)
+            ours.callback(os.close, self._output)
+            theirs.callback(os.close, their_output)
+            descriptors = [their_channel.fileno(), their_output]
+            if fork_server.journal is not None:
+                self._tickets = ours.enter_context(closing(Tickets()))
+                descriptors.append(self._tickets.descriptor)
+            self._number = fork_server.fork(descriptors, self._exited)
+            ours.pop_all()
         self._channel.setblocking(False)
         os.set_blocking(self._output, False)
         self._printed = select.poll()
         self._printed.register(self._output, select.POLLIN)
         self._loop.add_reader(self._channel.fileno(), self._read_channel)
-        self._loop.add_reader(self._output, self._read_output)
+        self._loop.add_reader(self._output, self._on_output)
 
     def send(self, packet: wire.ToChild) -> bool:
         """False if the child is dead, and so has seen none of it."""
@@ -174,11 +181,22 @@ class ChildProcess:
             self._loop.add_writer(self._channel.fileno(), self._write_channel)
         return True
 
-    def call(self, call: wire.Call) -> bool:
-        if call.grace != self.grace:
-            self.grace = call.grace
-            self._fork_server.order(Order.GRACE, self._number, call.grace / 1000)
-        return self.send(call)
+    @property
+    def can_prefetch(self) -> bool:
+        return self._tickets is not None
+
+    def call(self, calls: list[wire.Call]) -> bool:
+        """They all have the same grace."""
+        if (grace := calls[0].grace) != self.grace:
+            self.grace = grace
+            self._fork_server.order(Order.GRACE, self._number, grace / 1000)
+        if self._tickets and len(calls) > 1:
+            self._tickets.issue(len(calls) - 1)
+        return self.send(wire.Calls(calls))
+
+    def withdraw_call(self) -> bool:
+        """The last of the prefetched calls, if the child has not begun it. It then never will."""
+        return self._tickets is not None and self._tickets.take()
 
     def let_exit(self) -> None:
         """The child reads no more, and ends as a script does."""
@@ -232,6 +250,10 @@ class ChildProcess:
             self._listener.received(packet)
         return bool(chunk)
 
+    def _on_output(self) -> None:
+        if self._listener.may_read_output():
+            self._read_output()
+
     def _read_output(self) -> bool:
         if not self._output_open:
             return False
@@ -256,4 +278,7 @@ class ChildProcess:
         self._loop.remove_reader(self._channel.fileno())
         self._loop.remove_writer(self._channel.fileno())
         self._channel.close()
+        if self._tickets:
+            self._tickets.close()
+            self._tickets = None
         self._listener.exited(cause)

@@ -71,7 +71,8 @@ class Import:
             _recording = None
             if "dotenv" in sys.modules:  # It does not try to open a file that is not there yet.
                 self._note(f"{self._folder}/.env", _stamp)
-            new = islice(reversed([*sys.modules.items()]), max(0, len(sys.modules) - before))
+            # Only these are touched, since a new child copies each page of memory that it touches.
+            new = [*islice(reversed(sys.modules.items()), max(0, len(sys.modules) - before))]
             self.own_modules += [
                 name
                 for name, module in new

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from tockwork.limits import LOG_BYTES
 from tockwork.worker.process import wire
 from tockwork.worker.process.handles import KILL_PATIENCE, ChildProcess
+from tockwork.worker.process.prefetch import Streak
 
 if TYPE_CHECKING:
     from tockwork.worker.process.pool import Pool
@@ -71,6 +72,11 @@ class Function:
         """How many of its latest calls in a row computed only briefly."""
         self.waits = False
         """Whether its latest call did. If not, more children than processors gain nothing."""
+        self.streak = Streak()
+
+    @property
+    def at_work(self) -> int:
+        return self.size - len(self.idle) - len(self.kept)
 
     @property
     def computes_little(self) -> bool:
@@ -81,6 +87,9 @@ class Member:
     def __init__(self, pool: Pool, function: Function, preload: bool) -> None:
         self.pool, self.function = pool, function
         self.request: Request | None = None
+        self.prefetched: deque[Request] = deque()
+        """Sent to follow `request`."""
+        self._caught_up: asyncio.Future[None] | None = None
         self.job = ""
         self.pid: int | None = None
         self.idle_since = time.monotonic()
@@ -105,19 +114,7 @@ class Member:
     def received(self, packet: wire.FromChild) -> None:
         request = self.request
         if isinstance(packet, wire.Done):
-            is_short = packet.reusable and packet.seconds < SHORT_CALL_SECONDS
-            self.function.short_calls = self.function.short_calls + 1 if is_short else 0
-            self.function.waits = packet.waited
-            self.runs += 1
-            if packet.holds_back and self._holding_since is None:
-                self._holding_since = time.monotonic()
-            if packet.reusable:
-                self.process.drain_output()
-                self._answer(packet)
-                self.pool.release(self)
-            else:
-                self.last_answer = packet
-                self.process.let_exit()
+            self._conclude(packet)
         elif isinstance(packet, wire.Started):
             self.started, self.pid = True, packet.pid
             if request is not None:
@@ -128,6 +125,7 @@ class Member:
         elif request is None:
             return
         elif isinstance(packet, wire.Outdated):
+            self._requeue_prefetched()
             self.request = request.child = None
             if not request.done.done():
                 self.function.queue.appendleft(request)
@@ -137,18 +135,50 @@ class Member:
         else:
             self._telling = asyncio.ensure_future(self._tell_secret(request, packet.name))
 
+    def begin(self, request: Request) -> None:
+        request.child, self.request, self.reviewed = self, request, False
+        self.job = request.call.job
+        if self.started:
+            request.caller.start_clock()
+        if self.secrets:
+            request.caller.share_secrets(self.secrets)
+        if self.early_output:
+            request.caller.write(bytes(self.early_output))
+            self.early_output.clear()
+
+    def withdraw(self) -> None:
+        """Queues the prefetched calls again, but for those that the child has begun meanwhile."""
+        count = 0
+        while count < len(self.prefetched) and self.process.withdraw_call():
+            count += 1
+        self._requeue(count)
+
+    async def catch_up(self) -> None:
+        """Afterwards `request` is the child's last call, so stopping the child hits no other."""
+        self.withdraw()
+        if self.prefetched:
+            self._caught_up = self._caught_up or asyncio.get_running_loop().create_future()
+            await asyncio.shield(self._caught_up)
+
+    def may_read_output(self) -> bool:
+        """Only once it is known whose it is."""
+        self.withdraw()
+        return not self.prefetched
+
     def has_held_for(self, seconds: float) -> bool:
         since = self._holding_since
         return since is not None and time.monotonic() - since > seconds
 
     def printed(self, chunk: bytes) -> None:
         if self.request is not None:
+            self.function.streak.end()
             self.request.caller.write(chunk)
         elif not self.runs:
             self.early_output += chunk
             del self.early_output[LOG_BYTES:]
 
     def exited(self, cause: str) -> None:
+        self._requeue_prefetched()
         self._answer(self.last_answer or wire.Done(error=cause))
         self.gone.set_result(None)
         self.pool.replace(self)
@@ -177,6 +207,57 @@ class Member:
             return
         if not self.gone.done():
             self.process.send(wire.Secret(value, request.caller.refusal_of(name)))
+
+    def _conclude(self, done: wire.Done) -> None:
+        function, is_short = self.function, done.reusable and done.seconds < SHORT_CALL_SECONDS
+        function.short_calls = function.short_calls + 1 if is_short else 0
+        function.waits = done.waited
+        if is_short and not done.waited:
+            function.streak.add(done.seconds)
+        else:
+            function.streak.end()
+        self.runs += 1
+        if done.holds_back and self._holding_since is None:
+            self._holding_since = time.monotonic()
+        if done.goes_on:
+            self._answer(done)
+            self.begin(self.prefetched.popleft())
+            if not self.prefetched:
+                self._note_caught_up()
+            return
+        if self.prefetched:
+            self._requeue_prefetched()
+        if done.reusable:
+            self.process.drain_output()
+            self._answer(done)
+            self.pool.release(self)
+        else:
+            self.last_answer = done
+            self.process.let_exit()
+
+    def _requeue_prefetched(self) -> None:
+        """The child has dropped them all."""
+        while self.process.withdraw_call():
+            pass
+        self._requeue(len(self.prefetched))
+
+    def _requeue(self, count: int) -> None:
+        if not count:
+            return
+        for _ in range(count):
+            request = self.prefetched.pop()
+            request.child, request.waited = None, True
+            self.function.queue.appendleft(request)
+        self.function.streak.end()
+        self.pool.serve_soon(self.function)
+        if not self.prefetched:
+            self._note_caught_up()
+
+    def _note_caught_up(self) -> None:
+        if self._caught_up is not None:
+            self._caught_up.set_result(None)
+            self._caught_up = None
+        self.pool.caught_up(self)
 
     def _answer(self, done: wire.Done) -> None:
         request, self.request = self.request, None

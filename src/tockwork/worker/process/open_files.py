@@ -39,8 +39,12 @@ def regular_files() -> set[int]:
     return files
 
 
-INHERITED = regular_files() - {0, 1, 2}
-"""Those of the fork server, which imports this."""
+INHERITED: set[int] = set()
+"""Those of the fork server."""
+
+
+def note_inherited() -> None:
+    INHERITED.update(regular_files() - {0, 1, 2})
 
 
 class OpenFiles:

@@ -10,9 +10,10 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from tockwork.worker.machine import Machine
-from tockwork.worker.process import wire
+from tockwork.worker.process import prefetch, wire
 from tockwork.worker.process.handles import KILL_PATIENCE, ForkServerProcess
 from tockwork.worker.process.members import Caller, Function, Member, Request
 
@@ -48,13 +49,20 @@ def most_children(machine: Machine) -> int:
 
 class Pool:
     def __init__(
-        self, machine: Machine, on_served: Callable[[], None] | None, held_open: Sequence[int] = ()
+        self,
+        machine: Machine,
+        on_served: Callable[[], None] | None,
+        held_open: Sequence[int] = (),
+        journal: int | None = None,
     ) -> None:
-        self.fork_server = ForkServerProcess(held_open)
+        if machine.descriptors // 4 < 3 * most_children(machine):
+            journal = None  # Prefetching takes a third descriptor for each child.
+        self.fork_server = ForkServerProcess(held_open, journal)
         self._machine, self._on_served = machine, on_served
         self._functions: dict[tuple[str | None, str, bool], Function] = {}
         self._backlogged: dict[Function, None] = {}
         self._children: set[Member] = set()
+        self._prefetching: set[Member] = set()
         self._exiting: set[asyncio.Future[None]] = set()
         self._to_warm: dict[tuple[str | None, str], tuple[int, float]] = {}
         """How many children each function should have, and when to give up."""
@@ -64,17 +72,18 @@ class Pool:
 
     @property
     def waiting(self) -> int:
-        return sum(len(function.queue) for function in self._backlogged)
+        queued = sum(len(function.queue) for function in self._backlogged)
+        return queued + sum(len(child.prefetched) for child in self._prefetching)
 
     def burst_backlog(self, folder: str | None, name: str) -> int | None:
         """How many calls wait for the function's children. None unless they compute little."""
         function = self._functions.get((folder, name, False))
         if function is None or not function.computes_little:
             return None
-        at_work = function.size - len(function.idle) - len(function.kept)
-        if at_work > 2 * SHORT_RUNNING_CHILDREN and not self._has_room(function):
+        if function.at_work > 2 * SHORT_RUNNING_CHILDREN and not self._has_room(function):
             return None  # Those that have not ended may be of another sort.
-        return len(function.queue)
+        sent = (child.prefetched for child in self._prefetching if child.function is function)
+        return len(function.queue) + sum(map(len, sent))
 
     async def call(
         self, folder: str | None, call: wire.Call, caller: Caller, *, fresh: bool, grace: float
@@ -87,11 +96,17 @@ class Pool:
         if kept is None or not self._hand_over(request, kept):
             function.queue.append(request)
             if function not in self._backlogged:
-                self._serve(function)
+                # One at a time, the first calls of a batch would each wake a child of their own.
+                gathers = function.at_work and function.streak.worth_prefetching
+                self.serve_soon(function) if gathers else self._serve(function)
+            elif len(function.queue) == prefetch.MOST_CALLS and function.idle:
+                self._serve(function)  # A child can work while the next calls gather.
             request.waited = request.child is None
         try:
             return await request.done
         except asyncio.CancelledError:
+            if request.child:
+                await request.child.catch_up()
             if (child := request.child) is None:
                 caller.write(b"The function was never called: every process was busy.\n")
                 if request in function.queue:
@@ -121,6 +136,7 @@ class Pool:
         """No later call goes to a child that exists now."""
         for child in list(self._children):
             child.outdated = True
+            child.withdraw()
             if child.request is None:
                 self._retire(child)
         self._serve_all()
@@ -177,6 +193,15 @@ class Pool:
         self._retire(child)
         self._serve(child.function)
 
+    def serve_soon(self, function: Function) -> None:
+        self._backlogged[function] = None
+        asyncio.get_running_loop().call_soon(self._serve, function)
+
+    def caught_up(self, child: Member) -> None:
+        """It has no prefetched call left."""
+        self._prefetching.discard(child)
+        self._note_served(child.function)
+
     def _renew(self, child: Member) -> None:
         self.replace(child)
         if child.runs > 1:  # It is in demand, and the next run should not wait for the import.
@@ -206,38 +231,59 @@ class Pool:
                     continue
             if child is None:
                 self._backlogged[function] = None
-                if self._review_timer is None:
-                    loop = asyncio.get_running_loop()
-                    self._review_timer = loop.call_later(REVIEW_EVERY, self._review)
+                self._review_later()
                 return
-            if self._hand_over(request, child):
+            can_prefetch = child.runs and child.process.can_prefetch
+            followers = self._followers(function) if can_prefetch else []
+            if self._hand_over(request, child, followers):
                 self._dequeue(function, request)
+                for _ in followers:
+                    function.queue.popleft()
         self._backlogged.pop(function, None)
 
-    def _hand_over(self, request: Request, child: Member) -> bool:
+    def _followers(self, function: Function) -> list[Request]:
+        """The calls to prefetch behind the first in the queue."""
+        first, followers = function.queue[0], []
+        allowed, grace = first.caller.allowed_secrets, first.call.grace
+        for request in islice(function.queue, 1, 1 + function.streak.worth_prefetching):
+            call = request.call
+            if call.journal_line is None or call.grace != grace or request.done.cancelled():
+                break
+            if request.caller.allowed_secrets != allowed:
+                break
+            followers.append(request)
+        return followers
+
+    def _hand_over(
+        self, request: Request, child: Member, followers: Sequence[Request] = ()
+    ) -> bool:
         allowed = request.caller.allowed_secrets
         if child.runs and child.allowed_secrets != allowed:
             self._retire(child)  # Its globals may hold a secret that this caller must not read.
             return False
         request.caller.begin()
-        if not child.process.call(request.call):
+        if not child.process.call([one.call for one in (request, *followers)]):
             self._retire(child)
             return False
         child.allowed_secrets = allowed
-        request.child, child.request, child.reviewed = child, request, False
-        child.job = request.call.job
-        if child.started:
-            request.caller.start_clock()
-        if child.secrets:
-            request.caller.share_secrets(child.secrets)
-        if child.early_output:
-            request.caller.write(bytes(child.early_output))
-            child.early_output.clear()
+        child.begin(request)
+        if followers:
+            for one in followers:
+                one.child = child
+            child.prefetched += followers
+            self._prefetching.add(child)
+            self._review_later()
         return True
 
     def _dequeue(self, function: Function, request: Request) -> None:
         function.queue.remove(request)
-        if request.waited and not function.queue and self._on_served is not None:
+        if request.waited:
+            self._note_served(function)
+
+    def _note_served(self, function: Function) -> None:
+        if function.queue or self._on_served is None:
+            return
+        if not any(child.function is function for child in self._prefetching):
             self._on_served()
 
     def _grow(self, function: Function) -> Member | None:
@@ -320,6 +366,10 @@ class Pool:
         child.function.short_running += short_running - child.short_running
         child.short_running = short_running
 
+    def _review_later(self) -> None:
+        if self._review_timer is None:
+            self._review_timer = asyncio.get_running_loop().call_later(REVIEW_EVERY, self._review)
+
     def _review(self) -> None:
         """Marks long calls. It counts reviews, not time, so a stalled server does not mark all."""
         self._review_timer = None
@@ -327,7 +377,10 @@ class Pool:
             if child.request is not None and child.started:
                 if child.reviewed:
                     self._count_as_short(child, False)
+                    child.withdraw()
                 child.reviewed = True
+        if self._prefetching:
+            self._review_later()
         self._serve_all()
 
     def _warm_some(self) -> None:

@@ -48,7 +48,7 @@ class Probe(Packet):
     """Asks an idle child for a `Verdict`."""
 
 
-class Call(Packet):
+class Call(Struct, array_like=True, gc=False):
     target: str
     arguments: bytes
     job: str
@@ -63,6 +63,14 @@ class Call(Packet):
     grace: int = 0
     """In milliseconds."""
     signature: str = ""
+    journal_line: int | None = None
+    """Only a call that has one can be prefetched."""
+
+
+class Calls(Packet):
+    """The first is made at once. The others are prefetched."""
+
+    calls: list[Call]
 
 
 class Secret(Packet):
@@ -107,9 +115,11 @@ class Done(Packet):
     """Its module has registered an exit function, which may have this run's work to deliver."""
     left: tuple[int, ...] = ()
     """The subprocesses that were running when the function returned."""
+    goes_on: bool = False
+    """The child now begins the next prefetched call. Otherwise it has dropped them all."""
 
 
-ToChild = Enter | Probe | Call | Secret | Parent
+ToChild = Enter | Probe | Calls | Secret | Parent
 FromChild = Started | Outdated | Verdict | WantSecret | WantParent | Done
 
 READ_BYTES = 64 * 1024
