@@ -22,7 +22,8 @@ _TICKS_PER_HEARTBEAT = 4
 _TICK_PATIENCE_SECONDS = 5.0
 """A tick gives way to due runs for this long. After that it takes a step in every turn."""
 _CLOCK_JUMP_SECONDS = 2.0
-_PAGE = 40
+_PAGE, _EXPIRY_PAGE = 128, 40
+"""Each takes a few milliseconds, and a commit."""
 _QUIET_BEFORE_A_HINT = 20
 
 
@@ -104,7 +105,7 @@ class Ticker:
     def _expiry_steps(self) -> Iterator[None]:
         through = expiry.trusted_time(self._engine)
         while time.monotonic() - self._ticked < _TICK_SECONDS:
-            if not (expired := self._store.expired(through, _PAGE)):
+            if not (expired := self._store.expired(through, _EXPIRY_PAGE)):
                 return
             expiry.delete(self._engine, expired)
             yield
