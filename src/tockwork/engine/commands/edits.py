@@ -145,6 +145,8 @@ class _Edit:
         self._set_keys()
         self._link_parents()
         self._set_health()
+        if self.old and self.old.spec.overlap == "queue" != self.job.spec.overlap:
+            self.job.queue_ended_at = self.now
         self._set_semaphore()
         self._set_watches()
         if self.old and _admission(self.old) != _admission(self.new):
@@ -176,12 +178,12 @@ class _Edit:
         if old and (task := leases.after_replacing(self.engine, job, old, now)):
             self.change.puts.append(task)
         job.schedule_version = self.engine.token()
-        catch_up_range, job.catch_up_range = old.catch_up_range if old else job.catch_up_range, None
+        catch_up_range = (old or job).catch_up_range
         if _slot_settings(self.new) is None:
             job.catch_up_range = catch_up_range
             self.change.deletes += [old] if old else []
             return True
-        spec = job.spec
+        spec, job.catch_up_range = job.spec, None
         cursor = Cursor(
             version=old.version if old else 0,
             job=job.name,
@@ -273,8 +275,6 @@ class _Edit:
 
     def _set_semaphore(self) -> None:
         job, old = self.job, self.old
-        if old and old.spec.overlap == "queue" != job.spec.overlap:
-            job.queue_ended_at = self.now
         if self.new and _semaphore_use(old) == _semaphore_use(job):
             return
         semaphore = (
