@@ -78,10 +78,11 @@ class Ticker:
     def has_work(self) -> bool:
         if self._tick is None:
             return False
-        first = self._queue.first()
-        quiet = first is None or first.at > self._engine.now() + _QUIET_BEFORE_A_HINT
+        first, now = self._queue.first(), self._engine.now()
+        quiet = first is None or first.at > now + _QUIET_BEFORE_A_HINT
         # Between two turns of a burst, the rest of it waits for room, and so is not `first`.
-        quiet = quiet and not self._in_a_burst()
+        # Once none is left, the rest may be what this tick has yet to find.
+        quiet = quiet and not (self._in_a_burst() and self._queue.has_any(now))
         return quiet or time.monotonic() - self._ticked > _TICK_PATIENCE_SECONDS
 
     def _tick_steps(self, window: tick.Window) -> Iterator[None]:
