@@ -169,6 +169,17 @@ def test_stopping_a_call_leaves_those_behind_it_to_another_child(burst):
     assert statuses == ["cancelled", "succeeded", "succeeded"]
 
 
+def test_interrupting_the_unbegun_spares_the_call_that_the_child_has_gone_on_to(burst):
+    first, second, third = burst.start_held("spin on", None)
+    burst.release()
+    eventually(lambda: burst.ids[second] in burst.begun())
+    burst.bench.do(burst.bench.executor.interrupt_unbegun)
+    burst.release("spin on")
+    statuses = [one.status for one in burst.finish(first, second, third)]
+    assert statuses == ["succeeded", "succeeded", "interrupted"]
+    assert burst.unbegun() == {burst.ids[third]} and burst.ids[third] not in burst.begun()
+
+
 def test_calls_that_begin_after_a_reload_have_the_new_code(burst):
     tasks = burst.start_held(None, None)
     burst.bench.write(TASKS.replace("VERSION = 1", "VERSION = 22"))

@@ -10,9 +10,9 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from tockwork.actions.attempt import Outcome
+from tockwork.actions.attempt import Finished, Outcome
 from tockwork.engine.changes import Cancel, Hint
-from tockwork.engine.commands import dispatch, settle
+from tockwork.engine.commands import dispatch, recovery, settle
 from tockwork.engine.commands.claims import NoTime
 from tockwork.engine.commands.dispatch import Task, Work
 from tockwork.engine.commands.settle import Claim
@@ -20,6 +20,7 @@ from tockwork.engine.core import Engine
 from tockwork.engine.ids import is_run_key
 from tockwork.engine.records import Key, Run
 from tockwork.errors import Unavailable
+from tockwork.worker.journal_line import is_unbegun
 from tockwork.worker.timer_queue import TimerQueue
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class _Ended(Struct, gc=False):
     key: Key
     work: Work
     outcome: Outcome | None
+    begin: Begin
 
 
 @dataclass(slots=True)
@@ -162,13 +164,18 @@ class Driver:
     def _settle(self, turn: Turn, ended: _Ended) -> None:
         if ended.outcome is None or not isinstance(ended.work, Claim):
             return
+        claim, outcome = ended.work, ended.outcome
+        was_interrupted = isinstance(outcome, Finished) and outcome.status == "interrupted"
+        never_began = was_interrupted and is_unbegun(ended.begin)
         try:
-            if run := settle.settle(self._engine, ended.work, ended.outcome):
+            if never_began and recovery.release_claim(self._engine, claim.run):
+                return
+            if run := settle.settle(self._engine, claim, outcome):
                 turn.settled.append(run)
         except Unavailable:
             raise
         except Exception as error:
-            logger.exception("could not store the outcome of %s", ended.work.run.id)
+            logger.exception("could not store the outcome of %s", claim.run.id)
             turn.errors.append(error)
 
     def _claim(self, turn: Turn, taken: list[Hint | Cancel], ended: int) -> None:
@@ -224,5 +231,5 @@ class Driver:
                 await self._runtime.perform(work)
         finally:
             self._release(key)
-            self._ended.append(_Ended(key, work, outcome))
+            self._ended.append(_Ended(key, work, outcome, begin))
             self._on_end()

@@ -8,6 +8,7 @@ from typing import Literal
 from tockwork.actions.attempt import Attempt, Finished, Outcome
 from tockwork.engine.ports import Secrets
 from tockwork.worker.action_host import Services
+from tockwork.worker.journal_line import is_unbegun
 from tockwork.worker.machine import Machine
 from tockwork.worker.process.commands import Commands
 from tockwork.worker.process.pool import Pool
@@ -162,6 +163,13 @@ class Executor:
         if running is not None:
             running.stop(status)
         return running is not None
+
+    def interrupt_unbegun(self) -> None:
+        """Those that the claim journal lists as such. They are then sure not to begin."""
+        beginning = self._pool.withdraw_prefetched()
+        for running in self._running.values():
+            if is_unbegun(running.segment.begin) and running.segment not in beginning:
+                running.stop("interrupted")
 
     def segment_of(self, pids: Collection[int]) -> Segment | None:
         """The one that these processes are at work for."""

@@ -12,6 +12,14 @@ class JournalLine(Struct, gc=False):
 
     journal: mmap
     at: int
+    token: str
 
     def __call__(self) -> None:
         self.journal[self.at] = STRUCK_OUT
+
+
+def is_unbegun(begin: object) -> bool:
+    """False if that is not known, as when the line has since gone to another claim."""
+    if not isinstance(begin, JournalLine):
+        return False
+    return begin.journal[begin.at : begin.at + len(begin.token)] == begin.token.encode()

@@ -5,6 +5,7 @@ import pytest
 from testbed.backend import Backend
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.engine.commands import control, dispatch, recovery
+from tockwork.worker.journal_line import is_unbegun
 
 
 @pytest.fixture
@@ -31,6 +32,16 @@ def test_a_claim_that_began_is_never_reported_however_the_ring_turns(open_journa
             begun.add(token)
         left = open_journal().left_unbegun()
         assert left >= set(batch[1::2]) and left.isdisjoint(begun)
+
+
+def test_a_line_that_has_gone_to_another_claim_no_longer_counts_as_unbegun(open_journal):
+    journal = open_journal()
+    (line,) = journal.enter(tokens(0, 1))
+    assert is_unbegun(line)
+    line()
+    assert not is_unbegun(line)
+    later = journal.enter(tokens(1, 4096))[0]
+    assert later.at == line.at and is_unbegun(later) and not is_unbegun(line)
 
 
 @pytest.mark.parametrize(("wrote", "reads"), [("one", "two"), (None, None)])

@@ -16,6 +16,7 @@ from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.backends.local.files import FileBlobs
 from tockwork.backends.local.loop import LOOK_AHEAD, Loop
 from tockwork.backends.local.store import SqliteStore
+from tockwork.engine.changes import Hint
 from tockwork.engine.commands import catalog, control, dispatch, settle, tick
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, run_views
@@ -24,6 +25,7 @@ from tockwork.errors import Unavailable
 from tockwork.schedule.instants import DAY, HOUR, MINUTE
 from tockwork.worker import tasks
 from tockwork.worker.fair_queue import FairQueue
+from tockwork.worker.process import pool
 
 
 @pytest.fixture
@@ -72,6 +74,47 @@ def test_waking_from_sleep_catches_up_and_spares_the_run_in_flight(local, tmp_pa
             await until(lambda: local.statuses() == ["running", "skipped", "succeeded"])
             (tmp_path / "go").touch()
             await until(lambda: local.statuses() == ["succeeded", "skipped", "succeeded"])
+
+    asyncio.run(scenario())
+
+
+def test_a_drain_queues_again_the_runs_that_still_wait_for_a_process(local, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "SHORT_RUNNING_CHILDREN", 1)
+    monkeypatch.setattr(pool, "REVIEW_EVERY", 600)
+    (tmp_path / "tasks.py").write_text(
+        "import os, time\n"
+        "def main(ctx):\n"
+        "    with open('began', 'a') as began: began.write(f'{ctx.input} ')\n"
+        "    while not os.path.exists('go'): time.sleep(0.02)\n"
+    )
+    local.apply({"a": {"action": {"kind": "python", "call": "tasks:main"}}})
+    for number in range(2):
+        control.run_now(local.engine, "a", number)
+
+    async def scenario():
+        async with looping(local) as until:
+            await until(lambda: (tmp_path / "began").exists() and local.loop.executor.waiting)
+            draining = asyncio.create_task(local.loop.drain())
+            await until(lambda: local.statuses() == ["running", "queued"])
+            (tmp_path / "go").touch()
+            await draining
+        assert (tmp_path / "began").read_text() == "0 "
+        async with looping(local) as until:
+            await until(lambda: local.statuses() == ["succeeded", "succeeded"])
+
+    asyncio.run(scenario())
+    assert (tmp_path / "began").read_text() == "0 1 "
+
+
+def test_a_tick_does_not_wait_for_the_end_of_a_burst_that_it_is_finding(local, monkeypatch):
+    monkeypatch.setattr(ticker, "_PAGE", 20)
+    monkeypatch.setattr(ticker, "_TICK_PATIENCE_SECONDS", 600)
+    local.apply({f"j{number}": {"schedule": "*/10 * * * *"} for number in range(100)})
+    local.now += 10 * MINUTE
+
+    async def scenario():
+        async with looping(local) as until:
+            await until(lambda: local.statuses() == ["succeeded"] * 100)
 
     asyncio.run(scenario())
 
@@ -205,8 +248,11 @@ def test_a_tick_gives_way_to_a_burst_for_a_while(local, monkeypatch):
     local.apply({"hourly": {"schedule": "0 * * * *"}})
     local.now += 30 * MINUTE
     monkeypatch.setattr(ticker, "_TICK_PATIENCE_SECONDS", 600)
-    in_a_burst = Mock(return_value=True)
-    ticking = ticker.Ticker(local.engine, local.store, FairQueue(), in_a_burst)
+    in_a_burst, queue = Mock(return_value=True), FairQueue()
+    queue.room = Mock(first_line=lambda *_: "full", refuse=lambda hint: "full")
+    queue.send([Hint(local.now, ("runs#rest-of-the-burst", ""))])
+    assert queue.take(local.now) is None
+    ticking = ticker.Ticker(local.engine, local.store, queue, in_a_burst)
 
     ticking.step()
     assert not ticking.has_work

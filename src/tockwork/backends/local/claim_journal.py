@@ -9,6 +9,7 @@ import mmap
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import repeat
 from pathlib import Path
 
 from tockwork.worker.journal_line import JournalLine
@@ -59,7 +60,7 @@ class ClaimJournal:
         self._next += len(tokens)
         end = start + len(tokens) * _LINE_BYTES
         self._lines[start:end] = "".join([token.ljust(_LINE_BYTES) for token in tokens]).encode()
-        return [JournalLine(self._lines, at) for at in range(start, end, _LINE_BYTES)]
+        return [*map(JournalLine, repeat(self._lines), range(start, end, _LINE_BYTES), tokens)]
 
     def close(self) -> None:
         os.close(self._file)

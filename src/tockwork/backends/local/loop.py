@@ -93,8 +93,11 @@ class Loop:
         return signals
 
     async def drain(self) -> None:
-        """Starts nothing more, and waits until what has started is stored."""
+        """Starts nothing more, and waits until what has started is stored. Runs that are
+        claimed and still wait for a process are queued again."""
         self._worker.draining = True
+        await asyncio.sleep(0)  # What the last turn claimed reaches the executor.
+        self.executor.interrupt_unbegun()
         self._wake()
         await self._idle.wait()
 

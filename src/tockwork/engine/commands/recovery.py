@@ -40,12 +40,23 @@ def interrupt(engine: Engine, run: Run) -> None:
 def release_claims(engine: Engine, tokens: Collection[str]) -> None:
     """Queues again the runs whose actions are known never to have begun."""
     for run in _in_flight(engine):
-        if not isinstance(run, Run) or run.claim not in tokens or run.stop_reason:
-            continue
-        with suppress(UnreadableItem):
-            if job := engine.job_of(run):
-                engine.commit(_unclaimed(engine, run, job, engine.now()))
-                wait_queue.promote(engine, run, job)  # An older run may have waited behind it.
+        if isinstance(run, Run) and run.claim in tokens:
+            with suppress(UnreadableItem):
+                _release(engine, run)
+
+
+def release_claim(engine: Engine, claimed: Run) -> bool:
+    """The same for a worker's own claim. False if the run is to end instead."""
+    run = engine.read(Run, claimed.key)
+    return run is not None and run.claim == claimed.claim and _release(engine, run)
+
+
+def _release(engine: Engine, run: Run) -> bool:
+    if run.stop_reason or (job := engine.job_of(run)) is None:
+        return False
+    engine.commit(_unclaimed(engine, run, job, engine.now()))
+    wait_queue.promote(engine, run, job)  # An older run may have waited behind it.
+    return True
 
 
 def _in_flight(engine: Engine) -> Iterator[Item]:

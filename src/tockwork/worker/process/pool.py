@@ -132,11 +132,17 @@ class Pool:
         if self._to_warm and self._warm_timer is None:
             self._warm_some()
 
+    def withdraw_prefetched(self) -> list[Caller]:
+        """Gives the callers for whom that comes too late."""
+        for child in list(self._prefetching):
+            child.withdraw()
+        return [request.caller for child in self._prefetching for request in child.prefetched]
+
     def outdate(self) -> None:
         """No later call goes to a child that exists now."""
+        self.withdraw_prefetched()
         for child in list(self._children):
             child.outdated = True
-            child.withdraw()
             if child.request is None:
                 self._retire(child)
         self._serve_all()
