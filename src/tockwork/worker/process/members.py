@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import deque
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -81,6 +82,19 @@ class Function:
     @property
     def computes_little(self) -> bool:
         return self.short_calls >= 2
+
+    def followers(self) -> list[Request]:
+        """The calls to prefetch behind the first in the queue."""
+        first, followers = self.queue[0], []
+        allowed, grace = first.caller.allowed_secrets, first.call.grace
+        for request in islice(self.queue, 1, 1 + self.streak.worth_prefetching):
+            call = request.call
+            if call.journal_line is None or call.grace != grace or request.done.cancelled():
+                break
+            if request.caller.allowed_secrets != allowed:
+                break
+            followers.append(request)
+        return followers
 
 
 class Member:

@@ -10,7 +10,6 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import islice
 
 from tockwork.worker.machine import Machine
 from tockwork.worker.process import prefetch, wire
@@ -240,25 +239,12 @@ class Pool:
                 self._review_later()
                 return
             can_prefetch = child.runs and child.process.can_prefetch
-            followers = self._followers(function) if can_prefetch else []
+            followers = function.followers() if can_prefetch else []
             if self._hand_over(request, child, followers):
                 self._dequeue(function, request)
                 for _ in followers:
                     function.queue.popleft()
         self._backlogged.pop(function, None)
-
-    def _followers(self, function: Function) -> list[Request]:
-        """The calls to prefetch behind the first in the queue."""
-        first, followers = function.queue[0], []
-        allowed, grace = first.caller.allowed_secrets, first.call.grace
-        for request in islice(function.queue, 1, 1 + function.streak.worth_prefetching):
-            call = request.call
-            if call.journal_line is None or call.grace != grace or request.done.cancelled():
-                break
-            if request.caller.allowed_secrets != allowed:
-                break
-            followers.append(request)
-        return followers
 
     def _hand_over(
         self, request: Request, child: Member, followers: Sequence[Request] = ()
