@@ -95,16 +95,14 @@ class Loop:
     async def drain(self) -> None:
         """Starts nothing more, and waits until what has started is stored. Runs that are
         claimed and still wait for a process are queued again."""
-        self._worker.draining = True
-        await asyncio.sleep(0)  # What the last turn claimed reaches the executor.
+        await self._stop_claiming()
         self.executor.interrupt_unbegun()
         self._wake()
         await self._idle.wait()
 
     async def close(self) -> None:
         """Interrupts what still runs, and waits out its grace."""
-        self._worker.draining = True
-        await asyncio.sleep(0)  # What the last turn claimed reaches the executor.
+        await self._stop_claiming()
         grace = self.executor.longest_grace / SECOND
         for key in filter(is_run_key, self._driver.in_flight):
             self.executor.stop(id_of(key), "interrupted")
@@ -116,6 +114,10 @@ class Loop:
         for task in self._executions.values():
             task.cancel()
         await self.executor.close()
+
+    async def _stop_claiming(self) -> None:
+        self._worker.draining = True
+        await asyncio.sleep(0)  # What the last turn claimed reaches the executor.
 
     def _wake(self) -> None:
         if not self._woken and not self._storage_failing:

@@ -194,9 +194,12 @@ class ChildProcess:
             self._tickets.issue(len(calls) - 1)
         return self.send(wire.Calls(calls))
 
-    def withdraw_call(self) -> bool:
-        """The last of the prefetched calls, if the child has not begun it. It then never will."""
-        return self._tickets is not None and self._tickets.take()
+    def withdraw_calls(self) -> int:
+        """How many of the last prefetched calls the child has not begun. It then never will."""
+        count = 0
+        while self._tickets and self._tickets.take():
+            count += 1
+        return count
 
     def let_exit(self) -> None:
         """The child reads no more, and ends as a script does."""

@@ -162,10 +162,8 @@ class Member:
 
     def withdraw(self) -> None:
         """Queues the prefetched calls again, but for those that the child has begun meanwhile."""
-        count = 0
-        while count < len(self.prefetched) and self.process.withdraw_call():
-            count += 1
-        self._requeue(count)
+        if self.prefetched:
+            self._requeue(self.process.withdraw_calls())
 
     async def catch_up(self) -> None:
         """Afterwards `request` is the child's last call, so stopping the child hits no other."""
@@ -239,8 +237,7 @@ class Member:
             if not self.prefetched:
                 self._note_caught_up()
             return
-        if self.prefetched:
-            self._requeue_prefetched()
+        self._requeue_prefetched()
         if done.reusable:
             self.process.drain_output()
             self._answer(done)
@@ -251,9 +248,9 @@ class Member:
 
     def _requeue_prefetched(self) -> None:
         """The child has dropped them all."""
-        while self.process.withdraw_call():
-            pass
-        self._requeue(len(self.prefetched))
+        if self.prefetched:
+            self.process.withdraw_calls()
+            self._requeue(len(self.prefetched))
 
     def _requeue(self, count: int) -> None:
         if not count:
