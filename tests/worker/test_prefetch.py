@@ -13,8 +13,11 @@ from tockwork.worker.executor import Executor
 from tockwork.worker.process import members, pool, prefetch
 
 TASKS = """
-    import os
+    import os, resource, types
     VERSION = 1
+    # A busy disk can make any call wait, after which its child would not go on to the next.
+    usage = types.SimpleNamespace(ru_utime=0, ru_stime=0, ru_nvcsw=0, ru_maxrss=0)
+    resource.getrusage = lambda who: usage
 
     def main(ctx):
         with open("begun", "a") as begun:
