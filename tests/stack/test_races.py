@@ -73,6 +73,9 @@ def test_sixteen_copies_of_a_message_give_the_deployed_workers_one_execution(sta
     action = {"kind": "python", "call": "tasks:mark", "with": {"path": str(marks)}}
     stack.apply({"once": {"action": action}})
     sqs, queue = stack.client("sqs"), stack.outputs["QueueUrl"]
+    # The copies are counted with the whole queue. An earlier test's deploy may have killed a
+    # worker on the emulator, whose messages would stay in flight for a quarter of an hour.
+    sqs.purge_queue(QueueUrl=queue)
     run = stack.json("run", "once")
     body = msgspec.json.encode(Hint(1, run_key(run["id"]))).decode()
     for _ in range(RACERS):
