@@ -282,7 +282,7 @@ class Local(Backend):
 
     def start(self):
         self._server = self.world.process()
-        self._serving, self._begun = False, set()
+        self._serving, self._begun, self._ended = False, set(), {}
         self.world.kill(self._server)
         super().start()
 
@@ -323,9 +323,10 @@ class Local(Backend):
     def _recover(self):
         claims = {item.get("claim") for item in map(self.table.plain, self.table.due)}
         try:
-            # The claim journal of claims that have not begun does not survive a reboot.
+            # The claim journal does not survive a reboot.
             if self.world.chance(0.7):
                 self.in_step(recovery.release_claims, self._engine, claims - self._begun - {None})
+                self.in_step(recovery.store_outcomes, self._engine, self._ended)
             self.in_step(recovery.recover, self._engine)
         except Unavailable:
             return self.crash()
@@ -348,7 +349,12 @@ class Local(Backend):
             starting=int,
             burst_backlog=lambda *_: 0,
         )
-        journal = SimpleNamespace(usable=True, enter=self._enter)
+        journal = SimpleNamespace(
+            usable=True,
+            enter=self._enter,
+            note_outcome=lambda token, *ended: self._ended.update({token: ended}),
+            forget_outcomes=self._ended.clear,
+        )
         worker = LocalWorker(self._engine, queue, executor, None, journal, wake)
         worker.perform, driver = self._perform, worker.driver
         queue.on_earlier = self._wake = wake

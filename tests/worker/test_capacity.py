@@ -40,7 +40,12 @@ class Rig:
             starting=int,
             burst_backlog=lambda *_: 0 if self.short_calls else None,
         )
-        journal = SimpleNamespace(usable=True, enter=lambda tokens: [tuple] * len(tokens))
+        journal = SimpleNamespace(
+            usable=True,
+            enter=lambda tokens: [tuple] * len(tokens),
+            note_outcome=lambda *_: None,
+            forget_outcomes=tuple,
+        )
         self.worker = LocalWorker(
             self.engine, self.engine.queue, executor, None, journal, tuple, lambda: self.now / 1000
         )

@@ -37,6 +37,12 @@ TASKS = """
             main.kept = ctx.secret("KEY")
         elif ctx.input == "tell":
             return main.kept
+        elif ctx.input == "keep and tell":
+            return ctx.secret("KEY")
+        elif ctx.input == "credentials":
+            return os.environ["AWS_SECRET_ACCESS_KEY"]
+        elif ctx.input == "long":
+            return "x" * 300
         return [ctx.run_id, VERSION, os.environ.get("LEFT")]
 """
 
@@ -191,12 +197,47 @@ def test_calls_that_begin_after_a_reload_have_the_new_code(burst):
     assert [output(one)[1] for one in burst.finish(*tasks)] == [1, 22, 22]
 
 
-def test_a_secret_that_an_earlier_call_kept_is_masked_in_a_prefetched_one(burst):
+def test_the_outcomes_that_the_server_has_yet_to_read_are_in_the_journal(burst):
+    *ended, last = burst.start_held(None, "spin on")
+    burst.release()
+    eventually(lambda: burst.ids[last] in burst.begun())
+    noted = {token: outcome for token, (_, outcome) in burst.journal.left_ended().items()}
+
+    burst.release("spin on")
+    assert [noted[burst.ids[one]] for one in ended] == burst.finish(*ended, last)[:2]
+    assert burst.ids[last] not in noted
+
+
+@pytest.mark.parametrize("given", ["print", "fail", "long", "keep and tell"])
+def test_a_child_does_not_go_on_from_an_outcome_that_it_cannot_note(burst, given):
+    burst.bench.secrets["KEY"] = "correct-horse"
+    first, odd, last = burst.start_held(given, None)
+    burst.release()
+    assert burst.finish(first, odd, last)[2].status == "succeeded"
+    assert burst.journal.left_ended().keys() == {burst.ids[first]}
+
+
+def test_a_secret_that_an_earlier_call_kept_is_masked_and_stays_out_of_the_journal(burst):
     burst.bench.secrets["KEY"] = "correct-horse"
     burst.finish(*burst.start("keep"))
-    tasks = burst.start_held("tell")
-    burst.release()
-    assert json.loads(burst.finish(*tasks)[1].output) == "***"
+    outcomes = burst.finish(*burst.start("tell", "tell", "tell"))
+    assert "***" in [json.loads(one.output or "null") for one in outcomes]
+    assert "correct-horse" not in str(outcomes) and not burst.journal.left_ended()
+
+
+def test_the_servers_own_credentials_stay_out_of_the_journal(monkeypatch, request):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-key-of-twenty-characters")
+    burst = request.getfixturevalue("burst")
+    outcomes = burst.finish(*burst.start("credentials", "credentials", None))
+    assert output(outcomes[0]) == "***" and "twenty" not in str(burst.journal.left_ended())
+
+
+def test_a_call_that_is_only_one_step_of_its_run_is_not_noted(burst):
+    attempts = [burst.bench.attempt(python("main"), python("main")) for _ in range(3)]
+    lines = burst.journal.enter([one.run_id for one in attempts])
+    executions = map(burst.bench.executor.execute, attempts, lines)
+    burst.finish(*map(burst.bench.loop.create_task, executions))
+    assert not burst.journal.left_ended()
 
 
 def test_a_call_with_much_data_is_not_prefetched(burst):

@@ -183,8 +183,11 @@ class ActionHost:
         size = len(packet.arguments) + len(packet.input or "") + len(packet.parent or "")
         if packet.joined:
             size += sum(map(len, packet.joined.values()))
-        if isinstance(self.begin, JournalLine) and size <= prefetch.MOST_CHARACTERS:
-            packet.journal_line = self.begin.at
+        if type(line := self.begin) is JournalLine and size <= prefetch.MOST_CHARACTERS:
+            # What a child notes in the journal is taken for the run's outcome, and is not masked.
+            steps = attempt.steps
+            if len(steps) == 1 and "until" not in steps[0] and not self._hidden:
+                packet.journal_line = line.at, line.space_at, line.token
         self.waiting_since, self.awaits_process = time.monotonic(), True
         try:
             done = await self._services.pool.call(
@@ -195,8 +198,8 @@ class ActionHost:
         if done.left:
             # The function has ended in time, and waiting for these must not make it late.
             grace = min(attempt.grace / 1000, (self.deadline - time.monotonic()) / 2)
-            if line := await self._services.commands.settle_leftovers(done.left, grace):
-                self._print(f"{line}\n")
+            if remark := await self._services.commands.settle_leftovers(done.left, grace):
+                self._print(f"{remark}\n")
         if done.error is not None:
             raise ActionFailed(done.error)
         return from_json(done.output)

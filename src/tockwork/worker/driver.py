@@ -65,6 +65,11 @@ class Journal(Protocol):
     def enter(self, tokens: Sequence[str], /) -> Sequence[Begin]:
         """Notes claims that have not begun, and gives for each the call that strikes it out."""
 
+    def note_outcome(self, token: str, ended_at: int, outcome: Finished, /) -> None: ...
+
+    def forget_outcomes(self) -> None:
+        """All that were noted are stored."""
+
 
 class _Ended(Struct, gc=False):
     key: Key
@@ -141,6 +146,8 @@ class Driver:
         if turn.errors and isinstance(turn.errors[-1], Unavailable):
             self._ended[:0] = [one for one in ended if one.key not in settled]
             self._inbox.send([*taken, *(hint for hints in settled.values() for hint in hints)])
+        elif self._journal:
+            self._journal.forget_outcomes()
         return turn
 
     def start(self, turn: Turn) -> list[Coroutine[Any, Any, None]]:
@@ -227,6 +234,8 @@ class Driver:
         try:
             if isinstance(work, Claim):
                 outcome = await self._runtime.execute(work, begin)
+                if self._journal and type(outcome) is Finished:
+                    self._journal.note_outcome(work.run.claim or "", self._engine.now(), outcome)
             else:
                 await self._runtime.perform(work)
         finally:

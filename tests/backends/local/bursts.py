@@ -98,5 +98,7 @@ if __name__ == "__main__":
     hit = sum(interrupted > 0 for interrupted, _ in results)
     unbegun = [count for _, count in results]
     print(f"{len(results)} kills, {hit} with runs in flight: no record lost, no run started twice")
-    mean = sum(unbegun) / len(results)
-    print(f"interrupted before they began: mean {mean:.1f}, most {max(unbegun)}")
+    begun = [interrupted - count for interrupted, count in results]
+    for when, counts in ("before", unbegun), ("after", begun):
+        mean = sum(counts) / len(results)
+        print(f"interrupted {when} they began: mean {mean:.1f}, most {max(counts)}")

@@ -1,10 +1,12 @@
-"""Claims that had not begun when a server was killed."""
+"""Claims that had not begun, or had just ended, when a server was killed."""
 
 import pytest
 
 from testbed.backend import Backend
+from tockwork.actions.attempt import Finished
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.engine.commands import control, dispatch, recovery
+from tockwork.limits import MB
 from tockwork.worker.journal_line import is_unbegun
 
 
@@ -49,7 +51,62 @@ def test_it_is_not_believed_after_a_reboot_or_where_one_cannot_be_told(open_jour
     journal = open_journal(wrote)
     journal.start()
     journal.enter(tokens(0, 3))
+    journal.note_outcome("ended", 1, Finished("succeeded"))
     assert open_journal(reads).left_unbegun() == set()
+    assert open_journal(reads).left_ended() == {}
+
+
+def test_the_journal_of_an_earlier_release_still_gives_its_claims(open_journal, tmp_path):
+    (tmp_path / "ledger").write_text("one\n" + "-bc".ljust(16) + "def".ljust(1023 * 16))
+    assert "def" in open_journal().left_unbegun() and open_journal().left_ended() == {}
+
+
+def test_outcomes_are_kept_whole_or_not_at_all(open_journal, tmp_path):
+    journal, failed = open_journal(), Finished("failed", None, "no", log="é\n", retry_after=None)
+    journal.start()
+    journal.note_outcome("first", 5, failed)
+    journal.note_outcome("large", 6, Finished("succeeded", log="x" * MB))
+    journal.note_outcome("torn", 7, Finished("succeeded", '"whole"'))
+    assert open_journal().left_ended().keys() == {"first", "torn"}
+
+    content = (tmp_path / "ledger").read_bytes()
+    (tmp_path / "ledger").write_bytes(content.replace(b"whole", b"wh\0\0\0"))
+    assert open_journal().left_ended() == {"first": (5, failed)}
+
+
+def test_outcomes_that_are_stored_leave_room_for_more(open_journal):
+    journal = open_journal()
+    journal.start()
+    for token in tokens(0, 5):
+        journal.forget_outcomes()
+        journal.note_outcome(token, 1, Finished("succeeded", log="x" * (MB // 2)))
+    assert open_journal().left_ended().keys() == {token}
+
+
+def test_an_outcome_from_the_journal_counts_as_if_it_had_been_stored_at_once():
+    backend = Backend()
+    child = {"schedule": {"kind": "afterParent", "parent": "ended"}}
+    retried = {"retry": {"count": 1}, "overlap": "skip"}
+    backend.apply({"ended": retried, "prefetched": {}, "running": {}, "child": child})
+    backend.outcomes = dict.fromkeys(("ended", "prefetched", "running"))
+    for job in backend.outcomes:
+        control.run_now(backend.engine, job)
+    backend.wait()
+    began, claims = backend.now, {one.run.job: one.run.claim for one in backend.held}
+    backend.now += 9000
+    outcome = Finished("succeeded", "7", log="done\n")
+    ended = {claims["ended"]: (began + 2000, outcome), claims["prefetched"]: (0, outcome)}
+    recovery.store_outcomes(backend.engine, ended | {"stored": (began, Finished("failed"))})
+    recovery.recover(backend.engine)
+    backend.wait("1h")
+    assert {run.job: (run.status, run.finished_at - began) for run in backend.runs()} == {
+        "ended": ("succeeded", 2000),
+        "prefetched": ("succeeded", 0),
+        "running": ("interrupted", 9000),
+        "child": ("succeeded", 9000),
+    }
+    assert [run.data["log"] for run in backend.runs("ended")] == ["done\n"]
+    assert backend.runs("child")[0].data["parent"] == "7"
 
 
 @pytest.mark.parametrize(

@@ -85,8 +85,9 @@ def all_gone(processes):
 @pytest.mark.parametrize("with_commands", [True, False])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_kill_in_a_burst_loses_no_record_and_repeats_no_run(tmp_path, seed, with_commands):
-    _, never_begun = kill_in_a_burst(tmp_path, random.Random(seed), with_commands)
+    interrupted, never_begun = kill_in_a_burst(tmp_path, random.Random(seed), with_commands)
     assert never_begun <= 32
+    assert interrupted <= 128  # Those that had a process, of up to 512 that were claimed.
 
 
 def test_a_killed_server_takes_its_actions_along_and_records_them_at_restart(folder):
@@ -174,6 +175,20 @@ def test_a_full_disk_refuses_new_work_and_loses_no_outcome(folder):
         assert server.client.wait(run, timeout=90)["output"] == "released"
         assert server.finish("wait", "go")["status"] == "succeeded"
         assert len(server.runs()) == 2
+
+
+def test_an_outcome_that_could_not_be_stored_survives_a_kill(folder):
+    with Server(folder, jobs={"wait": python("wait_for", retry={"count": 1})}) as server:
+        run = begin_waiting(server, "go")
+        process = psutil.Process(server.process.pid)
+        process.rlimit(resource.RLIMIT_FSIZE, (8192, process.rlimit(resource.RLIMIT_FSIZE)[1]))
+        (folder / "go").touch()
+        eventually(lambda: "No run starts" in server.output.read_text())
+        server.stop(signal.SIGKILL)
+    with server:
+        ended = server.client.wait(run, timeout=90)
+        assert (ended["status"], ended["output"]) == ("succeeded", "released")
+        assert len(server.runs()) == 1
 
 
 def test_actions_that_misbehave_harm_no_neighbour_and_leave_no_process(folder):

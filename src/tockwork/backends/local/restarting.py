@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.engine.commands import recovery
 from tockwork.engine.core import Engine
 from tockwork.engine.records import Run
@@ -18,13 +19,14 @@ from tockwork.errors import Unavailable
 
 
 @contextmanager
-def taking_over(engine: Engine, unbegun: set[str], locks: Path) -> Iterator[int]:
+def taking_over(engine: Engine, journal: ClaimJournal, locks: Path) -> Iterator[int]:
     """Gives this server's lock. Earlier runs keep their places until their processes have ended,
     so that neither a retry nor the next run begins beside a clean-up. Other work starts at once."""
     locks.mkdir(exist_ok=True)
     held = [path for path in locks.iterdir() if not _remove_once_free(path, fcntl.LOCK_NB)]
     with engine.store.batch():
-        recovery.release_claims(engine, unbegun)
+        recovery.release_claims(engine, journal.left_unbegun())
+        recovery.store_outcomes(engine, journal.left_ended())
         runs = recovery.recover(engine, are_stopping=bool(held))
     if runs:
         threading.Thread(target=_await_end, args=(engine, runs, held), daemon=True).start()

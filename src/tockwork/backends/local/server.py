@@ -76,9 +76,7 @@ def serve(
         queue, secrets = FairQueue(), FileSecrets(folder.secrets)
         engine = Engine(store, blobs, queue, wall_clock, LOOK_AHEAD)
         journal = stack.enter_context(closing(ClaimJournal(folder.journal)))
-        lock = stack.enter_context(
-            taking_over(engine, journal.left_unbegun(), folder.process_locks)
-        )
+        lock = stack.enter_context(taking_over(engine, journal, folder.process_locks))
         journal.start()
         reloader = stack.enter_context(closing(Reloader(engine, paths, folder.path, observer)))
         reloader.apply()

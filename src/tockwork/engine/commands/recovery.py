@@ -1,8 +1,9 @@
 """What a server does on starting, when it knows that it is the only writer and has no workers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
+from tockwork.actions.attempt import Finished
 from tockwork.engine.changes import Change
 from tockwork.engine.commands import settle, wait_queue
 from tockwork.engine.core import Engine
@@ -43,6 +44,16 @@ def release_claims(engine: Engine, tokens: Collection[str]) -> None:
         if isinstance(run, Run) and run.claim in tokens:
             with suppress(UnreadableItem):
                 _release(engine, run)
+
+
+def store_outcomes(engine: Engine, ended: Mapping[str, tuple[int, Finished]]) -> None:
+    """Ends the runs that are known to have ended. `ended` has when and how, by claim token."""
+    runs = [run for run in _in_flight(engine) if isinstance(run, Run) and run.claim in ended]
+    for run in sorted(runs, key=lambda run: ended[run.claim or ""][0]):
+        at, outcome = ended[run.claim or ""]
+        at = min(max(at, run.started_at or 0), engine.now())
+        with suppress(UnreadableItem):
+            settle.store_outcome(engine, run, None, outcome, at)
 
 
 def release_claim(engine: Engine, claimed: Run) -> bool:

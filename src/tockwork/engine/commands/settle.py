@@ -40,13 +40,19 @@ class Claim(msgspec.Struct, gc=False):
 
 def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
     """Gives the run as stored, or None if the claim had been lost. May be repeated."""
-    token = claim.run.claim
-    now = engine.now()
-    results = _keep_results(engine, claim, outcome)
-    run: Run | None = replace(claim.run)
+    return store_outcome(engine, claim.run, claim.attempt, outcome, engine.now())
+
+
+def store_outcome(
+    engine: Engine, claimed: Run, attempt: Attempt | None, outcome: Outcome, now: int
+) -> Run | None:
+    """Only a run that has finished can do without its `attempt`, which saves on storage."""
+    token = claimed.claim
+    results = _keep_results(engine, claimed, attempt, outcome)
+    run: Run | None = replace(claimed)
     for losses in engine.tries():
         if losses:
-            run = engine.read(Run, claim.run.key)
+            run = engine.read(Run, claimed.key)
         if run is None or run.claim != token:
             return None
         run.data, run.step = run.data | results, outcome.step
@@ -57,7 +63,8 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
             if not outcome.repeatable and (outcome.wait or outcome.for_answer):
                 leave_limits(engine, change, run, now)
             if outcome.for_answer:
-                _ask_for_answer(engine, change, run, claim.attempt, now)
+                assert attempt is not None
+                _ask_for_answer(engine, change, run, attempt, now)
         # Nothing follows an unnoticed run, so a success would hide that its children never ran.
         elif isinstance(outcome, Suspended) or outcome.status == "cancelled" or run.unnoticed:
             run.reason = run.stop_reason
@@ -65,7 +72,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
         else:
             run.error, run.branch = outcome.error, outcome.branch
             # With several steps, a worker may have saved the number of a slow one.
-            one_step = len(claim.attempt.steps) == 1
+            one_step = attempt is not None and len(attempt.steps) == 1
             run.silent = one_step and not outcome.log and "progress" not in run.data
             related = _before_the_end(engine, run)
             if run.holds_semaphore:
@@ -76,7 +83,7 @@ def settle(engine: Engine, claim: Claim, outcome: Outcome) -> Run | None:
         if engine.commit(change):
             if successor:
                 grants.remove_entry(engine, successor.entry)
-            for spent in claim.run.data.get("progress"), forgotten:
+            for spent in claimed.data.get("progress"), forgotten:
                 if type(spent) is Stored:
                     payloads.discard(engine, spent)
             return run
@@ -185,10 +192,13 @@ def read_related(engine: Engine, run: Run, job: Job | None, names: Sequence[str]
     return Related(job, semaphore, entry, None, parking, limit_queues.read(engine, set(names)))
 
 
-def _keep_results(engine: Engine, claim: Claim, outcome: Outcome) -> dict[str, Payload]:
-    run, attempt, blobs = claim.run, claim.attempt, engine.blobs
+def _keep_results(
+    engine: Engine, run: Run, attempt: Attempt | None, outcome: Outcome
+) -> dict[str, Payload]:
+    blobs = engine.blobs
     results: dict[str, Payload] = {}
     if isinstance(outcome, Suspended):
+        assert attempt is not None
         results["progress"] = payloads.keep(
             blobs, f"{run.id}/progress.{run.claim}", outcome.progress
         )
@@ -198,10 +208,10 @@ def _keep_results(engine: Engine, claim: Claim, outcome: Outcome) -> dict[str, P
             results["steps"] = payloads.keep(blobs, f"{run.id}/steps", steps)
     elif outcome.output is not None and outcome.output != "null":
         parent = run.data.get("parent")
-        if isinstance(parent, Stored) and outcome.output == attempt.data["parent"]:
+        if isinstance(parent, Stored) and attempt and outcome.output == attempt.data["parent"]:
             results["output"] = parent  # Each item of a `switch` or a `wait` passes on the list.
         else:
             results["output"] = payloads.keep(blobs, f"{run.id}/output", outcome.output)
-    if outcome.log and outcome.log != attempt.data.get("log"):
+    if outcome.log and not (attempt and outcome.log == attempt.data.get("log")):
         results["log"] = payloads.keep(blobs, payloads.live_log(run.id), outcome.log)
     return results

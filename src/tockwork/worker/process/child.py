@@ -106,6 +106,7 @@ class Child:
     def _enter(self) -> None:
         enter = self._receive()
         assert isinstance(enter, wire.Enter)
+        self._most_noted = enter.most_noted
         # A link may be moved to another release during a run, which must not see any of that.
         self._folder = self._working_folder = os.path.realpath(enter.folder)
         top_levels = TopLevels(enter.function, fresh=enter.once)
@@ -133,8 +134,9 @@ class Child:
             before = resource.getrusage(resource.RUSAGE_SELF)
             done = self._call(call)
             self._finish(done, before)
-            if line is not None and self._prefetched and done.reusable and not done.waited:
-                done.goes_on = self._prefetched.begin(line)
+            is_plain = done.reusable and not done.waited and len(done.output) <= self._most_noted
+            if is_plain and line and call.journal_line and self._prefetched:
+                done.goes_on = self._prefetched.go_on(call.journal_line, done.output, line)
             self._send(done)
             if not done.goes_on:
                 return
@@ -235,6 +237,7 @@ class Child:
         assert isinstance(answer, wire.Secret)
         if answer.refusal:
             raise NotFound(answer.refusal)
+        self._prefetched = None  # Any output may now hold the secret, which only the server masks.
         return answer.value
 
     def _parent(self, wanted: int) -> str:

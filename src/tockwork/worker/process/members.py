@@ -86,6 +86,8 @@ class Function:
     def followers(self) -> list[Request]:
         """The calls to prefetch behind the first in the queue."""
         first, followers = self.queue[0], []
+        if first.call.journal_line is None:
+            return []
         allowed, grace = first.caller.allowed_secrets, first.call.grace
         for request in islice(self.queue, 1, 1 + self.streak.worth_prefetching):
             call = request.call
@@ -123,7 +125,9 @@ class Member:
         self._telling: asyncio.Future[None] | None = None
         self.process = ChildProcess(pool.fork_server, self)
         module, _, name = function.name.partition(":")
-        self.process.send(wire.Enter(function.folder, module, name, preload, function.fresh))
+        self.process.send(
+            wire.Enter(function.folder, module, name, preload, function.fresh, pool.most_noted)
+        )
 
     def received(self, packet: wire.FromChild) -> None:
         request = self.request
@@ -224,7 +228,7 @@ class Member:
         function, is_short = self.function, done.reusable and done.seconds < SHORT_CALL_SECONDS
         function.short_calls = function.short_calls + 1 if is_short else 0
         function.waits = done.waited
-        if is_short and not done.waited:
+        if is_short and not done.waited and len(done.output) <= self.pool.most_noted:
             function.streak.add(done.seconds)
         else:
             function.streak.end()

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from tockwork.worker.machine import Machine
+from tockwork.worker.masking import SHORTEST_CREDENTIAL, own_credentials
 from tockwork.worker.process import prefetch, wire
 from tockwork.worker.process.handles import KILL_PATIENCE, ForkServerProcess
 from tockwork.worker.process.members import Caller, Function, Member, Request
@@ -57,6 +58,8 @@ class Pool:
         if machine.descriptors // 4 < 3 * most_children(machine):
             journal = None  # Prefetching takes a third descriptor for each child.
         self.fork_server = ForkServerProcess(held_open, journal)
+        # The server would have to mask a longer output, so no child may note one.
+        self.most_noted = SHORTEST_CREDENTIAL - 1 if own_credentials() else prefetch.MOST_OUTPUT
         self._machine, self._on_served = machine, on_served
         self._functions: dict[tuple[str | None, str, bool], Function] = {}
         self._backlogged: dict[Function, None] = {}
@@ -238,7 +241,7 @@ class Pool:
                 self._backlogged[function] = None
                 self._review_later()
                 return
-            can_prefetch = child.runs and child.process.can_prefetch
+            can_prefetch = child.runs and child.process.can_prefetch and not child.secrets
             followers = function.followers() if can_prefetch else []
             if self._hand_over(request, child, followers):
                 self._dequeue(function, request)

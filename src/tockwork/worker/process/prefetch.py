@@ -3,6 +3,9 @@
 The server issues a ticket for each call after the first, and the child begins one only with a
 ticket. Whichever of the two takes a ticket has it alone. So the server can take calls back at any
 moment, as when the one before them turns out slow, and knows exactly which will never begin.
+
+The server may be far behind in reading the answers. So a child goes on only once it has noted the
+last call's output in the claim journal, where a killed server's successor finds it.
 """
 
 import fcntl
@@ -10,11 +13,14 @@ import os
 import termios
 from mmap import mmap
 
-from tockwork.worker.journal_line import STRUCK_OUT
+from tockwork.worker.journal_line import SPACE_BYTES, STRUCK_OUT, write_record
+from tockwork.worker.process.wire import Line
 
 MOST_CALLS = 128
 MOST_CHARACTERS = 8192
 """Of one call's data. A call that is taken back must be sent again."""
+MOST_OUTPUT = SPACE_BYTES - 32
+"""Bytes. The rest of a line's space is for the claim's token and the record's header."""
 
 _SECONDS = 0.005
 """A child is sent as many calls as it is expected to get through in this time."""
@@ -72,7 +78,7 @@ class Prefetched:
         os.set_inheritable(tickets, False)
         self._tickets, self._journal = Tickets(tickets), journal
 
-    def begin(self, journal_line: int) -> bool:
+    def go_on(self, ended: Line, output: bytes, following: Line) -> bool:
         """Whether the next call may follow, once the server has been told so. That message fails
         if the server has died, so its successor never finds a line that is struck out too late."""
         try:
@@ -82,5 +88,7 @@ class Prefetched:
                 return False
         except OSError:  # The function has closed one of the two.
             return False
-        self._journal[journal_line] = STRUCK_OUT
+        _, space_at, token = ended
+        write_record(self._journal, space_at, space_at + SPACE_BYTES, (token, output))
+        self._journal[following[0]] = STRUCK_OUT
         return True

@@ -28,6 +28,8 @@ EXIT = struct.Struct("=ii")
 """From the fork server: a child's number and its exit code, negative for a signal."""
 NOT_FORKED = 1000
 """Stands for an exit code when the system refused to start the child."""
+Line = tuple[int, int, str]
+"""The `at`, `space_at` and `token` of a JournalLine."""
 
 
 class Packet(Struct, tag=True, array_like=True, gc=False):
@@ -42,6 +44,8 @@ class Enter(Packet):
     function: str
     preload: bool
     once: bool
+    most_noted: int
+    """The most bytes of output that it may note in the claim journal."""
 
 
 class Probe(Packet):
@@ -63,8 +67,8 @@ class Call(Struct, array_like=True, gc=False):
     grace: int = 0
     """In milliseconds."""
     signature: str = ""
-    journal_line: int | None = None
-    """Only a call that has one can be prefetched."""
+    journal_line: Line | None = None
+    """A call that has none is sent by itself."""
 
 
 class Calls(Packet):
