@@ -2,8 +2,10 @@
 
 import json
 import re
+import threading
 from collections import Counter, defaultdict
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, NotRequired
 
 from msgspec.structs import replace
 from typing_extensions import TypedDict
@@ -29,6 +31,22 @@ in steps of the same length, which keeps most polls from writing it."""
 _CANCELLED = "cancelled"
 _REMEMBERED = ("uid", "summary", "start", "end", "allDay", "recurring")
 """All that can be said of an event once it has left the feed."""
+_STAMP = re.compile(rb"\nDTSTAMP:\d{8}T\d{6}Z")
+"""Many services put the time of the request in each event."""
+_IDLE_POLLS_KEPT = 10_000
+
+
+class _Idle(NamedTuple):
+    """A poll that found nothing and left the position as it was. So would another with the same
+    feed, fields and position, between `since` and `until`."""
+
+    since: int
+    until: int
+    note: str | None
+
+
+_idle_polls: dict[str, _Idle] = {}
+_idle_polls_lock = threading.Lock()
 
 
 def _https(url: Any) -> Any:
@@ -66,7 +84,32 @@ def poll(request: Request) -> Polled:
     from tockwork.triggers.feed import Feed
 
     url = request.fields.get("url") or _secret_address(request)
-    feed = Feed(*Service("The calendar", url).fetch(url), request.zone)
+    content, charset = Service("The calendar", url).fetch(url)
+    unstamped = blake2b(_STAMP.sub(b"\nDTSTAMP:00000000T000000Z", content)).hexdigest()
+    key = snapshot.digest([url, unstamped, charset, request.zone, request.fields, request.position])
+    if (idle := _idle_polls.get(key)) and idle.since <= request.now < idle.until:
+        return Polled([], request.position, note=idle.note)
+
+    feed = Feed(content, charset, request.zone)
+    polled = _compare(request, feed, url)
+    if not (polled.events or polled.more) and polled.position == request.position:
+        with _idle_polls_lock:
+            _idle_polls[key] = _Idle(request.now, _idle_until(request, feed), polled.note)
+            if len(_idle_polls) > _IDLE_POLLS_KEPT:
+                del _idle_polls[next(iter(_idle_polls))]
+    return polled
+
+
+def _idle_until(request: Request, feed: "Feed") -> int:
+    """When time alone next moves the position, or makes an event due."""
+    if not _on_start(request.fields):
+        return (request.now // DAY + 1) * DAY
+    next_step = (request.now // LATE_ENTRY + 1) * LATE_ENTRY
+    before: int = request.fields.get("before", 0)
+    return min(next_step, feed.next_start - before)
+
+
+def _compare(request: Request, feed: "Feed", url: str) -> Polled:
     address = snapshot.digest([url, request.zone])
     moved = request.position is not None and request.position["address"] != address
     watch = _starts if _on_start(request.fields) else _changes
@@ -212,7 +255,7 @@ def _carried_over(seen: Versions, planned: dict[str, "Occurrence"]) -> Versions:
         for key, version in seen.items()
         if key not in planned and version != _CANCELLED
     }
-    for key, one in planned.items():
+    for key, one in planned.items() if lost else ():
         if (earlier := lost.pop(_looks(one.details), None)) is None:
             continue
         if key not in seen:

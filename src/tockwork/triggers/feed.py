@@ -6,7 +6,7 @@ from datetime import date, datetime
 from time import monotonic
 from typing import Any, NamedTuple
 
-from tockwork.schedule.instants import to_iso
+from tockwork.schedule.instants import HOUR, NEVER, to_iso
 from tockwork.schedule.zones import find_zone
 from tockwork.triggers import ics
 from tockwork.triggers.ics import Entry, Unreadable
@@ -37,6 +37,8 @@ class Feed:
         self.notes = [f"The calendar {fault}."] if fault else []
         self.unreadable: set[str] = set()
         """The UIDs of the events that had to be left out."""
+        self.next_start = NEVER
+        """No event starts between the span last given to `starting` and this."""
         for calendar in calendars:
             if calendar.zone_name and not calendar.zone:
                 name = calendar.zone_name[:50]
@@ -45,9 +47,14 @@ class Feed:
                 self._entries_by_uid[entry.uid].append(entry)
 
     def starting(self, first: int, last: int) -> list[Occurrence]:
+        self.next_start = last + HOUR  # `near` looks further than this.
+
         def expand(series: Series) -> Iterator[Slot]:
-            slots = series.near([(first, last)])
-            return (one for one in slots if first <= series.instant(one.start) <= last)
+            for one in series.near([(first, last)]):
+                if (start := series.instant(one.start)) > last:
+                    self.next_start = min(self.next_start, start)
+                elif start >= first:
+                    yield one
 
         return self._gather(expand)
 
@@ -57,13 +64,16 @@ class Feed:
 
         def expand(series: Series) -> Iterator[Slot]:
             last = max(first, series.instant(series.start)) + length
+            if not series.recurs:
+                yield from series.written
+                return
 
             def within(*moments: date) -> bool:
                 return not series.repeats or any(first <= series.instant(m) < last for m in moments)
 
             starts = [series.instant(one.start) for one in series.written if within(one.original)]
-            slots = series.near([(first, last), *((start, start) for start in starts)])
-            for one in slots:
+            beyond = [(start, start) for start in starts if not first <= start <= last]
+            for one in series.near([(first, last), *beyond]):
                 moved = one.entry.has("RECURRENCE-ID") and series.instant(one.start) in starts
                 if within(one.start) or (moved and within(one.original)):
                     yield one

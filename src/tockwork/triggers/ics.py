@@ -1,7 +1,8 @@
 """The events of an iCalendar file, each read by itself so that a slip in one spoils no other.
 
-`icalendar` reads the values. It is not given the whole file, since it refuses one for a single bad
-line, and keeps the zones that a file defines for every other file in the process.
+`icalendar` reads the unusual values. It is not given the whole file, since it refuses one for a
+single bad line, and keeps the zones that a file defines for every other file in the process. Nor is
+it given ordinary text, on which it would spend most of a poll.
 """
 
 import io
@@ -31,10 +32,14 @@ _NAME = re.compile(r"([A-Za-z][\w-]*)[;:]")
 # Outlook leaves the quotes off a zone's name that has a colon in it.
 _TIME = re.compile(r"[\w-]+(.*?):\s*(\d{4}-?\d\d-?\d\d.*|[^:]*)$")
 _TZID = re.compile(r';TZID=("[^"]*"|[^;]*)', re.IGNORECASE)
+_PARAMETER = r';(?!VALUE=)[A-Z-]+=(?:"[^"\\\x00-\x1f\x7f]*"|[^",:;\\\x00-\x1f\x7f]+)'
+_ORDINARY = re.compile(f"[A-Z]+(?:{_PARAMETER})*:")
+_ESCAPE = re.compile(r"\\([\\,;:nN])")
 _PROSE = ("SUMMARY", "DESCRIPTION", "LOCATION")
 _DETAILS = (*_PROSE, "URL", "STATUS", "ORGANIZER", "ATTENDEE")
 _TIMES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
 _ZONE_RULES = ("DTSTART", "TZOFFSETFROM", "TZOFFSETTO", "RRULE", "RDATE")
+_READ = {*_DETAILS, *_TIMES, *_ZONE_RULES, "UID", "SEQUENCE", "EXRULE", "TZID", "X-WR-TIMEZONE"}
 
 
 class Unreadable(Exception):
@@ -45,6 +50,7 @@ class Component:
     def __init__(self, name: str) -> None:
         self.name = name
         self.lines: dict[str, list[str]] = defaultdict(list)
+        """Those of the properties in `_READ`."""
         self.parts: list[Component] = []
         self.repaired = False
         """Whether a line break was left unescaped in its text."""
@@ -100,40 +106,46 @@ class Entry:
     @cached_property
     def uid(self) -> str:
         with suppress(IndexError, ValueError):
-            return str(Contentline(self.component.lines["UID"][0]).parts()[2])
+            line = self.component.lines["UID"][0]
+            return _ordinary_text("UID", line) or str(Contentline(line).parts()[2])
         # Stored positions hold this name, so its form cannot change.
         start = None
         with suppress(IndexError, ValueError, Unreadable):
             parameters = dict(Contentline(self.component.lines["DTSTART"][0]).parts()[1])
             start = f"vDDDTypes({self.moments('DTSTART')[0]}, Parameters({parameters}))"
-        return digest([str(self._parsed.get("SUMMARY")), str(start)])
+        return digest([str(self._parse(["SUMMARY"]).get("SUMMARY")), str(start)])
 
-    @cached_property
-    def _parsed(self) -> Any:
-        lines = [line for name in _DETAILS for line in self.component.lines.get(name, ())]
-        event = icalendar.Event.from_ical("\r\n".join(["BEGIN:VEVENT", *lines, "END:VEVENT"]))
-        if event.errors:
-            self.faults.append(f"has a line that cannot be read ({event.errors[0][1][:100]})")
-        return event
+    def _parse(self, names: list[str]) -> Any:
+        lines = [line for name in names for line in self.component.lines.get(name, ())]
+        return icalendar.Event.from_ical("\r\n".join(["BEGIN:VEVENT", *lines, "END:VEVENT"]))
 
     @cached_property
     def _texts(self) -> dict[str, list[str]]:
-        return {
-            name: list(map(str, values if isinstance(values, list) else [values]))
-            for name, values in self._parsed.items()
+        texts: dict[str, Any] = {
+            name: [_ordinary_text(name, line) for line in lines]
+            for name in _DETAILS
+            if (lines := self.component.lines.get(name))
         }
+        if unusual := [name for name in texts if None in texts[name]]:
+            event = self._parse(unusual)
+            if event.errors:
+                self.faults.append(f"has a line that cannot be read ({event.errors[0][1][:100]})")
+            for name in unusual:
+                values = event.get(name, [])
+                texts[name] = list(map(str, values if isinstance(values, list) else [values]))
+        return texts
 
     def texts(self, name: str) -> list[str]:
         return self._texts.get(name, [])
 
     def text(self, name: str) -> str:
-        text = "\n".join(self.texts(name)).strip()
+        text = "\n".join(self._texts.get(name, ())).strip()
         if len(text) > TEXT_CHARACTERS:
             self.faults.append(f"has a {name} that was cut at {TEXT_CHARACTERS:,} characters")
         return text[:TEXT_CHARACTERS]
 
     def has(self, name: str) -> bool:
-        return bool(self._written(name))
+        return name in self.component.lines and bool(self._written(name))
 
     def moments(self, name: str) -> list[Any]:
         """Dates, times and durations. A period is a pair of them."""
@@ -146,6 +158,8 @@ class Entry:
         return found
 
     def rules(self) -> list[dict[str, str]]:
+        if "RRULE" not in self.component.lines:
+            return []
         texts = ("".join(text.split()).upper() for text in self.component.values("RRULE"))
         parts = ([part.partition("=") for part in text.split(";")] for text in texts if text)
         return [
@@ -172,6 +186,18 @@ class Entry:
         if moment.tzinfo or name != "DTSTART":
             return moment
         raise Unreadable(f"whose time zone {zone_name[:50]!r} is unknown")
+
+
+def _ordinary_text(name: str, line: str) -> str | None:
+    """None unless the line is well formed, and leaves no doubt about its value."""
+    if not (head := _ORDINARY.match(line)):
+        return None
+    text = line[head.end() :]
+    if "\\" not in text:
+        return text
+    if name not in _PROSE:
+        return None
+    return _ESCAPE.sub(lambda match: "\n" if match[1] in "nN" else match[1], text)
 
 
 def parse_moment(text: str) -> date:
@@ -214,7 +240,8 @@ def _components(lines: list[str]) -> list[Component]:
         elif not nest:
             continue
         elif name := _property_name(line):
-            nest[-1].lines[last := name].append(line)
+            if (last := name) in _READ:
+                nest[-1].lines[name].append(line)
         elif last in _PROSE:
             nest[-1].lines[last][-1] += "\\n" + line
             nest[-1].repaired = True

@@ -92,7 +92,8 @@ class Series:
         return any(self._meant(moment) != self._occurrence(moment) for moment in named)
 
     def near(self, spans: list[tuple[int, int]]) -> Iterator[Slot]:
-        """Every occurrence that starts within one of the spans, and some that start near them."""
+        """Every occurrence that starts within one of the spans, or within a day of one, and some
+        that start further away."""
         if not self.recurs:
             yield from self.written
             return
