@@ -1,3 +1,6 @@
-from tockwork.backends.aws import wiring
+from tockwork.backends.aws.cold_start import without_collecting
 
-handler = wiring.api_handler()
+with without_collecting():
+    from tockwork.backends.aws import wiring
+
+    handler = wiring.api_handler()

@@ -46,17 +46,8 @@ def confined(world, integrations):
     async def wait(tasks, timeout):
         return (tasks, []) if world.wait(tasks[0], timeout * SECOND) else ([], tasks)
 
-    def process_batch(event, handle_record, processor):
-        def fails(record):
-            body = record["body"] if isinstance(record, dict) else record
-            try:
-                complete(handle_record(SimpleNamespace(body=body)))
-            except Exception:
-                return True
-            return False
-
-        failures = world.each(fails, event["Records"])
-        return [number for number, failed in enumerate(failures) if failed]
+    async def gather(*coroutines):
+        return world.each(complete, list(map(world.track, coroutines)))
 
     class Errors(logging.Handler):
         def emit(self, record):
@@ -76,9 +67,7 @@ def confined(world, integrations):
     versions = count()
     stand_ins = {
         worker: {
-            "asyncio": SimpleNamespace(ensure_future=ensure_future, wait=wait),
-            "async_process_partial_response": process_batch,
-            "AsyncBatchProcessor": ignore,
+            "asyncio": SimpleNamespace(ensure_future=ensure_future, wait=wait, gather=gather),
             "EphemeralMetrics": ignore,
         },
         store: {
@@ -181,6 +170,7 @@ class Aws(Backend):
         self._worker = worker.Worker(
             self.make_engine(None), integrations, None, "stack", Path(), blocking, sleep, 15
         )
+        self._worker.run_until_complete = complete
 
     def allow_direct_workers(self, invoke, *, concurrency, burst_workers, batch):
         """`invoke(function, event)` is Lambda's. Without burst workers, the worker has no way to
@@ -234,9 +224,15 @@ class Aws(Backend):
         self.work({"Records": bodies}, done)
 
     def work(self, event, done):
+        def handle(context):
+            bodies = (one["body"] if isinstance(one, dict) else one for one in event["Records"])
+            records = [{"messageId": number, "body": body} for number, body in enumerate(bodies)]
+            answer = self._worker.handle(event | {"Records": records}, context)
+            return [failure["itemIdentifier"] for failure in answer["batchItemFailures"]]
+
         short = self.world.strikes("little time left")
         self._invoke(
-            lambda context: self._worker.handle(event, context),
+            handle,
             self.world.between(0, 3 * MINUTE) if short else 15 * MINUTE,
             lambda failed: done(range(len(event["Records"])) if failed is None else failed),
         )

@@ -150,14 +150,11 @@ def test_the_run_with_the_most_memory_is_ended_and_not_its_neighbour(bench, star
     assert len(bench.guard.over_share) == 2
 
 
-def test_jobs_that_each_need_most_of_a_worker_succeed_from_their_first_batch_on(
-    cloud, bench, monkeypatch
-):
-    monkeypatch.setenv("LAMBDA_TASK_ROOT", str(bench.folder))  # So that one loop serves all.
-    monkeypatch.setattr(asyncio, "get_event_loop", lambda: bench.loop)
+def test_jobs_that_each_need_most_of_a_worker_succeed_from_their_first_batch_on(cloud, bench):
     bench.write(WITH_BOTO3, "light.py")
     worker, machine = cloud.worker, bench.executor.machine
     worker.executor, worker.code = bench.executor, bench.folder
+    worker.run_until_complete = bench.loop.run_until_complete
     worker.memory = MemoryGuard(bench.executor, 10)
     machine.survey()
     machine.memory = machine.weigh()[0] + 900 * MB

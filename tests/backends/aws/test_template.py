@@ -133,10 +133,12 @@ def test_a_function_starts_without_what_only_saving_a_job_needs(function, monkey
     for name in ("STACK", "TABLE", "SHARDS", "BUCKET", "QUEUE"):
         monkeypatch.setenv(f"TOCKWORK_{name}", "1")
     monkeypatch.setenv("LAMBDA_TASK_ROOT", str(tmp_path))
-    script = f"import {function}, sys; {function}.handler; print(*sys.modules)"
+    script = f"import {function}, gc, sys; {function}.handler; print(*sys.modules)"
+    script += "; assert gc.isenabled() and gc.get_freeze_count()"
     command = sys.executable, "-B", "-c", script
     loaded = subprocess.check_output(command, cwd=STACK_ROOT / "functions", text=True).split()
     assert {"pydantic", "yaml", "rich", "click"}.isdisjoint(loaded)
+    assert "aws_lambda_powertools.utilities.data_classes" not in loaded
 
 
 def invoking(function, **fields):

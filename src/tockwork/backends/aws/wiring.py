@@ -44,6 +44,8 @@ def tick_handler() -> Handler:
 
 
 def worker_handler() -> Handler:
+    import asyncio
+
     from tockwork.backends.aws.memory import MemoryGuard
     from tockwork.backends.aws.named.wiring import launcher
     from tockwork.backends.aws.worker import Worker
@@ -54,6 +56,7 @@ def worker_handler() -> Handler:
     root = Path(os.environ["LAMBDA_TASK_ROOT"])
     executor = executor_in(root, secrets, partial(save_live_log, engine.blobs))
     worker = Worker(engine, executor, secrets, _setting("STACK"), root / "jobs")
+    worker.run_until_complete = asyncio.get_event_loop().run_until_complete
     worker.launcher = launcher(engine, root)
     worker.burst_workers, worker.queue_workers = _direct_workers(engine), _split_workers()[0]
     worker.memory = MemoryGuard(executor, worker.burst_workers.batch)

@@ -3,18 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
-from aws_lambda_powertools.utilities.batch import (
-    AsyncBatchProcessor,
-    EventType,
-    async_process_partial_response,
-)
 
 from tockwork.actions.attempt import Outcome
 from tockwork.backends.aws import bursts, footprints
@@ -79,6 +74,8 @@ class Worker:
     queue_workers: int | None = None
     """The most that the queue's mapping has at work."""
     memory: MemoryGuard | None = None
+    run_until_complete: Callable[[Coroutine[Any, Any, Any]], Any] = asyncio.run
+    """On Lambda it is one loop's for life, since the executor's children belong to that."""
     _ran_python: bool = False
     _deadline: int = 0
 
@@ -94,16 +91,17 @@ class Worker:
             share, queue_workers = self.memory.share, self.queue_workers or 0
             sharing = Sharing(self.engine, share, self.burst_workers, queue_workers)
 
-        async def handle_record(record: Any) -> None:
+        async def handle_record(record: dict[str, Any]) -> None:
             nonlocal unfinished
+            body = record["body"]
             try:
-                for run in await self._handle_message(record.body, deadline, lookout, sharing):
+                for run in await self._handle_message(body, deadline, lookout, sharing):
                     _log(run)
                     ended.append(run)
             except _Logged:
                 raise
             except Exception:
-                logger.exception("could not handle a message", extra={"body": record.body[:500]})
+                logger.exception("could not handle a message", extra={"body": body[:500]})
                 raise
             finally:
                 unfinished -= 1
@@ -116,11 +114,10 @@ class Worker:
                 if last and lookout and (lease := lookout.lease):
                     await self.blocking(bursts.release, self.engine, lease.number, lease.version)
 
-        batch = AsyncBatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
-        response = async_process_partial_response(event, handle_record, batch)
+        failures = self.run_until_complete(_failures(handle_record, event["Records"]))
         if ended:
             self._publish_metrics(ended)
-        return response
+        return {"batchItemFailures": failures}
 
     async def _handle_message(
         self, body: str, deadline: int, lookout: Lookout | None, sharing: Sharing | None
@@ -328,6 +325,22 @@ class Worker:
             if run.trigger == "schedule":
                 metrics.add_metric("Lateness", MetricUnit.Milliseconds, _timing(run)["lateMs"])
         metrics.flush_metrics()
+
+
+async def _failures(
+    handle: Callable[[dict[str, Any]], Awaitable[None]], records: list[dict[str, Any]]
+) -> list[dict[str, str]]:
+    """Powertools' batch processor does this too, but imports a class for every kind of event."""
+    failures = []
+
+    async def attempt(record: dict[str, Any]) -> None:
+        try:
+            await handle(record)
+        except Exception:
+            failures.append({"itemIdentifier": record["messageId"]})
+
+    await asyncio.gather(*map(attempt, records))
+    return failures
 
 
 def _turn(driver: Driver) -> Turn:
