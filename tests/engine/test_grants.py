@@ -179,3 +179,16 @@ def test_a_granted_run_holds_no_place_while_the_clock_catches_up(backend):
     backend.now -= HOUR
     tick.tick(backend.engine)
     assert semaphore_of(backend, first).taken == 0
+
+
+def test_a_grant_whose_entry_was_left_keeps_no_new_run_from_a_free_place(backend, monkeypatch):
+    queue_of(backend, 3, concurrency=2)
+    die_before_removing_entries(monkeypatch)
+    end_one(backend)
+    end_one(backend)
+    late = take_all(backend)
+    assert poke(backend).status == "running"
+    assert poke(backend).status == "queued"
+    backend.timer_queue.send(late)
+    backend.wait()
+    assert outcomes(backend) == ["succeeded", "succeeded", "running", "running", "queued"]

@@ -55,6 +55,19 @@ def remove_entry(engine: Engine, entry: QueueEntry) -> None:
         engine.commit(change)
 
 
+def entries_ahead(engine: Engine, run: Run, semaphore: Semaphore, most: int) -> list[QueueEntry]:
+    """The oldest entries before the run's. The entry of a granted run may not have been removed.
+    The semaphore counts that run already, so it is left out."""
+    queue, place = transitions.entry_key(run)
+    spare = min(semaphore.granted, _ENTRIES_CONSULTED)
+    found = cast("list[QueueEntry]", engine.store.partition(queue, below=place, limit=most + spare))
+    if spare and len(found) >= most:
+        runs = engine.read_many(Run, [run_key(one.run) for one in found[:_ENTRIES_CONSULTED]])
+        placed = {one.id for one in runs if one.holds_semaphore}
+        found = [one for one in found if one.run not in placed]
+    return found[:most]
+
+
 def review(engine: Engine, run: Run, job: Job, hold: Hold | None, now: int) -> Change | None:
     """None if the run may use the place that it was granted. Otherwise it gives it back."""
     entry = engine.read(QueueEntry, transitions.entry_key(run))

@@ -6,7 +6,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from tockwork.engine.changes import SKEW, TRANSACTION_ITEMS, Change
-from tockwork.engine.commands import limit_queues, settle, waiting
+from tockwork.engine.commands import grants, limit_queues, settle, waiting
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import job_of, stamp
 from tockwork.engine.queries import indexes
@@ -84,12 +84,11 @@ def rivals(engine: Engine, run: Run, job: Job, semaphore: Semaphore) -> list[Que
     if not job.spec.uses_wait_queue:
         return []
     queue, places = wait_queue_of(job.first_name, job.incarnation, run.per), job.spec.concurrency
-    entries = []
     if job.spec.overlap == "replace":
-        entries = engine.store.partition(queue, reverse=True, limit=places + 1)
-    elif (free := places - semaphore.taken) > 0:
-        entries = engine.store.partition(queue, below=run.key[1], limit=free)
-    return cast("list[QueueEntry]", entries)
+        newest = engine.store.partition(queue, reverse=True, limit=places + 1)
+        return cast("list[QueueEntry]", newest)
+    free = places - semaphore.taken
+    return grants.entries_ahead(engine, run, semaphore, free) if free > 0 else []
 
 
 def with_holders_named(engine: Engine, job: Job, semaphore: Semaphore) -> Semaphore:
