@@ -299,7 +299,7 @@ class Local(Backend):
         if world.steps_under_way:
             return world.after(100, lambda: self.jump(change))
         world.counts["clock set back" if change < 0 else "clock set forward"] += 1
-        world.note("jump")
+        world.note("jump", by=change)
         world.clock_origin += change
         self.tick(afresh=True)
         return self._wake()

@@ -56,7 +56,7 @@ def starts_respect_the_limits(history):
         if run.started is NEVER:
             continue
         versions, run_now = run.incarnation.during(run.started), _is_run_now(history, run)
-        objections = [_objection(run, version, run_now) for version in versions]
+        objections = [_objection(history, run, version, run_now) for version in versions]
         history.seen["waited in a wait queue"] += (
             sum("inLine" in item for _, item in run.states) > 1
         )
@@ -66,7 +66,15 @@ def starts_respect_the_limits(history):
             yield f"{run.id} started {objections[0]}"
 
 
-def _objection(run, version, run_now):
+def _time_between(history, earlier, run):
+    """From the end of one to the start of the other. A leap ahead counts as a sleep."""
+    end, start = earlier.ended["index"], run.started["index"]
+    jumps = [jump["by"] for jump in history.events["jump"] if end < jump["index"] < start]
+    set_back = -sum(by for by in jumps if by < 0)
+    return run["startedAt"] - earlier.state_at(end + 1)["finishedAt"] + set_back
+
+
+def _objection(history, run, version, run_now):
     job = version.job
     if not job:
         return "after its job was deleted"
@@ -83,7 +91,7 @@ def _objection(run, version, run_now):
         if in_flight:
             return "beside another, despite minDelay"
         for other in earlier:
-            if run["startedAt"] < other["finishedAt"] + duration(job["minDelay"]):
+            if _time_between(history, other, run) < duration(job["minDelay"]):
                 return f"in the cooldown of {other.id}"
     if job.get("overlap") == "queue" and version.active:
         moments = run.started["began"], index

@@ -1,5 +1,6 @@
 """A new `minDelay` or `overlap` counts the runs from before it, which did not write a semaphore."""
 
+from functools import partial
 from typing import cast
 
 from tockwork.engine.changes import SKEW, Change
@@ -9,6 +10,7 @@ from tockwork.engine.ids import stamp
 from tockwork.engine.queries import indexes
 from tockwork.engine.records import Job, Key, Reconciliation, Run, Semaphore, run_key
 from tockwork.engine.rules import transitions
+from tockwork.engine.rules.clock import JUMP
 from tockwork.schedule.instants import MINUTE
 
 _RUNS_CONSULTED = 50
@@ -20,7 +22,7 @@ _LOOK_AGAIN_AFTER = MINUTE
 def adopt_newest(engine: Engine, change: Change, job: Job, semaphore: Semaphore, now: int) -> None:
     """Adds a few to the edit's own commit, so that the usual limit of one never has a gap."""
     runs = [run for run in _recent(engine, job, now) if run.per is None]
-    finishes = [run.finished_at for run in runs if run.finished_at is not None]
+    finishes = [min(run.finished_at, now + SKEW) for run in runs if run.finished_at is not None]
     semaphore.last_finished_at = max(finishes, default=semaphore.last_finished_at)
     for run in reversed(list(filter(_is_uncounted, runs))[:_ADOPTED_WITH_THE_EDIT]):
         run.holds_semaphore = True
@@ -43,12 +45,14 @@ def reconcile(engine: Engine, task: Reconciliation) -> None:
 def _recent(engine: Engine, job: Job, now: int) -> list[Run]:
     """Those in flight and the last that have started, newest first."""
     histories = {f"runs#{name}" for name in job.names}
-    found = [
-        *indexes.running(engine, lambda key: key[0] in histories),
-        *engine.store.partition(
-            f"runs#{job.name}", below=stamp(now + SKEW), reverse=True, limit=_RUNS_CONSULTED
-        ),
-    ]
+    newest = partial(
+        engine.store.partition, f"runs#{job.name}", reverse=True, limit=_RUNS_CONSULTED
+    )
+    present = stamp(now + SKEW)
+    found = [*indexes.running(engine, lambda key: key[0] in histories), *newest(below=present)]
+    if job.spec.min_delay:
+        # The clock may have been set back. Read apart, since reminders could fill the page.
+        found += newest(above=present, below=stamp(now + JUMP + SKEW))
     runs = {run.id: run for run in cast("list[Run]", found)}.values()
     own = [run for run in runs if run.incarnation == job.incarnation and run.started_at]
     return sorted(own, key=lambda run: run.key[1], reverse=True)
