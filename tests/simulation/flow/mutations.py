@@ -2,7 +2,15 @@
 
 from tests.simulation.mutations import Mutation
 from tockwork.engine import ids
-from tockwork.engine.commands import claims, holds, limit_queues, memories, requests, schedules
+from tockwork.engine.commands import (
+    claims,
+    holders,
+    holds,
+    limit_queues,
+    memories,
+    requests,
+    schedules,
+)
 from tockwork.engine.core import Engine
 from tockwork.engine.rules import admission, debounce, shared_limits
 
@@ -27,6 +35,16 @@ MUTATIONS = {
         "and not run.holds_semaphore and run.per is None",
         "no_key_exceeds_its_concurrency",
         2,
+    ),
+    "a new limit counts the runs in flight": Mutation(
+        holders.are_affected,
+        " or not set(new.limits) <= set(old.limits)",
+        "",
+        "no_limit_exceeds_its_concurrency",
+        0,
+    ),
+    "a new per gives the runs in flight their keys": Mutation(
+        holders.are_affected, "has_new_keys or ", "", "runs_have_their_keys", 27
     ),
     "keys take turns at a limit": Mutation(
         limit_queues._in_turn, "(job, key))[", '(job, ""))[', "no_key_starves", 0

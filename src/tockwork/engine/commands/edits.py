@@ -151,6 +151,9 @@ class _Edit:
         self._set_watches()
         if self.old and _admission(self.old) != _admission(self.new):
             self._add_reconciliation()
+        if self.old and self.new and holders.are_affected(self.old.spec, self.new.spec):
+            holders.adopt_with_job(self.engine, self.change, self.old.spec, self.new, self.now)
+            self._reconcile_later("holders", (), again=True)
         if not add(self.change, self.old, self.new, self.now) or not self.engine.commit(
             self.change
         ):
@@ -288,9 +291,6 @@ class _Edit:
         semaphore = semaphore or Semaphore(job=job.first_name, incarnation=job.incarnation)
         semaphore.uses_wait_queue = job.spec.uses_wait_queue
         self.change.puts.append(semaphore)
-        if old and not old.spec.uses_semaphore:
-            holders.adopt_newest(self.engine, self.change, job, semaphore, self.now)
-            self._reconcile_later("holders", (), again=True)
 
     def _set_watches(self) -> None:
         name = self.job.name

@@ -4,9 +4,9 @@ A call is only a turn. The run's own claim counts the start, so a late call cann
 Whatever removes an entry also writes the limit, and whatever adds one checks that it is unchanged.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any, cast
+from typing import cast
 
 from tockwork.engine.changes import TRANSACTION_ITEMS, Change
 from tockwork.engine.core import Engine
@@ -23,7 +23,6 @@ from tockwork.engine.records import (
 from tockwork.engine.rules import debounce, holds, shared_limits, transitions
 from tockwork.engine.rules.transitions import Related
 from tockwork.errors import Unavailable
-from tockwork.jobs.spec import parse_rate
 from tockwork.jobs.workers import worker_for
 
 WORKER = "worker:"
@@ -50,27 +49,6 @@ def read(engine: Engine, names: Iterable[str]) -> list[Limit]:
             limit.concurrency = worker.get("concurrency", limit.concurrency)
         shared_limits.forget_the_past(limit, engine.now())  # The read may have been slow.
     return limits
-
-
-def declare(engine: Engine, rules: Mapping[str, Mapping[str, Any]]) -> None:
-    """Stores `settings.limits` in the limits' own items, which are all that a claim reads."""
-    wanted = {
-        name: (parse_rate(rule["rate"]) if "rate" in rule else None, rule.get("concurrency"))
-        for name, rule in rules.items()
-    }
-    stored = read(engine, wanted) if wanted else []
-    if all((one.rate, one.concurrency) == wanted[one.name] for one in stored):
-        return
-    # Room that was kept in the old order of limits could block the new. That order is settled only
-    # once all have been written, hence the second round.
-    for name in [*wanted] * min(2, len(wanted)):
-        for _ in engine.tries():
-            (limit,), change = read(engine, [name]), Change()
-            limit.waiting |= bool(limit.calls)
-            (limit.rate, limit.concurrency), limit.calls = wanted[name], ()
-            shared_limits.write(change, limit, engine.now())
-            if engine.commit(change):
-                break
 
 
 def enter(engine: Engine, change: Change, run: Run, related: Related, now: int) -> bool:

@@ -36,6 +36,13 @@ def recall(engine: Engine, run: Run) -> None:
         raise Unavailable(f"what {run.job} remembers changed while it was read") from None
 
 
+def disown(run: Run) -> None:
+    """For a run that is given a key after it read `$previous`. Its success must not move what the
+    key remembers, so it takes a serial that no memory has."""
+    if run.recall:
+        run.recall = Recall(-1, run.recall.reader)
+
+
 def remember(engine: Engine, change: Change, run: Run) -> Payload | None:
     """Adds a success to the change, unless it is older work. Gives what that replaces."""
     assert run.recall is not None

@@ -143,6 +143,14 @@ def promote(engine: Engine, run: Run, job: Job | None) -> None:
             _wake(engine, run_key(entry.run), run.incarnation, even_if_due=not run.gave_back)
 
 
+def unlist_if_empty(engine: Engine, semaphore: Semaphore) -> None:
+    """For a semaphore without holders, behind which no run can be about to fall asleep."""
+    queue = wait_queue_of(semaphore.job, semaphore.incarnation, semaphore.per)
+    if not engine.store.partition(queue, limit=1):
+        semaphore.is_listed = False
+        engine.commit(Change(semaphore))
+
+
 def _leaves_it_to_a_later_end(run: Run, semaphore: Semaphore, room: int) -> bool:
     """When many runs end together, each would wake all the same entries. The last one must. A few
     of the others do too, or a steady stream of ends would keep the queue from moving."""

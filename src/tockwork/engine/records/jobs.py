@@ -222,19 +222,20 @@ class Reconciliation(Record, kw_only=True):
     """Looks again at many records after an edit, a page at a time."""
 
     job: str
-    """Empty after a hold, which concerns every job."""
+    """Empty after a hold or an edit of a shared limit, which concern every job."""
     incarnation: str
     id: str
     of: Reconciled = "queues"
     """
     queues: wakes the waiting runs, or cancels them if the job has been deleted.
     inFlight: cancels a deleted job's runs that have started and now wait.
-    holders: counts the runs in flight towards a new `minDelay` or `overlap`.
+    holders: counts the runs in flight towards a new `minDelay`, `overlap`, key or shared limit.
     schedules: has run-time schedules follow the job, or deletes what a deleted job has left.
     leases: indexes the leases of the runs that a replaced cursor stood in for.
     """
     partitions: tuple[str, ...]
-    """Those that are left. For schedules they are groups of the listing index."""
+    """Those that are left. For schedules they are groups of the listing index, and for holders
+    the names of shared limits."""
     after: str = ""
     before: str = "~"
     again: bool = False

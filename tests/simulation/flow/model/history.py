@@ -1,7 +1,7 @@
 """The history, for jobs that may be renamed and whose runs have keys."""
 
 from collections import defaultdict
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from tests.simulation.model.history import NEVER, History
 
@@ -40,6 +40,15 @@ def stretches(values):
     firsts = [next(same) for _, same in groupby(values, key=lambda pair: pair[1])]
     ends = [*(write for write, _ in firsts[1:]), NEVER]
     return [(value, write, end) for (write, value), end in zip(firsts, ends, strict=False)]
+
+
+def keyed_late(run):
+    """The write that gave it a key when it was already in flight, if any did."""
+    for (_, before), (write, after) in pairwise(run.states):
+        if "per" in after.keys() - before.keys():
+            was_in_flight = before["status"] == "running" or "holdsGate" in before
+            return write if was_in_flight else None
+    return None
 
 
 def jobs_during(run, first, last=None):

@@ -1,9 +1,10 @@
 """Shared limits and each key's concurrency hold, and those who wait take turns."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
-from tests.simulation.flow.model.history import jobs_during, stretches
+from tests.simulation.flow.model.history import jobs_during, keyed_late, stretches
 from tests.simulation.model.history import NEVER, Run
 
 _QUEUE = "limit-queue#"
@@ -38,17 +39,38 @@ def _stints(history):
                 yield Stint(run, opened, closed, opened if waits or is_first else run.started)
 
 
-def _rules(history):
-    """Each limit's rule, and the stints that began while it stood."""
-    stints, writes = (
-        sorted(_stints(history), key=lambda one: one.opened["index"]),
-        defaultdict(list),
-    )
+def _declared(history):
+    """Each limit's rule, with the writes that began and ended it."""
+    writes = defaultdict(list)
     for write, item in history.writes["limit"]:
         writes[item["name"]].append((write, (item.get("rate"), item.get("concurrency"))))
     for name, rules in writes.items():
         for (rate, most), since, until in stretches(rules):
-            yield name, rate, most, [one for one in stints if one.is_under(name, since, until)]
+            yield name, rate, most, since, until
+
+
+def _rules(history):
+    """Each limit's rule, and the stints that began while it stood."""
+    stints = sorted(_stints(history), key=lambda one: one.opened["index"])
+    for name, rate, most, since, until in _declared(history):
+        yield name, rate, most, [one for one in stints if one.is_under(name, since, until)]
+
+
+def _met_by_edits(history):
+    """Each stint that an edit of its job must count at once, with the job before and after. That
+    is one which was executing before the edit began, unless it is among too many others."""
+    for stint in _stints(history):
+        run = stint.run
+        for old, new in pairwise(run.incarnation.versions):
+            edit = new.write
+            if not stint.opened["index"] < edit["began"] <= edit["index"] < stint.closed["index"]:
+                continue
+            others = [one for one in run.incarnation.runs if one.created["index"] < edit["index"]]
+            unended = sum(one.ended["index"] > edit["began"] for one in others)
+            was_renamed = any(one["life"] == run["life"] for _, one, _ in history.renames)
+            is_plain = len(others) <= 50 and unended <= 10 and not was_renamed
+            if is_plain and "claim" in run.state_at(edit["index"]):
+                yield stint, edit, old.job, new.job
 
 
 def _moment(history, stint):
@@ -89,9 +111,22 @@ def _taken_back(history, stint):
 
 
 def no_limit_exceeds_its_concurrency(history):
-    for name, _, most, stints in _rules(history):
-        for at, stint in enumerate(stints if most else ()):
-            beside = sum(one.closed["index"] > stint.opened["index"] for one in stints[:at])
+    met, every = list(_met_by_edits(history)), list(_stints(history))
+    for name, _, most, since, until in _declared(history):
+        stints = [one for one in every if most and one.is_under(name, since, until)]
+        counted = [(one, one.opened) for one in stints]
+        counted += [
+            (one, edit)
+            for one, edit, old, new in met
+            if name in set(new.get("limits", ())) - set(old.get("limits", ()))
+            if most and since["index"] < edit["began"]
+        ]
+        history.seen["a new limit met a run in flight"] += len(counted) - len(stints)
+        for stint in stints:
+            index = stint.opened["index"]
+            beside = len(
+                {one.run for one, start in counted if start["index"] < index < one.closed["index"]}
+            )
             history.seen["a limit was full"] += beside + 1 == most
             if beside >= most:
                 yield f"{stint.run.id} started beside {beside} others under {name}"
@@ -110,9 +145,12 @@ def _places(run):
 def no_key_exceeds_its_concurrency(history):
     for (_, key), runs in history.by_key.items():
         limited = [run for run in runs if run.started is not NEVER and _places(run)]
-        for run in limited:
+        counted = {run: run.started["index"] for run in limited}
+        late = {run: keyed_late(run)["index"] for run in runs if keyed_late(run)}
+        counted |= {run: max(index, run.started["index"]) for run, index in late.items()}
+        for run in (one for one in limited if one not in late):
             index = run.started["index"]
-            beside = sum(one.started["index"] < index < one.ended["index"] for one in limited)
+            beside = sum(since < index < one.ended["index"] for one, since in counted.items())
             history.seen["waited for its key"] += bool(key) and len(run.states) > 4
             if beside >= _places(run):
                 yield f"{run.id} started beside {beside} others with the key {key}"
@@ -127,10 +165,16 @@ def runs_have_their_keys(history):
             "$run.trigger": run["trigger"],
             "$input.customer": (run.value("input") or {}).get("customer"),
         }
-        if run["per"] not in [
-            keys[job.get("per")] for job in jobs_during(run, run.created, run.started)
-        ]:
+        late = keyed_late(run)
+        jobs = jobs_during(run, late) if late else jobs_during(run, run.created, run.started)
+        if run["per"] not in [keys[job.get("per")] for job in jobs]:
             yield f"{run.id} has the key {run['per']}"
+    for stint, edit, old, new in _met_by_edits(history):
+        if "per" in new.keys() - old.keys() and new.keys() & {"overlap", "remember", "minDelay"}:
+            history.seen["a new per met a run in flight"] += 1
+            has_a_key = new["per"] == "$run.trigger" or stint.run.value("input")
+            if has_a_key and "per" not in stint.run.state_at(edit["index"] + 1):
+                yield f"{stint.run.id} was in flight, and got no key from a new per"
 
 
 class Wait(NamedTuple):

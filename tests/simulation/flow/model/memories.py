@@ -1,6 +1,7 @@
 """`$previous` is the last success, as the table in docs/flow-control.md has it."""
 
 import json
+from collections import defaultdict
 
 from tests.simulation.model.history import NEVER
 
@@ -60,14 +61,26 @@ def _reader(history, run):
     return _reader(history, earlier) if earlier else run
 
 
+def _key_at_start(run):
+    return run.state_at(run.started["index"] + 1).get("per")
+
+
+def _is_remembered(run):
+    return run["status"] == "succeeded" and run["per"] == _key_at_start(run)
+
+
 def previous_is_the_last_success(history):
     given = {start["run"]: start["data"].get("previous") for start in history.events["start"]}
-    for runs in history.by_key.values():
+    # One that got its key after it had started is given the job's `$previous`, and moves none.
+    by_key = defaultdict(list)
+    for run in history.runs.values():
+        by_key[run["life"], _key_at_start(run)].append(run)
+    for runs in by_key.values():
         if not runs[0].incarnation.versions[0].job.get("remember"):
             continue
         started = [run for run in runs if run.started is not NEVER]
         moments = [(run.started["index"], run) for run in started]
-        moments += [(run.ended["index"], run) for run in started if run["status"] == "succeeded"]
+        moments += [(run.ended["index"], run) for run in started if _is_remembered(run)]
         last, depths, newest_slot, its_schedule = None, {None: 0}, 0, None
         for index, run in sorted(moments, key=lambda moment: moment[0]):
             reader, got = _reader(history, run), _named(run.value("previous"))
