@@ -173,6 +173,18 @@ def test_a_new_per_counts_a_run_that_waits_for_a_limit(backend, newer):
     assert backend.engine.run(first.id).status == "succeeded"
 
 
+def test_a_run_that_waits_for_a_limit_gets_no_place_that_its_new_key_lacks(backend):
+    declare(backend, crm=ONE)
+    holding(backend, concurrency=2, limits=["crm"])
+    poke(backend, "ann")
+    poke(backend, "ann")
+    holding(backend, per="$input", **ONE)
+    backend.wait()
+    assert outcomes(backend) == ["running", "queued"]
+    backend.finish()
+    assert outcomes(backend) == ["succeeded", "running"]
+
+
 def test_a_run_for_which_a_new_per_gives_no_key_goes_on(backend):
     holding(backend, **ONE)
     poke(backend)

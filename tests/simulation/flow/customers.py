@@ -167,3 +167,23 @@ class Customers(People):
             return job.spec.trigger and events.receive(engine, job, Event(given["tag"], given))
 
         self._ask("webhook", call, input=given)
+
+
+class Editors(Customers):
+    """They change keys and limits just after a burst, while its slow runs are in flight."""
+
+    def set_up(self):
+        super().set_up()
+        self.integrations.slow_rate = 0.7
+
+    def burst(self, name, jobs):
+        super().burst(name, jobs)
+        self.world.after(self.world.between(0, 10 * SECOND), lambda: self._toggle(name))
+
+    def _toggle(self, name):
+        jobs = self.definitions()
+        if self.at_work and name in jobs:
+            self.apply({name: self.author.toggled(jobs[name])})
+            if self.world.chance(0.3):
+                self.change_limits(name, jobs)
+            super().burst(name, jobs)

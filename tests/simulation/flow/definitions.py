@@ -55,6 +55,13 @@ class Author:
         self.pick(self._changes)(job)
         return job
 
+    def toggled(self, job):
+        job = dict(job)
+        for key, change in ("per", self._per), ("limits", self._limits):
+            if job.pop(key, None) is None:
+                change(job)
+        return job
+
     def _choose(self, job, key, probability, values):
         job.pop(key, None)
         if self.chance(probability):

@@ -3,7 +3,7 @@
 import json
 
 from tests.simulation.flow import model
-from tests.simulation.flow.customers import Customers
+from tests.simulation.flow.customers import Customers, Editors
 from tests.simulation.integrations import Integrations
 from tests.simulation.scenario import Scenario, storm
 from tockwork.actions.attempt import Suspended
@@ -27,5 +27,9 @@ class FlowScenario(Scenario):
     integrations_kind, people_kind, judge = Actions, Customers, staticmethod(model.judge)
 
 
+class EditedScenario(FlowScenario):
+    people_kind = Editors
+
+
 def simulate(seed):
-    return FlowScenario(seed).play(storm)
+    return (EditedScenario if seed % 10 == 7 else FlowScenario)(seed).play(storm)

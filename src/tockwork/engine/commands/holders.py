@@ -60,7 +60,7 @@ def adopt_with_job(engine: Engine, change: Change, old: Spec, job: Job, now: int
         semaphore = adoption.semaphore(job, None)
         ends = [min(run.finished_at, now + SKEW) for run in runs if run.finished_at and not run.per]
         semaphore.last_finished_at = max(ends, default=semaphore.last_finished_at)
-    adoption.add_first((run for run in runs if _is_uncounted(run, job)), job)
+    adoption.add_first(_uncounted(runs, job), job)
 
 
 def adopt_with_limit(engine: Engine, change: Change, limit: Limit, now: int) -> Reconciliation:
@@ -82,7 +82,7 @@ def adopt_with_limit(engine: Engine, change: Change, limit: Limit, now: int) -> 
 def reconcile(engine: Engine, task: Reconciliation) -> None:
     """The task is for a job, or else for the shared limits in its `partitions`."""
     job, now = engine.job_of(task) if task.job else None, engine.now()
-    runs = [run for run in _recent(engine, job, now) if _is_uncounted(run, job)] if job else []
+    runs = _uncounted(_recent(engine, job, now), job) if job else []
     for limit in limit_queues.read(engine, task.partitions) if task.partitions else ():
         runs += _unnamed_under(engine, limit)
     left = [run for run in runs if not _adopt(engine, task, run.key)]
@@ -99,9 +99,9 @@ def _vacate_job_semaphore(engine: Engine, task: Reconciliation, job: Job) -> Non
     semaphore = engine.read(Semaphore, semaphore_key(job.first_name, job.incarnation))
     if semaphore and semaphore.taken:
         for page in list(indexes.due_pages(engine, "queued", NEVER)):
-            for run in engine.read_many(Run, [key for key, _ in page if job_of(key) in job.names]):
-                if _is_uncounted(run, job):
-                    _adopt(engine, task, run.key)
+            runs = engine.read_many(Run, [key for key, _ in page if job_of(key) in job.names])
+            for run in _uncounted(runs, job):
+                _adopt(engine, task, run.key)
     elif semaphore and semaphore.is_listed:
         wait_queue.unlist_if_empty(engine, semaphore)
 
@@ -109,7 +109,7 @@ def _vacate_job_semaphore(engine: Engine, task: Reconciliation, job: Job) -> Non
 def _recent(engine: Engine, job: Job, now: int) -> list[Run]:
     """Those that are running and the last that were admitted, newest first."""
     histories, present = {f"runs#{name}" for name in job.names}, stamp(now + SKEW)
-    newest = partial(engine.store.partition, f"runs#{job.name}", reverse=True)
+    newest = partial(engine.store.partition, f"runs#{job.name}", reverse=True, spread=job.has_keys)
     found = [
         *indexes.running(engine, lambda key: key[0] in histories),
         *newest(below=present, limit=_RUNS_CONSULTED),
@@ -130,9 +130,12 @@ def _unnamed_under(engine: Engine, limit: Limit) -> Iterator[Run]:
             yield run
 
 
-def _is_uncounted(run: Run, job: Job) -> bool:
-    is_own = run.incarnation == job.incarnation
-    return is_own and (_lacks_its_place(run, job) or bool(_limits_lacked(run, job)))
+def _uncounted(runs: Iterable[Run], job: Job) -> list[Run]:
+    """Those that have not started come last, oldest first, and get the places that are left."""
+    own = (run for run in runs if run.incarnation == job.incarnation)
+    found = [run for run in own if _lacks_its_place(run, job) or _limits_lacked(run, job)]
+    waiting = sorted((run for run in found if run.status == "queued"), key=lambda run: run.key[1])
+    return [run for run in found if run.status == "running"] + waiting
 
 
 def _lacks_its_place(run: Run, job: Job) -> bool:
@@ -207,9 +210,12 @@ class _Adoption:
                 # The edit itself wakes whatever waited behind it.
                 transitions.release_semaphore(run, left := self.semaphore(job, None), self.now)
                 part.puts.append(left)
+                run.holds_semaphore = False
             run.per = keyed.per
             memories.disown(run)
         semaphore = self.semaphore(job, run.per)
+        if run.status == "queued" and semaphore.taken >= job.spec.concurrency:
+            return  # It is admitted anew, like any run of its key.
         transitions.take_semaphore(part, run, semaphore, job.spec)
         semaphore.holders = tuple(sorted(semaphore.holders, key=lambda one: run_key(one)[1]))
 

@@ -144,13 +144,19 @@ def _places(run):
 
 def no_key_exceeds_its_concurrency(history):
     for (_, key), runs in history.by_key.items():
+        joined = {run: keyed_late(run) for run in runs if keyed_late(run)}
+        joined = {run: at for run, at in joined.items() if run.started["index"] < at["index"]}
         limited = [run for run in runs if run.started is not NEVER and _places(run)]
-        counted = {run: run.started["index"] for run in limited}
-        late = {run: keyed_late(run)["index"] for run in runs if keyed_late(run)}
-        counted |= {run: max(index, run.started["index"]) for run, index in late.items()}
-        for run in (one for one in limited if one not in late):
+        limited = [run for run in limited if run not in joined]
+        for run in limited:
             index = run.started["index"]
-            beside = sum(since < index < one.ended["index"] for one, since in counted.items())
+            beside = sum(one.started["index"] < index < one.ended["index"] for one in limited)
+            # One that got its key as it ran cannot take a place back from a run that had one.
+            placed = [write for write, item in run.states if {"holdsGate", "per"} <= item.keys()]
+            beside += sum(
+                at["index"] < [*placed, run.started][0]["index"] and index < one.ended["index"]
+                for one, at in joined.items()
+            )
             history.seen["waited for its key"] += bool(key) and len(run.states) > 4
             if beside >= _places(run):
                 yield f"{run.id} started beside {beside} others with the key {key}"
