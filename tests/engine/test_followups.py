@@ -294,6 +294,56 @@ def test_a_fan_out_that_outlasts_its_parents_retention_is_judged_whole(backend, 
     assert [notice.message.occasion for notice in backend.sent] == told
 
 
+SUCCESSES = {"notify": {"to": ["ops@example.com"], "on": ["succeeded"]}}
+
+
+@pytest.mark.parametrize(("failing", "told"), [(None, ["succeeded"]), (40, [])])
+@pytest.mark.parametrize("job", ["each", "next", "both"])
+def test_a_fan_out_is_judged_although_its_first_success_comes_late(backend, job, failing, told):
+    jobs = {"list": {}, "each": after("list", forEach="$parent")}
+    jobs |= {"next": after("each", on="completed"), "side": after("each", on="completed")}
+    jobs["both"] = {"schedule": {"kind": "afterAll", "parents": ["next", "side"]}}
+    jobs[job] |= SUCCESSES
+    backend.apply(jobs)
+    fan_out_over_days(backend, [40, 80], failing)
+    expected = told if job == "each" else ["succeeded"]
+    assert [notice.message.occasion for notice in backend.sent] == expected
+
+
+def test_a_failing_job_recovers_with_a_fan_out_whose_first_success_comes_late(backend):
+    notify = {"notify": {"to": ["ops@example.com"], "on": ["recovered"]}}
+    backend.apply({"list": {}, "each": after("list", forEach="$parent") | notify})
+    fan_out_over_days(backend, [1], failing=1)
+    fan_out_over_days(backend, [40, 41])
+    assert [notice.message.occasion for notice in backend.sent] == ["recovered"]
+
+
+def test_a_fan_out_is_one_success_across_a_rename(backend):
+    each = after("list", forEach="$parent") | SUCCESSES
+    backend.apply({"list": {}, "each": each})
+    backend.outcomes["each"] = None
+    run(backend, "list", Finished("succeeded", "[1, 2]"))
+    backend.apply({"every": each | {"renamedFrom": "each"}})
+    backend.finish()
+    backend.finish()
+    assert [notice.message.job for notice in backend.sent] == ["every"]
+
+
+def test_nothing_waits_for_a_fan_out_whose_success_is_no_news(backend):
+    total = {"schedule": {"kind": "afterAll", "parents": ["each"]}} | SUCCESSES
+    backend.apply({"list": {}, "each": after("list", forEach="$parent"), "total": total})
+    backend.outcomes["each"] = None
+    run(backend, "list", Finished("succeeded", "[1, 2]"))
+    assert not any(backend.store.partition(f"fan-out#{job}", limit=1) for job in ("each", "total"))
+
+
+def test_each_of_many_jobs_below_a_fan_out_tells_of_it_once(backend):
+    below = {f"j{number}": after("each") | SUCCESSES for number in range(120)}
+    backend.apply({"list": {}, "each": after("list", forEach="$parent")} | below)
+    fan_out_over_days(backend, [40, 41])
+    assert sorted(notice.message.job for notice in backend.sent) == sorted(below)
+
+
 @pytest.mark.parametrize("retention", ["1d", "30d"])
 def test_a_gather_that_waits_for_months_has_every_item(backend, retention):
     total = {"schedule": {"kind": "afterAll", "parents": ["each"]}}

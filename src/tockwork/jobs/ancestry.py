@@ -64,11 +64,12 @@ class Ancestry:
 
     def routes(self, edge: Edge, anchor: str) -> dict[str, list[str]]:
         """For each parent, the jobs below the anchor that it descends from, itself included."""
-        below = {anchor}
-        for name, ways in self._ways_in.items():
-            if any(source in below for source, _ in ways):
-                below.add(name)
+        below = self._below([anchor])
         return {one: sorted((self._above(one) & below) - {anchor}) for one in edge.parents}
+
+    def route(self, tops: Iterable[str], name: str) -> list[str]:
+        """The jobs through which its runs descend from these, both ends included. May be empty."""
+        return sorted(self._above(name) & self._below(tops))
 
     def fault(self, edge: Edge, zone: str) -> str | None:
         """Why this join cannot tell which runs belong together."""
@@ -87,6 +88,13 @@ class Ancestry:
 
     def _sources(self, edge: Edge) -> Iterable[str]:
         return self.anchors(edge) if edge.is_join else edge.parents
+
+    def _below(self, tops: Iterable[str]) -> set[str]:
+        found = set(tops)
+        for name, ways in self._ways_in.items():
+            if any(source in found for source, _ in ways):
+                found.add(name)
+        return found
 
     def _above(self, name: str) -> set[str]:
         found, level = {name}, {name}

@@ -136,6 +136,16 @@ class _FollowUp:
                 self.change.puts.append(join)
                 self.links.append(Link(child.name, "join", join.id))
                 yield place
+        if run.fan_out is None:
+            yield from self._add_fan_outs(jobs, done)
+
+    def _add_fan_outs(self, jobs: list[Job], done: str) -> Iterator[str]:
+        names = {link.job for link in self.links if link.kind == "items" and link.items}
+        if fanned := [job for job in jobs if not names.isdisjoint(job.names)]:
+            for job, fan_out in fan_outs.expected(self.engine, self.run, fanned):
+                if (place := f"}}~{job.first_name}") > done:  # After the joins.
+                    self.change.puts.append(fan_out)
+                    yield place
 
     def _jobs_named(self, names: Sequence[str]) -> list[Job]:
         """In an order that no rename changes, since the checkpoint is a position in it."""
@@ -166,7 +176,7 @@ class _FollowUp:
             message = children.message_about(run, job, run_views.log(self.engine, run))
             self.change.puts += health.notices(job, message, run.id, self.now)
         if run.reports_fan_out:
-            fan_outs.report(self.engine, self.change, run)
+            fan_outs.report(self.engine, self.change, run, job)
         name = job.spec.on_failure
         for handler in self._jobs_named([name]) if name and run.status in FAILURES else ():
             tail = children.tail_of(run, handler, "failure")

@@ -32,7 +32,6 @@ from tockwork.jobs.ancestry import PERIODS, period_of
 from tockwork.jobs.spec import Edge
 from tockwork.parsing.data import is_placeholder, placeholder
 from tockwork.parsing.spelling import quoted
-from tockwork.schedule.instants import DAY
 
 _RESULTS_REMEMBERED = 10
 _WOKEN_AT_ONCE = 40
@@ -141,7 +140,7 @@ def _reopen(engine: Engine, key: tuple[str, str], changed: str, rerun: Run) -> N
         join, now = engine.read(Join, key), engine.now()
         if join is None:
             return
-        awaiting = join.awaiting if (join.due_at or 0) > now + DAY else None
+        awaiting = join.awaiting if pipelines.is_asleep(join, now) else None
         if awaiting and awaiting.startswith(f"{changed}.") and awaiting != rerun.rerun_of:
             return  # It waits for another item, and looks at all of them afterwards.
         join.pending, join.due_at = True, now

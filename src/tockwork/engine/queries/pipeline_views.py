@@ -231,14 +231,20 @@ def ancestry_above(engine: Engine, jobs: Collection[Job]) -> Ancestry:
     return Ancestry(specs)
 
 
-def joins_below(engine: Engine, children: Sequence[Job]) -> list[Job]:
-    """Those of these jobs, and of all downstream of them, that have a join without `match`."""
+def downstream(engine: Engine, children: Sequence[Job]) -> list[Job]:
+    """These jobs, and all below them."""
     seen = {one.name: one for one in children}
     level = children
     while names := sorted({name for one in level for name in one.children} - seen.keys()):
         level = engine.read_many(Job, list(map(job_key, names)))
         seen.update((one.name, one) for one in level)
-    return [one for one in seen.values() if any(not edge.match for edge in one.spec.joins)]
+    return list(seen.values())
+
+
+def joins_below(engine: Engine, children: Sequence[Job]) -> list[Job]:
+    """Those of these jobs, and of all downstream of them, that have a join without `match`."""
+    jobs = downstream(engine, children)
+    return [one for one in jobs if any(not edge.match for edge in one.spec.joins)]
 
 
 class OldDiamond(NamedTuple):

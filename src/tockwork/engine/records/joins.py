@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from tockwork.engine.records.base import Payload, Record, Stored
-from tockwork.engine.records.keys import Key, join_key
+from tockwork.engine.records.keys import Key, fan_out_key, join_key
 
 
 class Arrival(Struct, frozen=True, rename="camel"):
@@ -87,4 +87,4 @@ class FanOut(Record, kw_only=True):
 
     @property
     def key(self) -> Key:
-        return f"fan-out#{self.job}", self.anchor
+        return fan_out_key(self.job, self.anchor)

@@ -82,6 +82,10 @@ def slot_range_key(job: str, range_id: str) -> Key:
     return f"{stored.SLOT_RANGES}#{job}", range_id
 
 
+def fan_out_key(job: str, anchor: str) -> Key:
+    return f"fan-out#{job}", anchor
+
+
 def join_key(job: str, join_id: str) -> Key:
     return f"join#{job}", join_id
 

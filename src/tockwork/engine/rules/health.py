@@ -32,7 +32,7 @@ def note_outcome(change: Change, run: Run, job: Job, health: Health | None, now:
         health = health or _blank(job)
         occasion = _note_failure(change, run, job, health)
     elif run.status == "succeeded" and run.fan_out:
-        run.reports_fan_out = _success_is_news(run, job, health)
+        run.reports_fan_out = success_is_news(run, job, health)
     elif run.status == "succeeded":
         occasion = note_success(change, run, job, health, now)
     notify = job.spec.notify
@@ -114,7 +114,7 @@ def _note_failure(change: Change, run: Run, job: Job, health: Health) -> Occasio
     return "failed" if (health.failures if sets_state else 1) >= patience else None
 
 
-def _success_is_news(run: Run, job: Job, health: Health | None) -> bool:
+def success_is_news(run: Run, job: Job, health: Health | None) -> bool:
     if job.spec.notify and "succeeded" in job.spec.notify.on:
         return True
     if health is None or run.backfill:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from tockwork.engine.changes import Change
+from tockwork.engine.changes import SKEW, Change
 from tockwork.engine.records import (
     FAILURES,
     FanOut,
@@ -130,6 +130,12 @@ def subscribe(change: Change, awaited: Run | Join, subscriber: Key, now: int) ->
         return
     awaited.awaited_by = tuple(dict.fromkeys((*awaited.awaited_by, subscriber)))
     change.puts.append(awaited)
+
+
+def is_asleep(subscriber: Join | FanOut, now: int) -> bool:
+    """It waits, and no look at its runs can be under way. So its next look sees all that is
+    stored by now, and it need not be woken for that."""
+    return subscriber.pending and (subscriber.due_at is None or subscriber.due_at > now + SKEW)
 
 
 def wake(change: Change, subscriber: Item | None, now: int) -> None:
