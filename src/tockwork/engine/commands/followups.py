@@ -46,7 +46,8 @@ def follow_up(engine: Engine, settled: Run) -> None:
         cause = run.retrigger or (None if run.next_attempt else run.rerun_of)
         # Not on every try: the joins that it wakes would make this one lose the next race too.
         if cause and cause != reopened_for and run.followed is None:
-            _finish_replacing(engine, run)
+            if not run.retrigger:  # That comes only after the run's own follow-up.
+                _finish_replacing(engine, run)
             joining.reopen_above(engine, run)
             reopened_for = cause
         if _FollowUp(engine, run).store():
