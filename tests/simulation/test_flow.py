@@ -9,6 +9,7 @@ SEEDS = [*range(80), 162]  # In the last, a renamed job has a child.
 
 FEATURES = [
     *["a rate was reached", "a limit was full", "waited for a limit", "keys took turns"],
+    *["a new limit met a run in flight", "a new per met a run in flight"],
     *["waited for its key", "skipped: debounce", "atMost was reached"],
     *["$previous was handed on", "a rerun got its first $previous", "a rerun made a failure good"],
     *["a customer's slot", "a customer's slots were missed", "put schedule", "delete schedule"],

@@ -41,10 +41,10 @@ MUTATIONS = {
         " or not set(new.limits) <= set(old.limits)",
         "",
         "no_limit_exceeds_its_concurrency",
-        0,
+        47,
     ),
     "a new per gives the runs in flight their keys": Mutation(
-        holders.are_affected, "has_new_keys or ", "", "runs_have_their_keys", 27
+        holders.are_affected, "has_new_keys or ", "", "runs_have_their_keys", 7
     ),
     "keys take turns at a limit": Mutation(
         limit_queues._in_turn, "(job, key))[", '(job, ""))[', "no_key_starves", 0
