@@ -113,7 +113,7 @@ MUTATIONS = {
         9,
     ),
     "only its own claim settles a run": Mutation(
-        settle.settle, " or run.claim != token", "", "outcomes_are_final", 7
+        settle.store_outcome, " or run.claim != token", "", "outcomes_are_final", 7
     ),
     "a release wakes the wait queue": Mutation(
         transitions._make_room, "return uses_wait_queue or", "return", "nothing_is_left_to_do", 1
