@@ -36,17 +36,15 @@ def make_context(
 
     `scheduled_for` is a datetime or ISO 8601 text, in UTC unless it has a zone. By default, now.
     """
-    extra = {f"parents.{name}": one for name, one in (parents or {}).items()}
-    extra |= {"key": key, "previous": previous}
+    data = {f"parents.{name}": one for name, one in (parents or {}).items()}
+    data |= {"input": input, "parent": parent, "key": key, "previous": previous}
     return Context(
         job,
         run_id,
         attempt,
         _instant(scheduled_for),
-        encode_output(input).decode(),
-        encode_output(parent).decode(),
+        {name: encode_output(one).decode() for name, one in data.items()},
         dict(secrets or {}).get,
-        {name: encode_output(one).decode() for name, one in extra.items()},
     )
 
 

@@ -19,7 +19,7 @@ from tockwork.expressions.values import from_json
 from tockwork.jobs.workers import is_listed
 from tockwork.limits import INLINE_BYTES
 from tockwork.worker import evaluation
-from tockwork.worker.context import EXTRA
+from tockwork.worker.context import DATA
 from tockwork.worker.job_secrets import JobSecrets
 from tockwork.worker.journal_line import JournalLine
 from tockwork.worker.log import Log
@@ -27,6 +27,8 @@ from tockwork.worker.masking import Masker
 from tockwork.worker.process import prefetch, wire
 from tockwork.worker.process.commands import Commands
 from tockwork.worker.process.pool import Pool
+
+_USUAL_DATA = frozenset(DATA)
 
 
 @dataclass(slots=True)
@@ -163,31 +165,8 @@ class ActionHost:
         fresh: bool = False,
         signature: str = "",
     ) -> Any:
-        attempt, data = self.attempt, self.attempt.data
-        # Each of 10,000 items has the whole list as its parent, and few ever look at it.
-        on_request = "item" in data and len(data.get("parent", "")) > INLINE_BYTES
-        packet = wire.Call(
-            call,
-            msgspec.json.encode(arguments),
-            attempt.job,
-            attempt.run_id,
-            attempt.attempt,
-            attempt.scheduled_for,
-            data.get("input"),
-            None if on_request else data.get("parent"),
-            hash(data["parent"]) if on_request else None,
-            {name: text for name, text in data.items() if name.startswith(EXTRA)} if data else {},
-            attempt.grace,
-            signature,
-        )
-        size = len(packet.arguments) + len(packet.input or "") + len(packet.parent or "")
-        if packet.joined:
-            size += sum(map(len, packet.joined.values()))
-        if type(line := self.begin) is JournalLine and size <= prefetch.MOST_CHARACTERS:
-            # What a child notes in the journal is taken for the run's outcome, and is not masked.
-            steps = attempt.steps
-            if len(steps) == 1 and "until" not in steps[0] and not self._hidden:
-                packet.journal_line = line.at, line.space_at, line.token
+        attempt = self.attempt
+        packet = self._packet(call, msgspec.json.encode(arguments), signature)
         self.waiting_since, self.awaits_process = time.monotonic(), True
         try:
             done = await self._services.pool.call(
@@ -203,3 +182,30 @@ class ActionHost:
         if done.error is not None:
             raise ActionFailed(done.error)
         return from_json(done.output)
+
+    def _packet(self, call: str, arguments: bytes, signature: str) -> wire.Call:
+        attempt, data, parent_hash, place = self.attempt, self.attempt.data, None, None
+        if data and not _USUAL_DATA.issuperset(data):
+            # Each of 10,000 items has the whole list as its parent, and few ever look at it.
+            on_request = "item" in data and len(data.get("parent", "")) > INLINE_BYTES
+            data = {name: text for name, text in data.items() if name.startswith(DATA)}
+            parent_hash = hash(data.pop("parent")) if on_request else None
+        size = sum(map(len, data.values()), len(arguments))
+        if type(line := self.begin) is JournalLine and size <= prefetch.MOST_CHARACTERS:
+            # What a child notes in the journal is taken for the run's outcome, and is not masked.
+            steps = attempt.steps
+            if len(steps) == 1 and "until" not in steps[0] and not self._hidden:
+                place = line.at, line.space_at, line.token
+        return wire.Call(
+            call,
+            arguments,
+            attempt.job,
+            attempt.run_id,
+            attempt.attempt,
+            attempt.scheduled_for,
+            data,
+            parent_hash,
+            attempt.grace,
+            signature,
+            place,
+        )

@@ -100,10 +100,13 @@ class Capacity:
         """Until when each lasts."""
         self._ahead: dict[Need, int] = {}
         """For a burst of calls that compute little: how many this turn may claim."""
-        self._now = self._surveyed = self._last_new_job = clock()
+        self._released: list[Key] = []
+        self._now = self._surveyed = self._last_new_job = self._released_at = clock()
 
     def begin_turn(self) -> None:
         self._now = self._clock()
+        if self._released:
+            self._count_released()
         self.lacking = {}
         self._ahead, self._started_in_turn = {}, 0
         bursts = {need: until for need, until in self._bursts.items() if until > self._now}
@@ -177,27 +180,10 @@ class Capacity:
                 self._last_new_job = self._now
 
     def release(self, key: Key) -> None:
-        owner, need, since = self.held.pop(key)
-        if left := self._owners.pop(owner) - 1:
-            self._owners[owner] = left
-        if left := self._families.pop(need) - 1:
-            self._families[need] = left
-        for place in need.places:
-            self._places[place] -= 1
-        took = self._clock() - since
-        if len(self._took) > _REMEMBERED_JOBS:
-            self._took.clear()
-        # One slow run, as when the machine is busy, does not cost a job its standing.
-        before = self._took.get(owner)
-        self._took[owner] = took if before is None else min(took, 2 * before + 0.01)
-        if need.processes:
-            self._processes -= 1
-            self._prompt_runs.discard(key)
-            self._ended_since_survey += 1
-            if took < _PROMPT_SECONDS and self._spare < self._machine.most_computing:
-                self._spare += 1
-            if (need.modules or took < _PROMPT_SECONDS) and len(need.places) == 1:
-                self._calls_ended[need] = self._calls_ended.get(need, 0) + 1
+        """The next turn has the room. A burst is much cheaper to count all at once."""
+        if not self._released:
+            self._released_at = self._clock()
+        self._released.append(key)
 
     def holders(self, lacking: str) -> Counter[str]:
         """How much each owner has of what is lacking. Any thread may ask."""
@@ -206,6 +192,32 @@ class Capacity:
             for owner, need, _ in list(self.held.values())
             if lacking in need.places or (need.processes and lacking in (MEMORY, PROCESSORS))
         )
+
+    def _count_released(self) -> None:
+        keys, self._released = self._released, []
+        self._prompt_runs.difference_update(keys)
+        if len(self._took) > _REMEMBERED_JOBS:
+            self._took.clear()
+        ended = Counter(map(self.held.pop, keys))
+        for (owner, need, since), count in ended.items():
+            if left := self._owners.pop(owner) - count:
+                self._owners[owner] = left
+            if left := self._families.pop(need) - count:
+                self._families[need] = left
+            for place in need.places:
+                self._places[place] -= count
+            # One slow run, as when the machine is busy, does not cost a job its standing.
+            took, before = self._released_at - since, self._took.get(owner)
+            self._took[owner] = (
+                took if before is None or count > 1 else min(took, 2 * before + 0.01)
+            )
+            if need.processes:
+                self._processes -= count
+                self._ended_since_survey += count
+                if took < _PROMPT_SECONDS and self._spare < self._machine.most_computing:
+                    self._spare = min(self._spare + count, self._machine.most_computing)
+                if (need.modules or took < _PROMPT_SECONDS) and len(need.places) == 1:
+                    self._calls_ended[need] = self._calls_ended.get(need, 0) + count
 
     def _is_prompt_now(self, owner: str, need: Need) -> bool:
         took = self._took.get(owner, _BRIEF_SECONDS)

@@ -13,8 +13,8 @@ from tockwork.limits import DATA_BYTES, MB
 from tockwork.parsing.data import Parents, is_placeholder, read_data
 from tockwork.schedule.instants import to_datetime
 
-EXTRA = ("parents.", "failures", "previous", "key")
-"""How the names begin of the data that few runs have."""
+DATA = ("input", "parent", "failures", "previous", "key")
+"""How the names begin of the data that a function can read."""
 
 
 class Context:
@@ -26,19 +26,17 @@ class Context:
         run_id: str,
         attempt: int,
         scheduled_for: int,
-        input_json: str | None,
-        parent_json: str | Callable[[], str] | None,
+        data: Mapping[str, str],
         secret: Callable[[str], str | None],
-        extra: Mapping[str, str],
+        fetch_parent: Callable[[], str] | None = None,
     ) -> None:
         self.job = job
         self.run_id = run_id
         self.attempt = attempt
         self._scheduled_for = scheduled_for
-        self._input = input_json
-        self._parent = parent_json
+        self._data = data
         self._secret = secret
-        self._extra = extra
+        self._fetch_parent = fetch_parent
 
     @property
     def scheduled_for(self) -> datetime:
@@ -48,37 +46,38 @@ class Context:
     @cached_property
     def input(self) -> Any:
         """The run's input; None for a scheduled run."""
-        return msgspec.json.decode(self._input or "null")
+        return msgspec.json.decode(self._data.get("input", "null"))
 
     @cached_property
     def parent(self) -> Any:
         """The parent's output; None without a parent."""
-        text = self._parent() if callable(self._parent) else self._parent
+        text = self._fetch_parent() if self._fetch_parent else self._data.get("parent")
         return read_data(text or "null", "ctx.parent")
 
     @cached_property
     def parents(self) -> Mapping[str, Any]:
         """A join's parents' outputs by job. A parent that is gathered has a list."""
-        parents = Parents(self._extra)
+        parents = Parents(self._data)
+        texts = (text for name, text in self._data.items() if name.startswith("parents."))
         # An output that was too large must fail only the code that reads it.
-        return parents if any(map(is_placeholder, self._extra.values())) else dict(parents)
+        return parents if any(map(is_placeholder, texts)) else dict(parents)
 
     @cached_property
     def failures(self) -> list[dict[str, Any]]:
         """For a join with `on: completed`, the runs that did not succeed."""
-        failures: list[dict[str, Any]] = read_data(self._extra.get("failures", "[]"), "failures")
+        failures: list[dict[str, Any]] = read_data(self._data.get("failures", "[]"), "failures")
         return failures
 
     @cached_property
     def key(self) -> str | None:
         """The value of the job's `per`, or else the key of the run's schedule or reminder."""
-        key: str | None = msgspec.json.decode(self._extra.get("key", "null"))
+        key: str | None = msgspec.json.decode(self._data.get("key", "null"))
         return key
 
     @cached_property
     def previous(self) -> Any:
         """With `remember`, the output of the last success. None before the first."""
-        return read_data(self._extra.get("previous", "null"), "ctx.previous")
+        return read_data(self._data.get("previous", "null"), "ctx.previous")
 
     def secret(self, name: str) -> str:
         """The secret's value, which is masked in this run's log, output and error."""

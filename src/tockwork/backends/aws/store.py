@@ -177,7 +177,9 @@ class DynamoStore:
         self._newer.restore(item, attributes)
         attributes["version"] = {"N": str(version)}
         shard = zlib.crc32(" ".join(item.key).encode()) % self._shards
-        places = {"listing": item.listing, FAILING: item.failing, "keyed": item.keyed}
+        listing, group = item.listing, item.keyed_group
+        keyed = Place(group, listing.order) if group and listing else None
+        places = {"listing": listing, FAILING: item.failing, "keyed": keyed}
         places["due"] = _due_place(item)
         for index, place in places.items():
             if place:

@@ -48,7 +48,8 @@ VALUES (?, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, {_OPTIONAL}, ?, ?
     {_OPTIONAL}, {_OPTIONAL} {{}})
 """
 _INSERT = _INSERTION.format("", "")
-_INSERT_KEYED = _INSERTION.format(", keyed_group, keyed_order", ", ?, ?")
+# Parameter 11 is the order in the listing.
+_INSERT_KEYED = _INSERTION.format(", keyed_group, keyed_order", ", ?, ?11")
 # Naming a column here rewrites its index. Only a job's place in the listing ever changes, and a
 # place among a key's runs seldom does.
 _UPDATE = f"""
@@ -58,7 +59,8 @@ WHERE pk = ? AND sk = ? AND version = ?
 """
 _UPDATE_KEYED = f"{_UPDATE} AND keyed_group = ?"
 _SET_KEYED = """
-UPDATE items SET keyed_group = ?, keyed_order = ? WHERE pk = ? AND sk = ? AND version = ?
+UPDATE items SET keyed_group = ?, keyed_order = listing_order
+WHERE pk = ? AND sk = ? AND version = ?
 """
 _SET_LISTING = "UPDATE items SET listing_group = ? WHERE pk = ? AND sk = ? AND version = ?"
 
@@ -111,19 +113,19 @@ def put(cursor: sqlite3.Cursor, key: Key, item: Item, body: str, version: int) -
     values: tuple[Any, ...] = version, lane, due, failing.group, failing.order, expiry, body, pk, sk
     if not read:
         listing = item.listing or _NOWHERE
-        if keyed := item.keyed:
-            values += listing.group, listing.order, keyed.group, keyed.order
+        if keyed := item.keyed_group:
+            values += listing.group, listing.order, keyed
             return cursor.execute(_INSERT_KEYED, values).rowcount > 0
         values += listing.group, listing.order
         return cursor.execute(_INSERT, values).rowcount > 0
     if type(item) is Job:
         cursor.execute(_SET_LISTING, (item.listing.group, pk, sk, read))
     # A run is given its key before it starts.
-    has_run = type(item) is Run and item.finished_at and item.started_at
-    if not has_run and (keyed := item.keyed):
-        if cursor.execute(_UPDATE_KEYED, (*values, read, keyed.group)).rowcount:
+    may_be_new = type(item) is Run and not (item.finished_at and item.started_at)
+    if may_be_new and (keyed := item.keyed_group):
+        if cursor.execute(_UPDATE_KEYED, (*values, read, keyed)).rowcount:
             return True
-        cursor.execute(_SET_KEYED, (keyed.group, keyed.order, pk, sk, read))
+        cursor.execute(_SET_KEYED, (keyed, pk, sk, read))
     return cursor.execute(_UPDATE, (*values, read)).rowcount > 0
 
 

@@ -93,9 +93,9 @@ class InProcess:
         return answer
 
     def _call(self, folder: str, call: wire.Call, caller: Caller) -> wire.Done:
-        parent = call.parent if call.parent_hash is None else caller.parent
+        parent = None if call.parent_hash is None else caller.parent
         facts = call.job, call.run_id, call.attempt, call.scheduled_for
-        context = Context(*facts, call.input, parent, caller.secret, call.joined)
+        context = Context(*facts, call.data, caller.secret, parent)
         try:
             with self._modules.entered(folder):
                 if call.target == STAND_IN:

@@ -61,8 +61,8 @@ class Record(
         return None
 
     @property
-    def keyed(self) -> Place | None:
-        """Its place in the index of each key's runs."""
+    def keyed_group(self) -> str | None:
+        """Its group in the index of each key's runs, which has the order of its `listing`."""
         return None
 
     @property

@@ -197,9 +197,9 @@ class Run(Record, kw_only=True):
         return self.per or self.schedule or self.reminder
 
     @property
-    def keyed(self) -> Place | None:
+    def keyed_group(self) -> str | None:
         key = self.per or self.schedule or self.reminder
-        return None if key is None else Place(scope_of(self.incarnation, key), self.order)
+        return None if key is None else scope_of(self.incarnation, key)
 
     @property
     def repeats_success(self) -> bool:

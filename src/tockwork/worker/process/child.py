@@ -179,10 +179,9 @@ class Child:
             call.run_id,
             call.attempt,
             call.scheduled_for,
-            call.input,
-            call.parent if call.parent_hash is None else partial(self._parent, call.parent_hash),
+            call.data,
             self._ask_for_secret,
-            call.joined,
+            None if call.parent_hash is None else partial(self._parent, call.parent_hash),
         )
         try:
             self._calling, self._grace = True, call.grace

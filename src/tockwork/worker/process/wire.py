@@ -59,11 +59,9 @@ class Call(Struct, array_like=True, gc=False):
     run_id: str
     attempt: int
     scheduled_for: int
-    input: str | None
-    parent: str | None
+    data: dict[str, str]
     parent_hash: int | None = None
-    """In place of `parent`, which the child asks for unless it has that text from its last call."""
-    joined: dict[str, str] = {}
+    """In place of the parent's output, which the child asks for unless its last call had that."""
     grace: int = 0
     """In milliseconds."""
     signature: str = ""
