@@ -343,6 +343,7 @@ class Local(Backend):
             stop=self.integrations.stop,
             machine=ample_machine(),
             starting=int,
+            prefetches=lambda *_: False,
             burst_backlog=lambda *_: 0,
         )
         journal = SimpleNamespace(

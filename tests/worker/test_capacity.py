@@ -30,7 +30,7 @@ class Rig:
 
     def __init__(self, folder, **size):
         self.folder, self.now, self.work = folder, START, {}
-        self.short_calls, self.output = False, "null"
+        self.short_calls, self.prefetches, self.output = False, False, "null"
         self.machine = StatedMachine(**size)
         store, blobs = SqliteStore(folder / "db"), FileBlobs(folder / "blobs")
         self.engine = Engine(store, blobs, FairQueue(), lambda: self.now)
@@ -38,6 +38,7 @@ class Rig:
             machine=self.machine,
             execute=self._execute,
             starting=int,
+            prefetches=lambda *_: self.prefetches,
             burst_backlog=lambda *_: 0 if self.short_calls else None,
         )
         journal = SimpleNamespace(
@@ -166,6 +167,20 @@ def test_only_short_calls_are_claimed_ahead_of_the_processors(rig, short):
         claimed = rig.turns().total()
 
     assert claimed >= 16 if short else claimed <= 6
+
+
+@pytest.mark.parametrize(("prefetches", "share"), [(True, 3 / 4), (False, 1 / 2)])
+def test_one_job_is_claimed_beyond_its_share_only_while_its_calls_share_processes(
+    rig, prefetches, share
+):
+    rig.short_calls, rig.prefetches = True, prefetches
+    rig.run({"one": PYTHON}, times=1500)
+    most = 0
+    while claimed := rig.turns().total():
+        most = max(most, claimed)
+        rig.end()
+
+    assert most == share * rig.worker.capacity.limits["Python processes"]
 
 
 def test_growth_stops_short_of_half_the_memory(rig):

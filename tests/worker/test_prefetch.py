@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections import Counter
 
 import pytest
@@ -9,7 +10,9 @@ import pytest
 from testbed.waiting import eventually
 from tests.worker.harness import output, python
 from tockwork.backends.local.claim_journal import ClaimJournal
+from tockwork.worker import executor
 from tockwork.worker.executor import Executor
+from tockwork.worker.journal_line import is_unbegun
 from tockwork.worker.process import members, pool, prefetch
 
 TASKS = """
@@ -51,7 +54,7 @@ class Burst:
     """One function with one warm child, on an executor that has a claim journal."""
 
     def __init__(self, bench, journal):
-        self.bench, self.journal, self.ids = bench, journal, {}
+        self.bench, self.journal, self.ids, self.lines = bench, journal, {}, {}
 
     def start(self, *inputs):
         jobs = enumerate(inputs, len(self.ids))
@@ -60,6 +63,7 @@ class Burst:
         executions = map(self.bench.executor.execute, attempts, lines)
         tasks = [*map(self.bench.loop.create_task, executions)]
         self.ids |= {task: one.run_id for task, one in zip(tasks, attempts, strict=True)}
+        self.lines |= zip(tasks, lines, strict=True)
         return tasks
 
     def start_held(self, *inputs):
@@ -92,6 +96,7 @@ def burst(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(members.Function, "at_work", 1)
     monkeypatch.setattr(pool, "REVIEW_EVERY", 600)
     monkeypatch.setattr(pool, "MOST_CHILDREN", 16)  # Or it would depend on the limit on open files.
+    monkeypatch.setattr(executor, "_MOST_REVIEWS", math.inf)
     journal = ClaimJournal(tmp_path / "unbegun")
     journal.start()
     bench.write(TASKS)
@@ -187,6 +192,19 @@ def test_interrupting_the_unbegun_spares_the_call_that_the_child_has_gone_on_to(
     statuses = [one.status for one in burst.finish(first, second, third)]
     assert statuses == ["succeeded", "succeeded", "interrupted"]
     assert burst.unbegun() == {burst.ids[third]} and burst.ids[third] not in burst.begun()
+
+
+def test_calls_that_are_left_waiting_by_a_slow_one_are_given_up_unbegun(burst, monkeypatch):
+    monkeypatch.setattr(pool, "MOST_CHILDREN", 1)
+    monkeypatch.setattr(executor, "_MOST_REVIEWS", 3)
+    slow, *others = burst.start("spin", *[None] * 50)
+    assert {one.status for one in burst.finish(*others)} == {"interrupted"}
+
+    burst.journal.enter(["later"] * 4096)
+    assert [is_unbegun(burst.lines[one]) for one in (slow, *others)] == [False] + [True] * 50
+    burst.release()
+    assert burst.finish(slow)[0].status == "succeeded"
+    assert burst.begun().keys().isdisjoint(map(burst.ids.get, others))
 
 
 def test_calls_that_begin_after_a_reload_have_the_new_code(burst):

@@ -56,6 +56,8 @@ class Processes(Protocol):
 
     def burst_backlog(self, folder: str | None, module: str, /) -> int | None: ...
 
+    def prefetches(self, folder: str | None, module: str, /) -> bool: ...
+
 
 Held = tuple[str, Need, float]
 """Its owner, what it needs, and since when. An owner is a partition: one job's runs, one job's
@@ -100,6 +102,8 @@ class Capacity:
         """Until when each lasts."""
         self._ahead: dict[Need, int] = {}
         """For a burst of calls that compute little: how many this turn may claim."""
+        self._prefetched: set[Need] = set()
+        """Those among them whose calls share a few processes, and so exceed no job's share."""
         self._released: list[Key] = []
         self._now = self._surveyed = self._last_new_job = self._released_at = clock()
 
@@ -108,7 +112,7 @@ class Capacity:
         if self._released:
             self._count_released()
         self.lacking = {}
-        self._ahead, self._started_in_turn = {}, 0
+        self._ahead, self._prefetched, self._started_in_turn = {}, set(), 0
         bursts = {need: until for need, until in self._bursts.items() if until > self._now}
         for need in self._calls_ended.keys() | bursts.keys():
             ended, held = self._calls_ended.get(need, 0), self._families.get(need, 0)
@@ -124,6 +128,8 @@ class Capacity:
             if is_burst and None not in backlogs and self._machine.memory_taken < 1:
                 wanted = min(max(_BURST_BACKLOG * (need in bursts), 2 * ended), self._most_ahead)
                 self._ahead[need] = max(0, wanted - sum(filter(None, backlogs)))
+                if all(self._executor.prefetches(need.source, one) for one in need.modules):
+                    self._prefetched.add(need)
         self._calls_ended, self._bursts = {}, bursts
 
     def first_line(self, owner: str, is_slot: bool) -> Hashable:
@@ -142,7 +148,8 @@ class Capacity:
         # Two short cuts for a burst, which asks this thousands of times.
         if self._ahead.get(need):
             limit = self.limits[place := need.places[0]]
-            if self._places[place] < _COMMON_SHARE * limit and running < _JOB_SHARE * limit:
+            within_share = running < _JOB_SHARE * limit or need in self._prefetched
+            if within_share and self._places[place] < _COMMON_SHARE * limit:
                 return None
         is_new_slot = hint.schedule_version and not running and owner not in self._took
         if is_new_slot and (need, False) in self.lacking:

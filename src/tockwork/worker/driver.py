@@ -175,9 +175,9 @@ class Driver:
         was_interrupted = isinstance(outcome, Finished) and outcome.status == "interrupted"
         never_began = was_interrupted and is_unbegun(ended.begin)
         try:
-            if never_began and recovery.release_claim(self._engine, claim.run):
-                return
-            if run := settle.settle(self._engine, claim, outcome):
+            if never_began:
+                recovery.release_claim(self._engine, claim.run)
+            elif run := settle.settle(self._engine, claim, outcome):
                 turn.settled.append(run)
         except Unavailable:
             raise

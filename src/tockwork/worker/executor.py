@@ -8,22 +8,24 @@ from typing import Literal
 from tockwork.actions.attempt import Attempt, Finished, Outcome
 from tockwork.engine.ports import Secrets
 from tockwork.worker.action_host import Services
-from tockwork.worker.journal_line import is_unbegun
+from tockwork.worker.journal_line import JournalLine, is_unbegun
 from tockwork.worker.machine import Machine
 from tockwork.worker.process.commands import Commands
-from tockwork.worker.process.pool import Pool
+from tockwork.worker.process.pool import LONG_QUEUE, Pool
 from tockwork.worker.segment import Segment, Stop
 
 _LAST_LOOK_SECONDS = (0.01, 1.0)
 """The least and the most time that results get to arrive once a timeout has passed."""
-_TIMERS_SET_AFTER = 100
+_REVIEW_AFTER = 100
 """Milliseconds. Most runs of a burst have ended by then, and so never need a timer."""
+_MOST_REVIEWS = 3
+"""While a claimed run waits for a process. Time would also pass while the server stood still."""
 
 
 class _Running:
     """A segment in progress. It is stopped by cancelling its task, which each action obeys."""
 
-    __slots__ = ("_timer", "segment", "task", "why")
+    __slots__ = ("_timer", "reviews", "segment", "task", "why")
 
     def __init__(self, segment: Segment) -> None:
         task = asyncio.current_task()
@@ -31,6 +33,7 @@ class _Running:
         self.task = task
         self.why: Stop | None = None
         self.segment = segment
+        self.reviews = 0
         self._timer: asyncio.TimerHandle | None = None
 
     def stop(self, why: Stop) -> None:
@@ -89,7 +92,7 @@ class Executor:
         self._services = Services(secrets, save_log, now, self._pool, commands, slowest_log)
         self._running: dict[str, _Running] = {}
         self._all_ended: asyncio.Event | None = None
-        self._setting_timers: asyncio.TimerHandle | None = None
+        self._review_timer: asyncio.TimerHandle | None = None
 
     @property
     def waiting(self) -> int:
@@ -109,16 +112,18 @@ class Executor:
     def burst_backlog(self, folder: str | None, function: str) -> int | None:
         return self._pool.burst_backlog(folder, function)
 
+    def prefetches(self, folder: str | None, function: str) -> bool:
+        return self._pool.prefetches(folder, function)
+
     async def execute(self, attempt: Attempt, begin: Callable[[], None] = lambda: None) -> Outcome:
         """Every fault becomes an outcome. Only cancelling the caller's task makes this raise.
         `begin` is called just before each action."""
         segment = Segment(attempt, self._services, begin)
         running = self._running[attempt.run_id] = _Running(segment)
-        if attempt.timeout <= _TIMERS_SET_AFTER:
+        if attempt.timeout <= _REVIEW_AFTER:
             running.set_timer()
-        elif self._setting_timers is None:
-            loop = asyncio.get_running_loop()
-            self._setting_timers = loop.call_later(_TIMERS_SET_AFTER / 1000, self._set_timers)
+        if self._review_timer is None:
+            self._review_later()
         try:
             outcome = await segment.run()
         except asyncio.CancelledError:
@@ -141,15 +146,25 @@ class Executor:
             outcome.log = await segment.log.close(cut_end=killed)
         return outcome
 
-    def _set_timers(self) -> None:
-        self._setting_timers = None
+    def _review_later(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._review_timer = loop.call_later(_REVIEW_AFTER / 1000, self._review)
+
+    def _review(self) -> None:
+        """If a burst of short calls turns slow, the runs that were claimed ahead are queued again.
+        Or they would count as running, and begin long after a pause or a hold."""
+        self._review_timer = None
         for running in self._running.values():
             running.set_timer()
+            running.reviews += running.segment.awaits_process
+        if self._pool.waiting > LONG_QUEUE:
+            self._review_later()
+            self._withdraw(one for one in self._running.values() if one.reviews >= _MOST_REVIEWS)
 
     def _on_all_ended(self) -> None:
-        if self._setting_timers is not None:
-            self._setting_timers.cancel()
-            self._setting_timers = None
+        if self._review_timer is not None:
+            self._review_timer.cancel()
+            self._review_timer = None
         if self._all_ended is not None:
             self._all_ended.set()
 
@@ -166,9 +181,20 @@ class Executor:
 
     def interrupt_unbegun(self) -> None:
         """Those that the claim journal lists as such. They are then sure not to begin."""
+        self._withdraw(self._running.values())
+
+    def _withdraw(self, candidates: Iterable[_Running]) -> None:
+        if not (unbegun := [one for one in candidates if is_unbegun(one.segment.begin)]):
+            return
         beginning = self._pool.withdraw_prefetched()
-        for running in self._running.values():
-            if is_unbegun(running.segment.begin) and running.segment not in beginning:
+        for running in unbegun:
+            line = running.segment.begin
+            if (
+                isinstance(line, JournalLine)
+                and is_unbegun(line)
+                and running.segment not in beginning
+            ):
+                line.withdrawn = True
                 running.stop("interrupted")
 
     def segment_of(self, pids: Collection[int]) -> Segment | None:

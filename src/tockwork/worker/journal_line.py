@@ -24,6 +24,8 @@ class JournalLine(Struct, gc=False):
     space_at: int
     """Where a child notes the call's output, if it goes on before the server has heard of that."""
     token: str
+    withdrawn: bool = False
+    """It is sure never to begin, which stays known when the line has gone to another claim."""
 
     def __call__(self) -> None:
         self.journal[self.at] = STRUCK_OUT
@@ -33,7 +35,10 @@ def is_unbegun(begin: object) -> bool:
     """False if that is not known, as when the line has since gone to another claim."""
     if not isinstance(begin, JournalLine):
         return False
-    return begin.journal[begin.at : begin.at + len(begin.token)] == begin.token.encode()
+    return (
+        begin.withdrawn
+        or begin.journal[begin.at : begin.at + len(begin.token)] == begin.token.encode()
+    )
 
 
 def write_record(journal: mmap, at: int, below: int, values: tuple[object, ...]) -> int:

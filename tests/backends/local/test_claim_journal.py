@@ -5,7 +5,7 @@ import pytest
 from testbed.backend import Backend
 from tockwork.actions.attempt import Finished
 from tockwork.backends.local.claim_journal import ClaimJournal
-from tockwork.engine.commands import control, dispatch, recovery
+from tockwork.engine.commands import catalog, control, dispatch, recovery
 from tockwork.limits import MB
 from tockwork.worker.journal_line import is_unbegun
 
@@ -128,6 +128,22 @@ def test_a_claim_that_is_taken_back_runs_as_if_for_the_first_time(semaphore):
         ("interrupted", 1),
     ]
     assert backend.runs("a")[0].started_at == backend.now
+
+
+@pytest.mark.parametrize("reason", ["requested", "deleted"])
+def test_a_claim_that_is_taken_back_too_late_to_run_is_cancelled_and_not_retried(reason):
+    backend = Backend()
+    backend.apply({"a": {"retry": {"count": 1}}})
+    backend.outcomes["a"] = None
+    run = control.run_now(backend.engine, "a")
+    backend.wait()
+    if reason == "deleted":
+        catalog.delete(backend.engine, "a")
+    else:
+        control.cancel(backend.engine, run.id)
+    recovery.release_claim(backend.engine, backend.held[0].run)
+    backend.wait("1h")
+    assert [(one.status, one.reason) for one in backend.runs()] == [("cancelled", reason)]
 
 
 def test_taking_a_claim_back_wakes_the_older_run_that_waited_behind_it():

@@ -263,3 +263,38 @@ def test_a_tick_gives_way_to_a_burst_for_a_while(local, monkeypatch):
     in_a_burst.return_value = True
     monkeypatch.setattr(ticker, "_TICK_PATIENCE_SECONDS", -1)
     assert ticking.has_work
+
+
+def test_a_pause_stops_the_runs_that_were_claimed_before_a_burst_turned_slow(local, tmp_path):
+    (tmp_path / "tasks.py").write_text(
+        "import os\n"
+        "def main(ctx):\n"
+        "    if ctx.input >= 200:\n"
+        "        os.mkdir(f'slow-{ctx.input}')\n"
+        "    while ctx.input >= 200 and not os.path.exists('go'):\n"
+        "        pass\n"
+    )
+    local.apply({"burst": {"action": {"kind": "python", "call": "tasks:main"}}})
+    with local.store.batch():
+        for number in range(500):
+            control.run_at(local.engine, "burst", 0, number)
+
+    def count(status):
+        return sum(run.status == status for run in run_views.runs(local.engine, limit=500).items)
+
+    def slow():
+        return len(list(tmp_path.glob("slow-*")))
+
+    async def scenario():
+        async with looping(local) as until:
+            await until(slow)
+            catalog.set_paused(local.engine, "burst", True)
+            await until(lambda: count("running") <= slow() + pool.LONG_QUEUE)
+            most = slow() + pool.LONG_QUEUE
+            (tmp_path / "go").touch()
+            await until(lambda: not count("running"))
+            assert slow() <= most
+            catalog.set_paused(local.engine, "burst", False)
+            await until(lambda: count("succeeded") == 500)
+
+    asyncio.run(scenario())

@@ -56,18 +56,19 @@ def store_outcomes(engine: Engine, ended: Mapping[str, tuple[int, Finished]]) ->
             settle.store_outcome(engine, run, None, outcome, at)
 
 
-def release_claim(engine: Engine, claimed: Run) -> bool:
-    """The same for a worker's own claim. False if the run is to end instead."""
-    run = engine.read(Run, claimed.key)
-    return run is not None and run.claim == claimed.claim and _release(engine, run)
+def release_claim(engine: Engine, claimed: Run) -> None:
+    """The same for a worker's own claim."""
+    if (run := engine.read(Run, claimed.key)) and run.claim == claimed.claim:
+        _release(engine, run)
 
 
-def _release(engine: Engine, run: Run) -> bool:
+def _release(engine: Engine, run: Run) -> None:
     if run.stop_reason or (job := engine.job_of(run)) is None:
-        return False
+        run.reason = run.stop_reason or "deleted"
+        engine.commit(settle.ending(engine, run, "cancelled", engine.now()))
+        return
     engine.commit(_unclaimed(engine, run, job, engine.now()))
     wait_queue.promote(engine, run, job)  # An older run may have waited behind it.
-    return True
 
 
 def _in_flight(engine: Engine) -> Iterator[Item]:

@@ -87,6 +87,11 @@ class Pool:
         sent = (child.prefetched for child in self._prefetching if child.function is function)
         return len(function.queue) + sum(map(len, sent))
 
+    def prefetches(self, folder: str | None, name: str) -> bool:
+        function = self._functions.get((folder, name, False))
+        can = self.fork_server.journal is not None
+        return can and function is not None and function.streak.worth_prefetching > LONG_QUEUE
+
     async def call(
         self, folder: str | None, call: wire.Call, caller: Caller, *, fresh: bool, grace: float
     ) -> wire.Done:
