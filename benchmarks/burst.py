@@ -49,7 +49,7 @@ FORMS = {"reminders": as_reminders, "one job's schedules": as_schedules, "a `for
 def against_pgqueuer(ours: Burst, theirs: Burst) -> Iterator[Row]:
     for measure, our, their in (
         ("10,000 Python jobs due at once: rate, against pgqueuer", ours.recorded, theirs.recorded),
-        ("The same, with deferred work added to both times", ours.whole, theirs.whole),
+        ("The same, with outside work added to both times", ours.whole, theirs.whole),
     ):
         detail = f"{RUNS / our:,.0f}/s; {RUNS / their:,.0f}/s"
         yield Row(measure, their / our, "x", detail, must=1, aim=2, higher_is_better=True)
@@ -62,7 +62,7 @@ def against_sqlite_peers(ours: Burst) -> Row:
     apscheduler = max(peer("with_apscheduler", "burst", RUNS, n, "nothing") for n in (10, 1))
     huey = max(peer("with_huey", "burst", RUNS, workers) for workers in (1, 4))
     return Row(
-        "The rate with deferred work, against the faster of APScheduler and Huey",
+        "The rate with outside work, against the faster of APScheduler and Huey",
         RUNS / ours.whole / max(apscheduler, huey),
         "x",
         f"{RUNS / ours.whole:,.0f}/s; APScheduler {apscheduler:,.0f}/s; Huey {huey:,.0f}/s",

@@ -23,6 +23,8 @@ from tockwork.worker.timer_queue import TimerQueue
 
 CPU_FROM = 3
 """Seconds before the burst. A server begins to get ready two seconds ahead."""
+_READING_SECONDS = 0.1
+"""For reading the CPU time of all processes before the burst begins."""
 
 
 class Burst(NamedTuple):
@@ -30,14 +32,14 @@ class Burst(NamedTuple):
 
     recorded: float
     """From when the runs were due until the last had ended."""
-    deferred: float
-    """The CPU time of what was left to do then."""
+    outside: float
+    """The CPU time of getting ready before that, and of what was left to do after it."""
     cpu: float
-    """Of all processes, the deferred work included."""
+    """Of all processes, the outside work included."""
 
     @property
     def whole(self) -> float:
-        return self.recorded + self.deferred
+        return self.recorded + self.outside
 
 
 def medians(bursts: Iterable[Burst]) -> Burst:
@@ -76,6 +78,8 @@ def _watch(server: Server, due: int, count: int) -> Burst:
     assert time.time() < due - CPU_FROM, "the burst was not stored in time"
     time.sleep(max(0, due - CPU_FROM - time.time()))
     before = cpu_seconds(server.process.pid)
+    time.sleep(max(0, due - _READING_SECONDS - time.time()))
+    ahead = cpu_seconds(server.process.pid) - before
     time.sleep(max(0, due - time.time()))
     samples: list[tuple[float, float]] = []
     with closing(sqlite3.connect(f"file:{server.state}/tockwork.db?mode=ro", uri=True)) as db:
@@ -90,4 +94,4 @@ def _watch(server: Server, due: int, count: int) -> Burst:
     assert len(runs) >= count and {run["status"] for run in runs} == {"succeeded"}, runs[:1]
     end, after = max(seconds(run["finishedAt"]) for run in runs), samples[-1][1]
     at_the_end = next(cpu for at, cpu in samples if at >= end)
-    return Burst(end - due, after - at_the_end, after - before)
+    return Burst(end - due, ahead + after - at_the_end, after - before)
