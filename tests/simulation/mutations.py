@@ -72,7 +72,7 @@ MUTATIONS = {
         149,
     ),
     "a run is claimed only with time to finish": Mutation(
-        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 14
+        claims.claim, "raise NoTime", "pass", "the_time_limit_ends_no_action", 177
     ),
     "a lease outlasts the timeout": Mutation(
         claims._start, " + LEASE_MARGIN", " - 30_000", "only_a_lost_worker_interrupts", 7
@@ -110,7 +110,7 @@ MUTATIONS = {
         "if not _waits_its_turn(run):",
         "if True:",
         "refusals_have_a_cause",
-        9,
+        7,
     ),
     "only its own claim settles a run": Mutation(
         settle.store_outcome, " or run.claim != token", "", "outcomes_are_final", 7
@@ -136,7 +136,7 @@ MUTATIONS = {
         4,
     ),
     "the cursor passes no lease that is not indexed": Mutation(
-        cursors.look_up, "leases.index(engine, run)", "pass", "nothing_is_left_to_do", 14
+        cursors.look_up, "leases.index(engine, run)", "pass", "nothing_is_left_to_do", 5
     ),
     "an edit records the slots already due": Mutation(
         cursors.record_due_slots, "len(runs)", "0", "each_slot_is_accounted_for_once", 7
@@ -157,17 +157,17 @@ MUTATIONS = {
         5,
     ),
     "blobs are copied before their records": Mutation(
-        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 2
+        followups._FollowUp._commit, "self.copies.make()", "", "named_blobs_exist", 4
     ),
     "a new child ignores a parent that had finished": Mutation(
-        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 5
+        children.existed, "parent.finished_at < edge.since", "now < now", "children_fire_once", 2
     ),
     "a join is emptied when it fires": Mutation(
         joins.arrive_latest,
         "= {}, newest",
         "= fresh, newest",
         "joins_fire_once_for_each_meeting",
-        8,
+        9,
     ),
     "catching up skips a slot that has run": Mutation(
         slot_ranges._next_run,

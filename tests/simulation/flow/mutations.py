@@ -67,10 +67,10 @@ MUTATIONS = {
         "run.past_debounce",
         "False",
         "a_debounce_does_not_depend_on_the_workers",
-        14,
+        0,
     ),
     "a burst remembers its first trigger": Mutation(
-        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 4
+        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 7
     ),
     "a success is stored with its memory": Mutation(
         memories.remember, "change.puts.append(memory)", "pass", "previous_is_the_last_success", 0
@@ -80,7 +80,7 @@ MUTATIONS = {
         " or is_for_the_past or not is_newest",
         "",
         "previous_is_the_last_success",
-        31,
+        7,
     ),
     "a customer's slot has an id of its own": Mutation(
         ids.slot_tail, "schedule.key", "None", "each_slot_has_one_record", 0
@@ -100,7 +100,7 @@ MUTATIONS = {
         "return _take_turn(run, job, semaphore, len(older), now)",
         "pass",
         "what_was_held_is_not_skipped",
-        11,
+        9,
     ),
     "what was held keeps its order": Mutation(
         admission._take_turn,
@@ -120,13 +120,13 @@ MUTATIONS = {
         requests.add_receipt, "change.puts.append(receipt)", "pass", "a_repeated_request", 0
     ),
     "a run follows its job's rename": Mutation(
-        Engine.job_of, "self.names().of(item.incarnation)", "None", "no_run_is_dropped", 0
+        Engine.job_of, "self.names().of(item.incarnation)", "None", "no_run_is_dropped", 6
     ),
     "a slot keeps its id across a rename": Mutation(
         ids.slot_run_id,
         "name_at(of.former_names, of.job, slot.at)",
         "of.job",
         "each_slot_has_one_record",
-        0,
+        6,
     ),
 }

@@ -10,7 +10,7 @@ MUTATIONS = {
         "subscribe(change, awaited,",
         "subscribe(change, engine.store.get(awaited.key),",
         "nothing_is_left_to_do",
-        12,
+        18,
     ),
     "the end of a run wakes its waiters": Mutation(
         pipelines.wake, "if subscriber and waiting:", "if False:", "nothing_is_left_to_do", 1
@@ -37,7 +37,7 @@ MUTATIONS = {
         "for key in keys_of(run, link)]",
         "for key in keys_of(run, link)][::-1]",
         "joins_combine_what_belongs_together",
-        5,
+        6,
     ),
     "a key remembers that it has fired": Mutation(
         joining._fire, "= True, None", "= False, None", "a_key_fires_once", 2
@@ -54,14 +54,14 @@ MUTATIONS = {
         "if only_last and last.id != original.id:",
         "if False:",
         "a_repair_reruns_only_what_is_broken",
-        5,
+        8,
     ),
     "a rerun stops what it replaces": Mutation(
         reruns._again,
         "replacing.stop_replaced(engine, last, bool(job.children), followups.follow_up)",
         "pass",
         "a_rerun_stops_what_it_replaces",
-        8,
+        6,
     ),
     "a backfill's slot leaves a receipt": Mutation(
         backfills._begin, "change.puts.append(receipt)", "pass", "a_slot_is_backfilled_once", 2
@@ -71,7 +71,7 @@ MUTATIONS = {
         "scan = Scan(engine, root)",
         "scan = Scan(engine, root, ())",
         "backfills_end_with_the_right_counts",
-        2,
+        9,
     ),
     "joins are cancelled before their parents": Mutation(
         reruns.cancel_pipeline,
@@ -85,6 +85,6 @@ MUTATIONS = {
         "(one.pending or reopens)",
         "one.pending",
         "a_cancelled_pipeline_run_stops",
-        13,
+        179,
     ),
 }

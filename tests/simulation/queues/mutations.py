@@ -26,10 +26,10 @@ MUTATIONS = {
         1,
     ),
     "a grant holds only in a plain queue": Mutation(
-        grants.review, "_passes_places(engine, job) and ", "", "starts_respect_the_limits", 25
+        grants.review, "_passes_places(engine, job) and ", "", "starts_respect_the_limits", 5
     ),
     "a granted run looks for its entry": Mutation(
-        grants.review, " or entry)", ")", "nothing_is_left_to_do", 32
+        grants.review, " or entry)", ")", "nothing_is_left_to_do", 46
     ),
     "a run that gives its place back wakes the queue": Mutation(
         claims._decide, "wait_queue.promote(engine, run, job)", "pass", "no_place_is_left_empty", 1
