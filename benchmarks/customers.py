@@ -12,7 +12,7 @@ from benchmarks.rows import Row
 from benchmarks.seed import add_schedules
 from testbed.backend import Backend
 from tockwork.actions.attempt import Finished
-from tockwork.engine.commands import catalog, control, limit_queues, settle
+from tockwork.engine.commands import catalog, control, limit_edits, settle
 from tockwork.jobs.compile import compile_job
 
 MANY, FEW = 100_000, 10_000
@@ -38,7 +38,7 @@ def waiting(count: int) -> Backend:
     """All the runs, of as many keys, join the limit's queue before it moves."""
     backend = Backend()
     limits = {"crm": {"rate": "50/s"}}
-    limit_queues.declare(backend.engine, limits)
+    limit_edits.declare(backend.engine, limits)
     job = {"per": "$input", "limits": ["crm"], "action": {"kind": "value", "value": 1}}
     draft, _ = compile_job(
         "sync", job, settings={"limits": limits}, folder=None, backend="local", now=backend.now

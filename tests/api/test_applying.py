@@ -2,7 +2,9 @@ import pytest
 
 from tests.api.caller import ACTION, Caller
 from tockwork.api.applying import apply_served
+from tockwork.engine.commands import catalog, control
 from tockwork.engine.queries import installation, job_views
+from tockwork.engine.records import limit_key
 from tockwork.errors import InvalidJobs
 from tockwork.jobs.project import load_project
 from tockwork.jobs.starter import EXAMPLE
@@ -181,3 +183,31 @@ def test_serving_other_files_drops_the_example_and_warns_of_the_rest(api, tmp_pa
     assert warning["file"].endswith("old/jobs.yaml")
     serve(api, tmp_path / "new" / "jobs.yaml", "jobs: {new: {}}")
     assert api.names() == ["new", "old"]
+
+
+@pytest.mark.parametrize("before", [None, {"rate": "50/s"}, {"concurrency": 10}])
+def test_a_limit_is_tightened_before_the_jobs_that_go_with_it_are_saved(api, monkeypatch, before):
+    world, save_settings = api.world, catalog.save_settings
+    limits = {"crm": before} if before else {}
+    apply(api, {"a": {"action": ACTION, "concurrency": 2}}, settings={"limits": limits})
+    world.outcomes["a"] = None
+    for _ in range(4):
+        control.run_now(world.engine, "a")
+    world.wait()
+
+    def save_after_the_workers(engine, values):
+        world.wait()
+        save_settings(engine, values)
+
+    monkeypatch.setattr(catalog, "save_settings", save_after_the_workers)
+    job = {"action": ACTION, "concurrency": 4, "limits": ["crm"]}
+    apply(api, {"a": job}, settings={"limits": {"crm": {"concurrency": 2}}})
+    world.wait()
+    assert len(world.held) == 2
+
+
+def test_an_apply_that_is_refused_tightens_no_limit(api):
+    apply(api, {}, settings={"limits": {"crm": {"concurrency": 10}}})
+    orphan = {"action": ACTION, "schedule": {"kind": "afterParent", "parent": "nobody"}}
+    apply(api, {"a": orphan}, expect=400, settings={"limits": {"crm": {"concurrency": 2}}})
+    assert api.world.store.get(limit_key("crm")).concurrency == 10

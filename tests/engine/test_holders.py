@@ -212,7 +212,7 @@ def test_a_new_key_does_not_remember_a_run_that_began_without_it(backend):
 
 def test_other_edits_look_for_no_runs(backend, monkeypatch):
     declare(backend, crm=ONE, mail=ONE)
-    holding(backend, per="$input", limits=["crm", "mail"], **ONE)
+    holding(backend, per="$input", limits=["crm", "mail"], concurrency=3)
     poke(backend, "ann")
     looks = []
     monkeypatch.setattr(indexes, "running", lambda *args: looks.append(args) or ())

@@ -17,7 +17,7 @@ from tockwork.api.backend import Backend, BackendKind
 from tockwork.api.errors import problem_json
 from tockwork.api.presenting import definition_of
 from tockwork.api.routing import Body, PageToken
-from tockwork.engine.commands import catalog, renaming
+from tockwork.engine.commands import catalog, limit_edits, renaming
 from tockwork.engine.core import Engine
 from tockwork.engine.queries import installation, job_views
 from tockwork.engine.records import Author, Job, job_key
@@ -280,6 +280,9 @@ def _apply(
         # A run may be claimed as soon as its job is saved, so new workers go first.
         submit(drafts, dry_run=True)
         catalog.save_settings(engine, installed | {"workers": workers})
+    if (rules := settings.get("limits")) and rules != installed.get("limits") and not dry_run:
+        submit(drafts, dry_run=True)
+        limit_edits.tighten(engine, rules)
     differences, remaining = submit(list(wanted.values()), dry_run=dry_run, deadline=deadline)
     if author.prunes_unasked and any(one.change == "deleted" for one in differences):
         warnings.append(KEPT_FOR_RETURN)

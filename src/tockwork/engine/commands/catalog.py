@@ -9,14 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import edits, handlers, holders, limit_queues, renaming, revisions
+from tockwork.engine.commands import edits, handlers, limit_edits, renaming, revisions
 from tockwork.engine.core import Engine, in_turn
 from tockwork.engine.queries import job_views
 from tockwork.engine.records import SETTINGS_KEY, Author, Job, Settings, job_key, unless_vanished
-from tockwork.engine.rules import shared_limits
 from tockwork.errors import Conflict, InvalidJobs, NotFound, Problem
 from tockwork.jobs import graph
-from tockwork.jobs.spec import Draft, Spec, parse_rate
+from tockwork.jobs.spec import Draft, Spec
 from tockwork.schedule.instants import DAY
 
 GRACE = 30 * DAY
@@ -200,38 +199,10 @@ def save_settings(engine: Engine, values: dict[str, Any]) -> None:
     for _ in engine.tries():
         stored = engine.read(Settings, SETTINGS_KEY) or Settings()
         # Even if they seem unchanged: a save that failed midway may have declared others.
-        _declare_limits(engine, values.get("limits", {}))
+        limit_edits.declare(engine, values.get("limits", {}))
         if stored.values == values or engine.commit(Change(replace(stored, values=values))):
             engine.workers = values.get("workers", {})
             return
-
-
-def _declare_limits(engine: Engine, rules: Mapping[str, Mapping[str, Any]]) -> None:
-    """Stores `settings.limits` in the limits' own items, which are all that a claim reads."""
-    wanted = {
-        name: (parse_rate(rule["rate"]) if "rate" in rule else None, rule.get("concurrency"))
-        for name, rule in rules.items()
-    }
-    stored = limit_queues.read(engine, wanted) if wanted else []
-    if all((one.rate, one.concurrency) == wanted[one.name] for one in stored):
-        return
-    # Room that was kept in the old order of limits could block the new. That order is settled only
-    # once all have been written, hence the second round.
-    for name in [*wanted] * min(2, len(wanted)):
-        for _ in engine.tries():
-            (limit,), change = limit_queues.read(engine, [name]), Change()
-            # Until it has a `concurrency`, a limit does not keep count of its runs.
-            may_have_runs = limit.version and not limit.concurrency
-            limit.waiting |= bool(limit.calls)
-            (limit.rate, limit.concurrency), limit.calls = wanted[name], ()
-            shared_limits.write(change, limit, engine.now())
-            task = None
-            if may_have_runs and limit.concurrency:
-                task = holders.adopt_with_limit(engine, change, limit, engine.now())
-            if engine.commit(change):
-                if task:
-                    holders.reconcile(engine, task)
-                break
 
 
 def _edit(

@@ -157,6 +157,8 @@ def _decide(
         if job and job.awaits_return:
             return waiting.for_its_return(run, related, now), None
         return _start(engine, run, related, token, now)
+    if job and job.had_runs_to_key and keys.may_pass_an_older_run(engine, run, job):
+        return waiting.for_older_runs(run, related, now), None
     semaphore, turns, rivals = related.semaphore, _NO_TURNS, []
     seen = semaphore
     if job and semaphore and not run.holds_semaphore:
@@ -180,7 +182,7 @@ def _decide(
     if (order := slot_order.queue_earlier_slots(engine, run, job, hold, now)) == "queue changed":
         return None, None
     if order == "up to the tick":
-        return waiting.for_the_tick(run, related, now), None
+        return waiting.for_older_runs(run, related, now), None
     if order == "catching up":
         return waiting.for_missed_slots(engine, run, related, now), None
     if semaphore:
@@ -191,11 +193,14 @@ def _decide(
 
 def _give_key(engine: Engine, run: Run, job: Job, now: int) -> Change | None:
     """Gives a change if the run must first leave the queue that it joined before it had a key."""
-    change = None
+    change, keeps_turn = None, False
     if run.in_wait_queue:
         change, run.due_at = Change(run), now
+        keeps_turn = job.spec.uses_wait_queue or takes_turns(run, job)
         transitions.leave_wait_queue(change, run, settle.read_related(engine, run, job).entry)
     keys.assign(engine, run, job)
+    if change and keeps_turn and not run.error:
+        transitions.join_wait_queue(change, run)
     return change
 
 

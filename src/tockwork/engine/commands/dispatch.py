@@ -86,6 +86,8 @@ def dispatch(engine: Engine, hint: Hint, *, deadline: int | None = None) -> Work
             _advance(engine, item)
         case Reconciliation(of="queues"):
             wait_queue.reconcile(engine, item)
+        case Reconciliation(of="keys"):
+            wait_queue.wake_keys(engine, item)
         case Reconciliation(of="inFlight"):
             deleted_jobs.cancel_waiting(engine, item)
         case Reconciliation(of="holders"):

@@ -13,6 +13,7 @@ from tockwork.engine.commands import (
     deleted_jobs,
     expiry,
     holders,
+    keys,
     leases,
     schedules,
     wait_queue,
@@ -112,6 +113,11 @@ def _admission(job: Job | None) -> tuple[object, ...] | None:
         return None
     spec = job.spec
     return job.active, job.awaits_return, spec.overlap, spec.concurrency, spec.per, spec.limits
+
+
+def _may_have_room_for_keys(old: Job, new: Job) -> bool:
+    is_looser = new.spec.overlap != old.spec.overlap or new.spec.concurrency > old.spec.concurrency
+    return old.has_keys and old.spec.uses_semaphore and is_looser
 
 
 def _shape(job: Job | None) -> str | None:
@@ -216,6 +222,10 @@ class _Edit:
         old, new = self.old, self.new
         if new:
             new.has_keys |= new.spec.per is not None
+            if old and new.spec.per is not None and (old.spec.per is None or old.had_runs_to_key):
+                new.had_runs_to_key = bool(keys.first_without_key(self.engine, new))
+            else:
+                new.had_runs_to_key = False
             if old and (new.paused > old.paused or new.active < old.active):
                 new.stops = old.stops + 1
             if old and old.active != new.active:
@@ -322,6 +332,8 @@ class _Edit:
         histories = [] if self.new else [f"runs#{name}" for name in job.names]
         partitions += [*histories, *(LIMIT_QUEUE + name for name in sorted(dropped))]
         self._reconcile_later("queues", tuple(partitions))
+        if self.old and self.new and _may_have_room_for_keys(self.old, self.new):
+            self._reconcile_later("keys", ())
         if histories:
             self._reconcile_later("inFlight", tuple(histories))
 

@@ -9,8 +9,9 @@ import msgspec
 from tockwork import limits
 from tockwork.engine import payloads
 from tockwork.engine.core import Engine
-from tockwork.engine.records import Job, Run
+from tockwork.engine.records import Item, Job, Run, wait_queue_of
 from tockwork.engine.rules import transitions
+from tockwork.engine.rules.admission import takes_turns
 from tockwork.errors import NotFound
 from tockwork.expressions import ExpressionError, Scope, evaluate, run_facts
 from tockwork.expressions.aside import patiently
@@ -41,6 +42,21 @@ def assign(engine: Engine, run: Run, job: Job, known: Mapping[str, str] = {}) ->
         run.per = key
     except (ExpressionError, NotFound) as error:
         run.error = f"per: {error}"
+
+
+def first_without_key(engine: Engine, job: Job) -> Item | None:
+    """The oldest entry in the wait queue of the job as a whole."""
+    entries = engine.store.partition(wait_queue_of(job.first_name, job.incarnation), limit=1)
+    return entries[0] if entries else None
+
+
+def may_pass_an_older_run(engine: Engine, run: Run, job: Job) -> bool:
+    """One that waited when the job was given `per` may turn out to have the same key."""
+    if not job.active or (run.holds_semaphore and not run.has_grant):
+        return False
+    keeps_order = job.spec.overlap == "queue" or takes_turns(run, job)
+    first = first_without_key(engine, job) if keeps_order and run.per is not None else None
+    return first is not None and first.key[1] < run.key[1]
 
 
 def key_from(expression: str, scope: Scope) -> str:

@@ -1,5 +1,6 @@
 """Joining, reading and waking wait queues."""
 
+from collections.abc import Iterator
 from typing import Any, cast
 from zlib import crc32
 
@@ -189,6 +190,24 @@ def reconcile(engine: Engine, task: Reconciliation) -> None:
         task.partitions, task.after = task.partitions[1:], ""
     task.due_at, change = engine.now(), Change()
     (change.puts if task.partitions else change.deletes).append(task)
+    engine.commit(change)
+
+
+def wake_keys(engine: Engine, task: Reconciliation) -> None:
+    """Wakes the front of each key's queue. Those are found by the runs that they wait behind."""
+    if job := engine.job_of(task):
+        histories = {f"runs#{name}" for name in job.names}
+        running = cast("Iterator[Run]", indexes.running(engine, lambda key: key[0] in histories))
+        most = job.spec.concurrency + _REPLACED_AT_ONCE if job.spec.uses_semaphore else _PAGE
+
+        def wake(per: str) -> None:
+            queue = wait_queue_of(job.first_name, job.incarnation, per)
+            for entry in cast("list[QueueEntry]", engine.store.partition(queue, limit=most)):
+                _wake(engine, run_key(entry.run), job.incarnation)
+
+        engine.each(wake, sorted({run.per for run in running if run.per is not None}))
+    change = Change()
+    change.deletes.append(task)
     engine.commit(change)
 
 

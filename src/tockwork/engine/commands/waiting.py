@@ -84,8 +84,9 @@ def sleep_unindexed(engine: Engine, run: Run, job: Job, semaphore: Semaphore) ->
     return False
 
 
-def for_the_tick(run: Run, related: Related, now: int) -> Change:
-    """A slot keeps its place until a tick has stored or given up an earlier one."""
+def for_older_runs(run: Run, related: Related, now: int) -> Change:
+    """It keeps its place until they have joined its queue, or are known not to: earlier slots that
+    a tick has yet to store or give up, or runs that have yet to get their keys."""
     if run.has_grant:
         return transitions.give_back(run, related, now)
     change, run.due_at = Change(run), now + _LOOK_AGAIN

@@ -92,6 +92,8 @@ class Job(Record, kw_only=True):
     """That of its cursor, kept here while a pause leaves it without one."""
     queue_ended_at: int = 0
     """When it last stopped being `overlap: queue`. The runs that waited then keep their turns."""
+    had_runs_to_key: bool = False
+    """Runs were waiting when it was given `per`. Each moves to its key's queue by itself."""
     author: Author | None = None
     """Of its present revision. None if format 1 saved it."""
     open_as_handler: bool = False
@@ -215,7 +217,7 @@ class Footprint(Record, kw_only=True):
         return footprint_key(self.incarnation)
 
 
-Reconciled = Literal["queues", "inFlight", "holders", "schedules", "leases"]
+Reconciled = Literal["queues", "keys", "inFlight", "holders", "schedules", "leases"]
 
 
 class Reconciliation(Record, kw_only=True):
@@ -228,6 +230,7 @@ class Reconciliation(Record, kw_only=True):
     of: Reconciled = "queues"
     """
     queues: wakes the waiting runs, or cancels them if the job has been deleted.
+    keys: wakes the runs that wait in the queues of the job's keys.
     inFlight: cancels a deleted job's runs that have started and now wait.
     holders: counts the runs in flight towards a new `minDelay`, `overlap`, key or shared limit.
     schedules: has run-time schedules follow the job, or deletes what a deleted job has left.
