@@ -9,6 +9,7 @@ import pytest
 
 from testbed.waiting import eventually
 from tests.worker.harness import output, python
+from tockwork.backends import wall_clock
 from tockwork.backends.local.claim_journal import ClaimJournal
 from tockwork.worker import executor
 from tockwork.worker.executor import Executor
@@ -196,6 +197,7 @@ def test_interrupting_the_unbegun_spares_the_call_that_the_child_has_gone_on_to(
 
 def test_calls_that_are_left_waiting_by_a_slow_one_are_given_up_unbegun(burst, monkeypatch):
     monkeypatch.setattr(pool, "MOST_CHILDREN", 1)
+    monkeypatch.setattr(pool, "REVIEW_EVERY", 0.01)
     monkeypatch.setattr(executor, "_MOST_REVIEWS", 3)
     slow, *others = burst.start("spin", *[None] * 50)
     assert {one.status for one in burst.finish(*others)} == {"interrupted"}
@@ -217,8 +219,10 @@ def test_calls_that_begin_after_a_reload_have_the_new_code(burst):
 
 def test_the_outcomes_that_the_server_has_yet_to_read_are_in_the_journal(burst):
     *ended, last = burst.start_held(None, "spin on")
+    released_at = wall_clock()
     burst.release()
     eventually(lambda: burst.ids[last] in burst.begun())
+    assert all(released_at <= at <= wall_clock() for at, _ in burst.journal.left_ended().values())
     noted = {token: outcome for token, (_, outcome) in burst.journal.left_ended().items()}
 
     burst.release("spin on")

@@ -1,6 +1,7 @@
 """Gives each attempt its time, and stops it on demand."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal
@@ -11,7 +12,8 @@ from tockwork.worker.action_host import Services
 from tockwork.worker.journal_line import JournalLine, is_unbegun
 from tockwork.worker.machine import Machine
 from tockwork.worker.process.commands import Commands
-from tockwork.worker.process.pool import LONG_QUEUE, Pool
+from tockwork.worker.process.pool import Pool
+from tockwork.worker.processor_use import seconds_starved
 from tockwork.worker.segment import Segment, Stop
 
 _LAST_LOOK_SECONDS = (0.01, 1.0)
@@ -25,7 +27,7 @@ _MOST_REVIEWS = 3
 class _Running:
     """A segment in progress. It is stopped by cancelling its task, which each action obeys."""
 
-    __slots__ = ("_timer", "reviews", "segment", "task", "why")
+    __slots__ = ("_starved", "_timer", "reviews", "segment", "task", "why")
 
     def __init__(self, segment: Segment) -> None:
         task = asyncio.current_task()
@@ -34,6 +36,8 @@ class _Running:
         self.why: Stop | None = None
         self.segment = segment
         self.reviews = 0
+        self._starved: tuple[int, float] | None = None
+        """Its function's process, and the `seconds_starved` of it that are made up for."""
         self._timer: asyncio.TimerHandle | None = None
 
     def stop(self, why: Stop) -> None:
@@ -47,12 +51,23 @@ class _Running:
         if self._timer is None:
             self._time_out()
 
+    def watch(self, pid: int) -> None:
+        """Short calls share few processes, but all of those may be given a heavy one at once."""
+        is_new = self._starved is None or self._starved[0] != pid
+        if is_new and (starved := seconds_starved(pid)) is not None:
+            self._starved = pid, starved
+
     def end(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
 
     def _time_out(self) -> None:
         segment, loop = self.segment, self.task.get_loop()
+        if self._starved and segment.pid == (pid := self._starved[0]):
+            lost = (seconds_starved(pid) or -math.inf) - self._starved[1]
+            if lost > _LAST_LOOK_SECONDS[0]:
+                segment.postpone(lost, math.inf)
+                self._starved = pid, self._starved[1] + lost
         # uvloop counts from the start of its turn, so after a long turn it calls too early.
         left = segment.deadline - (segment.waiting_since or time.monotonic())
         if left > 0:
@@ -157,8 +172,13 @@ class Executor:
         for running in self._running.values():
             running.set_timer()
             running.reviews += running.segment.awaits_process
-        if self._pool.waiting > LONG_QUEUE:
+        # On Lambda a run must end with its invocation, whatever has held it up.
+        for caller, pid in () if self.machine.dedicated else self._pool.at_work():
+            if isinstance(caller, Segment) and (own := self._running.get(caller.attempt.run_id)):
+                own.watch(pid)
+        if self._pool.waiting or self.starting():
             self._review_later()
+        if self._pool.is_flooded:
             self._withdraw(one for one in self._running.values() if one.reviews >= _MOST_REVIEWS)
 
     def _on_all_ended(self) -> None:

@@ -1,4 +1,4 @@
-"""Whose processes are computing at this moment, for `status`. Linux only."""
+"""Whose processes are computing, and how long one has waited to. Linux only."""
 
 import os
 from collections import Counter
@@ -24,3 +24,13 @@ def computing_by_job() -> Counter[str]:
                 job = next((one for one in variables if one.startswith(_JOB)), _JOB)
                 counts[os.fsdecode(job.removeprefix(_JOB))] += 1
     return counts
+
+
+def seconds_starved(pid: int) -> float | None:
+    """By how much its waits for a processor have exceeded its use of one. This grows only while it
+    gets less than half of a core."""
+    try:
+        ran, waited, _ = map(int, Path(f"/proc/{pid}/schedstat").read_bytes().split())
+    except (OSError, ValueError):
+        return None
+    return (waited - ran) / 1e9

@@ -87,21 +87,21 @@ def test_an_outcome_from_the_journal_counts_as_if_it_had_been_stored_at_once():
     backend = Backend()
     child = {"schedule": {"kind": "afterParent", "parent": "ended"}}
     retried = {"retry": {"count": 1}, "overlap": "skip"}
-    backend.apply({"ended": retried, "prefetched": {}, "running": {}, "child": child})
-    backend.outcomes = dict.fromkeys(("ended", "prefetched", "running"))
+    backend.apply({"ended": retried, "early": {}, "running": {}, "child": child})
+    backend.outcomes = dict.fromkeys(("ended", "early", "running"))
     for job in backend.outcomes:
         control.run_now(backend.engine, job)
     backend.wait()
     began, claims = backend.now, {one.run.job: one.run.claim for one in backend.held}
     backend.now += 9000
     outcome = Finished("succeeded", "7", log="done\n")
-    ended = {claims["ended"]: (began + 2000, outcome), claims["prefetched"]: (0, outcome)}
+    ended = {claims["ended"]: (began + 2000, outcome), claims["early"]: (0, outcome)}
     recovery.store_outcomes(backend.engine, ended | {"stored": (began, Finished("failed"))})
     recovery.recover(backend.engine)
     backend.wait("1h")
     assert {run.job: (run.status, run.finished_at - began) for run in backend.runs()} == {
         "ended": ("succeeded", 2000),
-        "prefetched": ("succeeded", 0),
+        "early": ("succeeded", 0),
         "running": ("interrupted", 9000),
         "child": ("succeeded", 9000),
     }

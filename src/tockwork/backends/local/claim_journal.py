@@ -54,13 +54,14 @@ class ClaimJournal:
         return set(lines.decode(errors="replace").split())
 
     def left_ended(self) -> dict[str, tuple[int, Finished]]:
-        """By token, when and how the last server's runs ended. Most have been stored since. The
-        time of a prefetched call is given as 0: it ended as soon as it began."""
+        """By token, when and how the last server's runs ended. Most have been stored since."""
         content, ended = self._left(), {}
         for at in self._spaces:
             if record := read_record(content, at):
-                token, output = msgspec.msgpack.decode(record[0], type=tuple[str, bytes])
-                ended[token] = 0, Finished("succeeded", output.decode())
+                token, ended_at, output = msgspec.msgpack.decode(
+                    record[0], type=tuple[str, int, bytes]
+                )
+                ended[token] = ended_at, Finished("succeeded", output.decode())
         at = self._outcomes_at
         while record := read_record(content, at):
             body, at = record

@@ -74,6 +74,8 @@ class Function:
         self.waits = False
         """Whether its latest call did. If not, more children than processors gain nothing."""
         self.streak = Streak()
+        self.is_flooded = False
+        """Its queue has been long, and not empty since. So its calls were claimed ahead of room."""
 
     @property
     def at_work(self) -> int:

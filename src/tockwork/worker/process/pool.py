@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from tockwork.worker.machine import Machine
@@ -77,6 +77,10 @@ class Pool:
         queued = sum(len(function.queue) for function in self._backlogged)
         return queued + sum(len(child.prefetched) for child in self._prefetching)
 
+    @property
+    def is_flooded(self) -> bool:
+        return any(function.is_flooded for function in self._backlogged)
+
     def burst_backlog(self, folder: str | None, name: str) -> int | None:
         """How many calls wait for the function's children. None unless they compute little."""
         function = self._functions.get((folder, name, False))
@@ -118,16 +122,20 @@ class Pool:
                 caller.write(b"The function was never called: every process was busy.\n")
                 if request in function.queue:
                     self._dequeue(function, request)
+                    function.short_calls = 0  # Or it would be claimed ahead again at once.
             elif child.request is request:
                 self._remove(child)
                 await child.stop(grace)
             raise
 
     def pid_of(self, caller: Caller) -> int | None:
+        return next((pid for one, pid in self.at_work() if one is caller), None)
+
+    def at_work(self) -> Iterator[tuple[Caller, int]]:
+        """The callers whose calls have a process, with its id."""
         for child in self._children:
-            if child.request and child.request.caller is caller:
-                return child.pid
-        return None
+            if child.request and child.pid:
+                yield child.request.caller, child.pid
 
     def warm(self, folder: str | None, names: Iterable[str], runs: int) -> None:
         for name in names:
@@ -229,6 +237,7 @@ class Pool:
             self._serve(function)
 
     def _serve(self, function: Function) -> None:
+        function.is_flooded |= len(function.queue) > LONG_QUEUE
         while function.queue:
             request = function.queue[0]
             if request.done.cancelled():
@@ -252,6 +261,7 @@ class Pool:
                 self._dequeue(function, request)
                 for _ in followers:
                     function.queue.popleft()
+        function.is_flooded = False
         self._backlogged.pop(function, None)
 
     def _hand_over(
@@ -295,7 +305,7 @@ class Pool:
             enough = SHORT_RUNNING_CHILDREN if function.waits else machine.most_computing
         if function.short_running >= enough:
             return None
-        may_wait = waiting > LONG_QUEUE and function.size - len(function.kept) >= enough
+        may_wait = function.is_flooded and function.size - len(function.kept) >= enough
         if may_wait and not self._has_room(function):
             return None
         idle = [child for child in self._children if child.request is None]

@@ -12,6 +12,7 @@ import fcntl
 import os
 import termios
 from mmap import mmap
+from time import time_ns
 
 from tockwork.worker.journal_line import SPACE_BYTES, STRUCK_OUT, write_record
 from tockwork.worker.process.wire import Line
@@ -19,8 +20,8 @@ from tockwork.worker.process.wire import Line
 MOST_CALLS = 128
 MOST_CHARACTERS = 8192
 """Of one call's data. A call that is taken back must be sent again."""
-MOST_OUTPUT = SPACE_BYTES - 32
-"""Bytes. The rest of a line's space is for the claim's token and the record's header."""
+MOST_OUTPUT = SPACE_BYTES - 40
+"""Bytes. The rest of a line's space is for the claim's token, the time and the record's header."""
 
 _SECONDS = 0.005
 """A child is sent as many calls as it is expected to get through in this time."""
@@ -89,6 +90,7 @@ class Prefetched:
         except OSError:  # The function has closed one of the two.
             return False
         _, space_at, token = ended
-        write_record(self._journal, space_at, space_at + SPACE_BYTES, (token, output))
+        record = token, time_ns() // 1_000_000, output
+        write_record(self._journal, space_at, space_at + SPACE_BYTES, record)
         self._journal[following[0]] = STRUCK_OUT
         return True
