@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.worker.harness import python
-from tockwork.worker import executor
+from tockwork.worker import execution
 from tockwork.worker.processor_use import seconds_starved
 
 TASKS = """
@@ -27,7 +27,7 @@ def readings(bench, monkeypatch):
         readings.append(pid)
         return -5.0 if len(readings) == 1 else 995.0
 
-    monkeypatch.setattr(executor, "seconds_starved", read)
+    monkeypatch.setattr(execution, "seconds_starved", read)
     bench.write(TASKS)
     return readings
 

@@ -1,81 +1,23 @@
 """Gives each attempt its time, and stops it on demand."""
 
 import asyncio
-import math
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal
 
 from tockwork.actions.attempt import Attempt, Finished, Outcome
 from tockwork.engine.ports import Secrets
 from tockwork.worker.action_host import Services
+from tockwork.worker.execution import Execution
 from tockwork.worker.journal_line import JournalLine, is_unbegun
 from tockwork.worker.machine import Machine
 from tockwork.worker.process.commands import Commands
 from tockwork.worker.process.pool import Pool
-from tockwork.worker.processor_use import seconds_starved
-from tockwork.worker.segment import Segment, Stop
+from tockwork.worker.segment import Segment
 
-_LAST_LOOK_SECONDS = (0.01, 1.0)
-"""The least and the most time that results get to arrive once a timeout has passed."""
 _REVIEW_AFTER = 100
 """Milliseconds. Most runs of a burst have ended by then, and so never need a timer."""
 _MOST_REVIEWS = 3
 """While a claimed run waits for a process. Time would also pass while the server stood still."""
-
-
-class _Running:
-    """A segment in progress. It is stopped by cancelling its task, which each action obeys."""
-
-    __slots__ = ("_starved", "_timer", "reviews", "segment", "task", "why")
-
-    def __init__(self, segment: Segment) -> None:
-        task = asyncio.current_task()
-        assert task is not None
-        self.task = task
-        self.why: Stop | None = None
-        self.segment = segment
-        self.reviews = 0
-        self._starved: tuple[int, float] | None = None
-        """Its function's process, and the `seconds_starved` of it that are made up for."""
-        self._timer: asyncio.TimerHandle | None = None
-
-    def stop(self, why: Stop) -> None:
-        if self.why is None:
-            self.why = why
-            self.task.cancel()
-        elif why == "cancelled":
-            self.why = why  # Any other reason could lead to a retry, or to another poll.
-
-    def set_timer(self) -> None:
-        if self._timer is None:
-            self._time_out()
-
-    def watch(self, pid: int) -> None:
-        """Short calls share few processes, but all of those may be given a heavy one at once."""
-        is_new = self._starved is None or self._starved[0] != pid
-        if is_new and (starved := seconds_starved(pid)) is not None:
-            self._starved = pid, starved
-
-    def end(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-
-    def _time_out(self) -> None:
-        segment, loop = self.segment, self.task.get_loop()
-        if self._starved and segment.pid == (pid := self._starved[0]):
-            lost = (seconds_starved(pid) or -math.inf) - self._starved[1]
-            if lost > _LAST_LOOK_SECONDS[0]:
-                segment.postpone(lost, math.inf)
-                self._starved = pid, self._starved[1] + lost
-        # uvloop counts from the start of its turn, so after a long turn it calls too early.
-        left = segment.deadline - (segment.waiting_since or time.monotonic())
-        if left > 0:
-            self._timer = loop.call_later(left + _LAST_LOOK_SECONDS[0], self._time_out)
-        else:
-            # If this is late, the server stood still, and the result may be waiting to be read.
-            least, most = _LAST_LOOK_SECONDS
-            self._timer = loop.call_later(min(least - left, most), self.stop, "timedOut")
 
 
 class Executor:
@@ -105,7 +47,7 @@ class Executor:
         self._pool = Pool(self.machine, on_served, held_open, journal)
         commands = Commands(guarded=guard_commands, on_served=on_served, held_open=held_open)
         self._services = Services(secrets, save_log, now, self._pool, commands, slowest_log)
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, Execution] = {}
         self._all_ended: asyncio.Event | None = None
         self._review_timer: asyncio.TimerHandle | None = None
 
@@ -134,7 +76,7 @@ class Executor:
         """Every fault becomes an outcome. Only cancelling the caller's task makes this raise.
         `begin` is called just before each action."""
         segment = Segment(attempt, self._services, begin)
-        running = self._running[attempt.run_id] = _Running(segment)
+        running = self._running[attempt.run_id] = Execution(segment)
         if attempt.timeout <= _REVIEW_AFTER:
             running.set_timer()
         if self._review_timer is None:
@@ -203,7 +145,7 @@ class Executor:
         """Those that the claim journal lists as such. They are then sure not to begin."""
         self._withdraw(self._running.values())
 
-    def _withdraw(self, candidates: Iterable[_Running]) -> None:
+    def _withdraw(self, candidates: Iterable[Execution]) -> None:
         if not (unbegun := [one for one in candidates if is_unbegun(one.segment.begin)]):
             return
         beginning = self._pool.withdraw_prefetched()
