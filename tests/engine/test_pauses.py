@@ -135,3 +135,19 @@ def test_a_run_that_is_between_steps_waits_for_its_vanished_job(backend, job):
     bring_back()
     backend.wait()
     assert [run.status for run in backend.runs("a")] == ["succeeded"]
+
+
+def test_a_keys_queue_moves_on_after_a_later_pause_took_the_place_of_a_request(backend):
+    catalog.save_settings(backend.engine, {"limits": {"crm": {"rate": "1/20s"}}})
+    backend.apply({"a": {"limits": ["crm"], "concurrency": 1, "per": "$run.trigger"}})
+    ask(backend, 0, 1, 2)
+    pause(backend)
+    ask(backend, 8, 9)
+    backend.wait("30s")
+    pause(backend, False)
+    backend.wait("2s")
+    pause(backend)
+    assert started(backend) == [0, 8]
+    pause(backend, False)
+    backend.wait("1m")
+    assert started(backend) == [0, 8, 1, 2, 9]

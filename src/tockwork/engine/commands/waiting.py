@@ -50,7 +50,7 @@ def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: 
             if semaphore and run.holds_semaphore and job.spec.is_plain_queue:
                 # It had been waiting for a shared limit. Run now would find its place taken.
                 transitions.release_semaphore(run, semaphore, now)
-                run.holds_semaphore, semaphore.last_left = False, None
+                run.holds_semaphore, run.gave_back, semaphore.last_left = False, True, None
                 transitions.write_semaphore(change, semaphore, job.spec, now)
             if job.spec.uses_wait_queue and not run.holds_semaphore:
                 transitions.join_wait_queue(change, run)

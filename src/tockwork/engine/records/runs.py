@@ -96,7 +96,7 @@ class Run(Record, kw_only=True):
     granted_at: int | None = None
     """When the run ended that passed it the place which it holds."""
     gave_back: bool = False
-    """It could not use that place, and has yet to wake the runs that can."""
+    """It could not use a place that it held, and has yet to wake the runs that can."""
     renamed_from: str | None = None
     """Its job's first name, if that has been renamed."""
     per: str | None = None
