@@ -1,5 +1,6 @@
 """Faults that the pipeline simulation found, each pinned to the order of events that matters."""
 
+import json
 import sys
 from contextlib import suppress
 
@@ -306,3 +307,19 @@ def test_a_repair_that_is_resumed_after_another_can_try_a_bad_list_again(backend
         reruns.repair(backend.engine, backend.engine.run(root.id), token)
         backend.wait("1s")
     assert (statuses(backend, "each"), status(backend, root)) == (["failed"] * 4, "failed")
+
+
+def test_a_join_fires_again_when_a_repair_mends_a_failure_and_takes_another_branch(backend):
+    jobs = {
+        "a": {},
+        "b": after("a") | {"action": {"kind": "switch", "cases": [{"when": "1", "branch": "x"}]}},
+        "c": after("b", branch="x"),
+        "join": after_all("a", "c", on="completed"),
+    }
+    root = start(backend, jobs, b=Finished("failed", error="it broke"))
+    backend.outcomes["b"] = Finished("succeeded")
+    reruns.rerun(backend.engine, backend.runs("b")[0].id)
+    backend.wait("1m")
+    failures = [json.loads(run.data["failures"]) for run in backend.runs("join")]
+    assert [[one["job"] for one in each] for each in failures] == [["b"], []]
+    assert status(backend, root) == "succeeded"
