@@ -154,8 +154,11 @@ class History:
     def stopped_by_rerun(self, run):
         """By the request for one, or by its follow-up, which stops what the request left."""
 
+        firsts = {one["firstRun"] or one.id for one in self.lineage(run)}
+        attempts = [one for one in self.runs.values() if (one["firstRun"] or one.id) in firsts]
+
         def was_replaced(index):
-            return any("rerunBy" in one.state_at(index) for one in self.lineage(run))
+            return any("rerunBy" in one.state_at(index) for one in attempts)
 
         return any(
             self.request_of(write)["what"] == "rerun" or was_replaced(write["index"])

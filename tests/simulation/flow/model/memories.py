@@ -23,7 +23,8 @@ def _earlier(history, run):
         return []
     while run.attempt > 1:
         run = _before(history, run)
-    first, asked = _first(history, run), run.created["index"]
+    # One of them may start while the request is under way, which may or may not see that.
+    first, asked = _first(history, run), run.created["began" if run["fixesFailure"] else "index"]
     # Not only its own job's: the first may belong to a deleted job of the same name.
     older = (one for one in history.runs.values() if one.created["index"] < asked)
     same = [one for one in older if _first(history, one) is first]
