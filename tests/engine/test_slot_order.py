@@ -233,3 +233,15 @@ def test_the_slots_of_a_short_hold_do_not_count_against_the_workers(backend):
     backend.wait("2m")
     assert len(backend.started) == 23
     assert backend.engine.read(Tick, TICK_KEY).missed_at is None
+
+
+def test_a_slot_that_waited_before_an_outage_goes_before_those_that_were_missed_in_it(backend):
+    backend.apply({"a": {"schedule": "* * * * *", "remember": True, "catchUp": "all"}})
+    backend.outcomes["a"] = None
+    backend.wait("3m10s")
+    backend.now += 10 * MINUTE
+    tick.tick(backend.engine)
+    del backend.outcomes["a"]
+    backend.finish()
+    backend.wait("3m")
+    assert started(backend, MINUTE) == list(range(1, 17))

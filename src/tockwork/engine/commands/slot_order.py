@@ -40,7 +40,7 @@ def queue_earlier_slots(
 
     # `$previous` passes from slot to slot, so those that were missed must go first too.
     follows_missed = job.spec.remember and cursor.catch_up == "all"
-    if follows_missed and _is_catching_up(engine, cursor):
+    if follows_missed and _is_catching_up(engine, cursor, run.scheduled_for):
         return "catching up"
 
     change, too_late, has_missed = Change(), [], False
@@ -73,10 +73,10 @@ def queue_earlier_slots(
     return "in order"
 
 
-def _is_catching_up(engine: Engine, cursor: Cursor) -> bool:
+def _is_catching_up(engine: Engine, cursor: Cursor, before: int) -> bool:
     key = slots.earlier_catch_up(cursor)
     latest = engine.store.get(key) if key else None
-    return isinstance(latest, SlotRange) and latest.expires_at is None
+    return isinstance(latest, SlotRange) and latest.expires_at is None and latest.first_at <= before
 
 
 def _is_new_slot(run: Run) -> bool:

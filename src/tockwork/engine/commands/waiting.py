@@ -15,11 +15,12 @@ from tockwork.engine.records import (
 from tockwork.engine.rules import shared_limits, transitions
 from tockwork.engine.rules.admission import Wait
 from tockwork.engine.rules.transitions import Related
-from tockwork.schedule.instants import NEVER, SECOND
+from tockwork.schedule.instants import MINUTE, NEVER, SECOND
 
 _STOPPED_AT_ONCE = 50
 _LOOK_AGAIN = 5 * SECOND
 _WAITS_PER_LOOK = 20
+_LONGEST_SLEEP = 5 * MINUTE
 
 
 def for_its_job(engine: Engine, run: Run, related: Related, verdict: Wait, now: int) -> Change:
@@ -101,7 +102,7 @@ def for_missed_slots(engine: Engine, run: Run, related: Related, now: int) -> Ch
     if run.has_grant:
         return transitions.give_back(run, related, now)
     # Many slots can come due during a long catch-up, so each looks less often as it waits.
-    until = now + max(_LOOK_AGAIN, (now - run.ready_at) // _WAITS_PER_LOOK)
+    until = now + min(max(_LOOK_AGAIN, (now - run.ready_at) // _WAITS_PER_LOOK), _LONGEST_SLEEP)
     run.gave_back = run.was_parked = True
     return for_its_job(engine, run, related, Wait(until), now)
 

@@ -93,6 +93,8 @@ class SlotRange(Record, kw_only=True):
     timetable: Timetable
     next_at: int
     last_at: int
+    first_at: int = 0
+    """Where it began. For a catch-up that waits for others, where the first of them did."""
     taken: int = 0
     """How many of the slots at `next_at` are dealt with; several points may share an instant."""
     left_out: Payload = "[]"
@@ -104,7 +106,6 @@ class SlotRange(Record, kw_only=True):
 
     # The rest is for backfills.
     created_at: int = 0
-    first_at: int = 0
     total: int = 0
     parallel: int = 1
     every_slot: bool = False

@@ -287,6 +287,7 @@ def _catch_up(
             id=slot_tail(cursor.schedule, cursor.incarnation, first.at, newest.at),
             trigger="schedule",
             timetable=timetable,
+            first_at=start,
             next_at=start,
             last_at=newest.at,
             left_out=_already_run(missed, recorded, start),
@@ -299,6 +300,7 @@ def _catch_up(
         if isinstance(earlier, SlotRange) and earlier.expires_at is None:
             # While the workers are down each tick finds more, and all must run in one order.
             earlier.successor, slot_range.due_at = slot_range.id, None
+            slot_range.first_at = earlier.first_at
             change.puts.append(earlier)
         too_old = last_slot(timetable, first.at - 1, start - 1)
         if too_old is None:
