@@ -314,3 +314,12 @@ def test_a_slot_range_that_outlives_a_slots_record_does_not_run_that_slot_again(
     assert sorted(one.scheduled_for - START for one in backend.started) == [
         minute * MINUTE for minute in range(1, 6)
     ]
+
+
+def test_a_rename_on_a_clock_that_was_set_back_runs_no_slot_twice(backend):
+    backend.apply({"a": {"schedule": "* * * * *"}})
+    backend.wait("5m")
+    backend.now -= 4 * MINUTE
+    backend.apply({"b": {"schedule": "* * * * *", "renamedFrom": "a"}})
+    backend.wait("8m")
+    assert len(backend.started) == len({one.scheduled_for for one in backend.started}) == 9

@@ -12,6 +12,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import cursors, revisions
 from tockwork.engine.core import Engine
 from tockwork.engine.records import (
+    TICK_KEY,
     Author,
     Cursor,
     HandlerUse,
@@ -19,6 +20,7 @@ from tockwork.engine.records import (
     Job,
     Reconciliation,
     Rename,
+    Tick,
     Watch,
     cursor_key,
     handler_use_key,
@@ -27,6 +29,7 @@ from tockwork.engine.records import (
     schedules_of,
     watch_key,
 )
+from tockwork.engine.rules import clock
 from tockwork.errors import InvalidJobs, Problem
 from tockwork.jobs.spec import Draft
 from tockwork.schedule.instants import SECOND
@@ -71,7 +74,9 @@ def rename(engine: Engine, old_name: str, name: str, author: Author) -> Job:
         if job := engine.read(Job, job_key(name)):
             break
         old, now = engine.read(Job, job_key(old_name)) or engine.job(old_name), engine.now()
-        until = max([now + _OLD_IDS_LAST, *(at + 1 for _, at in old.former_names)])
+        # Under another id a slot would not find its record, and would run again.
+        stored = clock.slots_stored_until(engine.read(Tick, TICK_KEY), now)
+        until = max([stored + _OLD_IDS_LAST, *(at + 1 for _, at in old.former_names)])
         job = old.copy(name=name, schedule_version=engine.token())
         job.former_names += ((old_name, until),)
         change = Change(

@@ -1,5 +1,6 @@
 """What the tick's record remembers of a clock that may jump."""
 
+from tockwork.engine.changes import SKEW
 from tockwork.engine.records import Tick
 from tockwork.schedule.instants import HOUR, MINUTE, SECOND
 
@@ -19,6 +20,12 @@ _AGEING_SPEED = 4
 def reached(mark: Tick) -> int:
     """The latest time at which anything is known to have been stored."""
     return max(mark.reached_at, mark.ticked_at)
+
+
+def slots_stored_until(mark: Tick | None, now: int) -> int:
+    """Later than now only if the clock was set back, and has to pass slots that have records."""
+    latest = max(mark.unsettled_until_at, min(reached(mark), now + JUMP)) if mark else now
+    return latest + MINUTE if latest > now + SKEW else now
 
 
 def missed_lately(mark: Tick, now: int) -> bool:
