@@ -20,7 +20,7 @@ from tockwork.engine.commands import (
 )
 from tockwork.engine.queries import installation, job_views
 from tockwork.errors import Unavailable
-from tockwork.schedule.instants import DAY, HOUR, MINUTE
+from tockwork.schedule.instants import DAY, HOUR, MINUTE, SECOND
 from tockwork.triggers.watching import Event
 
 
@@ -373,3 +373,19 @@ def test_a_chain_has_a_limit(backend, monkeypatch):
     run(backend, "j0")
     assert [attempt.job for attempt in backend.started] == ["j0", "j1", "j2"]
     assert "longer than 2" in backend.runs("j3")[0].error
+
+
+def test_a_success_that_is_stored_late_does_not_bring_the_overdue_notice_forward(backend):
+    backend.apply({"a": {"expectSuccessEvery": "1h", "notify": {"to": ["ops@example.com"]}}})
+    backend.outcomes["a"] = None
+    for _ in range(3):
+        run(backend, "a")
+    backend.wait("1m")
+    backend.finish(position=0)
+    succeeded_at = backend.now
+    backend.finish("failed", position=0)
+    backend.now -= 30 * SECOND  # As its worker read the clock, before it stalled.
+    backend.finish()
+    backend.wait("2h")
+    overdue = [one.message.at for one in backend.sent if one.message.occasion == "overdue"]
+    assert overdue == [succeeded_at + HOUR]

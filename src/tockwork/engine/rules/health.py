@@ -93,7 +93,7 @@ def note_success(change: Change, run: Run, job: Job, health: Health | None, now:
     counts = _sets_state(run, health) or not (run.backfill or health.is_failing)
     if news and counts:
         health.failures, health.attempt_failed = 0, False
-        expect_from(health, job, now)
+        expect_from(health, job, max(now, since or 0))  # A slow write may follow a later success.
     if repaired or (news and counts):
         _write(change, health)
     recovered = was_told and counts and notify and "recovered" in notify.on
