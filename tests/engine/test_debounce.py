@@ -9,7 +9,8 @@ from testbed.backend import Backend
 from testbed.rivals import take_all
 from tests.engine.test_races import deliver
 from tockwork.actions.attempt import Finished
-from tockwork.engine.commands import control, events
+from tockwork.engine.commands import control, dispatch, events
+from tockwork.engine.ids import time_of
 from tockwork.schedule.instants import SECOND
 from tockwork.triggers.watching import Event
 
@@ -107,3 +108,19 @@ def test_unseen_triggers_all_run_once_the_debounce_is_removed():
     backend.apply("a: {}")
     backend.wait("3m")
     assert [(run.status, run.parked) for run in backend.runs("a")] == [("succeeded", None)] * 3
+
+
+def test_a_jittered_slot_does_not_cut_short_a_burst_that_began_before_its_time(backend):
+    backend.apply({"a": {"schedule": "* * * * *", "jitter": "50s", "debounce": "2s"}})
+    slot = take_all(backend)[0]
+    assert slot.at - time_of(slot.key) > 2 * SECOND
+    backend.now = time_of(slot.key) - 500
+    for given in range(2):
+        request(backend, given)
+        backend.now += SECOND
+    backend.now = slot.at + 2 * SECOND
+    dispatch.dispatch(backend.engine, slot)
+    for run in backend.runs("a"):
+        deliver(backend, run)
+    first = next(run for run in backend.runs("a") if run.data.get("input") == "0")
+    assert first.reason == "debounce"

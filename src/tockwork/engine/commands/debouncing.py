@@ -32,7 +32,7 @@ def count_triggers(engine: Engine, run: Run, job: Job, now: int) -> Change | Non
     if not is_new and not (job.spec.debounce and debounce.was_postponed(run)):
         return None
     # After the clock was set back, an older entry may be that of a reminder which is not due.
-    below = min(run.key[1] if is_new else stamp(run.ready_at), stamp(now + 1))
+    below = min(max(run.key[1] if is_new else "", stamp(run.ready_at)), stamp(now + 1))
     queue = debounce_queue_of(run.incarnation, run.per)
     entries = cast("list[QueueEntry]", engine.store.partition(queue, below=below, limit=_PAGE))
     if not entries and not is_new:
