@@ -68,6 +68,7 @@ def what_was_held_runs_oldest_first(history):
                     run.id.split(".", 1)[1] <= older.id.split(".", 1)[1]
                     or since["index"] >= let_in["began"]
                     or let_in is NEVER
+                    or run.state_at(let_in["index"] + 1).get("per") != run["per"]
                 ):
                     continue
                 versions = run.incarnation.during(
