@@ -12,6 +12,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import backfills, catalog, control, followups, joining, reruns, settle
 from tockwork.engine.queries import pipeline_views
 from tockwork.engine.records import Join, Receipt
+from tockwork.engine.rules import pipelines
 from tockwork.errors import Conflict
 from tockwork.schedule.instants import DAY, HOUR
 
@@ -323,3 +324,34 @@ def test_a_join_fires_again_when_a_repair_mends_a_failure_and_takes_another_bran
     failures = [json.loads(run.data["failures"]) for run in backend.runs("join")]
     assert [[one["job"] for one in each] for each in failures] == [["b"], []]
     assert status(backend, root) == "succeeded"
+
+
+def test_a_failed_join_is_repaired_although_the_mended_run_still_leads_to_no_parent(backend):
+    jobs = {
+        "a": {},
+        "b": after("a") | {"action": {"kind": "switch", "cases": [{"when": "1", "branch": "x"}]}},
+        "c": after("b", branch="x"),
+        "d": after("a"),
+        "inner": after_all("c", "d"),
+        "join": after_all("a", "inner", on="completed"),
+    }
+    failed = Finished("failed", error="it broke")
+    root = start(backend, jobs, b=Finished("succeeded"), d=failed, join=failed)
+    del backend.outcomes["d"], backend.outcomes["join"]
+    reruns.repair(backend.engine, backend.engine.run(root.id), "token")
+    backend.wait("1m")
+    assert statuses(backend, "join") == ["failed", "succeeded"]
+
+
+@pytest.mark.parametrize("mended", [True, False])
+def test_a_key_does_not_join_a_rerun_with_what_that_has_replaced(backend, mended):
+    jobs = {"a": {}, "b": after("a"), "join": after_all("a", "b", match="day")}
+    root = start(backend, jobs, a=Finished("succeeded", "1"), b=Finished("succeeded", "1"))
+    second = Finished("succeeded", "2")
+    backend.outcomes |= {"a": second, "b": second if mended else Finished("failed")}
+    reruns.rerun(backend.engine, root.id)
+    backend.wait("1m")
+    joined = [(run.data["parents.a"], run.data["parents.b"]) for run in backend.runs("join")]
+    assert joined == [("1", "1"), ("2", "2")][: 1 + mended]
+    tree = pipeline_views.pipeline(backend.engine, backend.engine.run(root.id)).tree
+    assert ("join" in {node.job for node in pipelines.walk(tree, root.id)}) == mended

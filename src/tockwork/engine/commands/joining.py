@@ -11,7 +11,7 @@ from tockwork.engine.changes import Change
 from tockwork.engine.commands import keys, renewing, replacing
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest
-from tockwork.engine.queries import pipeline_views
+from tockwork.engine.queries import pipeline_views, places
 from tockwork.engine.queries.pipeline_views import Scan
 from tockwork.engine.records import (
     Job,
@@ -327,19 +327,21 @@ def _fire(
     run.parent_run, run.repair = last.id, last.repair
     gathered = Gathered(dict(found), {one.id: one for one in arrived})
     run.data = _data(engine, run, edge, gathered)
-    join.fired, join.due_at = True, None
+    join.joined, join.due_at = tuple(one.id for one in arrived), None
     keys.assign(engine, run, job)
     transitions.trigger(change, run, job, engine.now())
     last.children = (*last.children, run.id)[: children.LISTED]
 
 
 def _arrived(engine: Engine, join: MatchedJoin, but: str = "") -> list[Run]:
-    """A key waits anew for a parent whose run a rerun has replaced."""
+    """A key waits anew for a parent whose run a rerun has replaced, even from further up."""
     runs = engine.read_many(Run, [run_key(one) for one in join.arrivals.values() if one != but])
     parent_of = {run: parent for parent, run in join.arrivals.items()}
     for run in runs:
         run.follow_rename(parent_of[run.id])
-    return [run for run in runs if join.match == "latest" or not run.rerun_by]
+    if join.match == "latest":
+        return runs
+    return [run for run in runs if not any(one.rerun_by for one in places.upwards(engine, run))]
 
 
 def _result(join: MatchedJoin, job: Job, arrived: list[Run], at: int) -> Run:

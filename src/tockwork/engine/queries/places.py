@@ -78,7 +78,7 @@ def _holders(engine: Engine, run: Run) -> list[Run] | None:
                     return []
                 if isinstance(join, Join):
                     return [above]
-                return engine.read_many(Run, list(map(run_key, join.arrivals.values()))) or None
+                return engine.read_many(Run, list(map(run_key, join.sources))) or None
     return None
 
 

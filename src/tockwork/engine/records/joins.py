@@ -69,7 +69,17 @@ class MatchedJoin(Record, kw_only=True):
     arrivals: dict[str, str] = {}
     """For each parent, the run that counts."""
     results: tuple[str, ...] = ()
-    fired: bool = False
+    joined: tuple[str, ...] = ()
+    """The runs that it last fired with."""
+
+    @property
+    def fired(self) -> bool:
+        return bool(self.joined)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The runs in whose pipeline runs its results count."""
+        return self.joined or tuple(self.arrivals.values())
 
     @property
     def key(self) -> Key:

@@ -43,9 +43,9 @@ class Gathered:
     def signature(self) -> str:
         # By first names, so that a rename does not make the join fire again.
         named = [(self.first_name(job), _ids(found)) for job, found in self.parents.items()]
-        # A failure on the way to a parent shows in `$failures`, though it leaves that parent null.
-        on_the_way = {run.id for run in self.failures} - {run.id for run in self.runs}
-        return digest(sorted(named, key=lambda one: one[0]), *sorted(on_the_way), size=10)
+        # A rerun on the way to a parent counts even if that parent is null before and after.
+        way = sorted([*self.passed, *(one.signature or "" for one in self.joins if one.skipped)])
+        return digest(sorted(named, key=lambda one: one[0]), way, size=10)
 
     @property
     def runs(self) -> list[Run]:

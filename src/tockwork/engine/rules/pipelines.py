@@ -66,7 +66,7 @@ def _below(tree: Tree, run: Run) -> Iterator[Node]:
 
 def results_of(join: Join | MatchedJoin, run: Run) -> tuple[str, ...]:
     """The join's records that count in this run's pipeline run."""
-    return join.results if isinstance(join, Join) or run.id in join.arrivals.values() else ()
+    return join.results if isinstance(join, Join) or run.id in join.sources else ()
 
 
 def status(tree: Tree, root: str) -> PipelineStatus:

@@ -123,11 +123,13 @@ class Family(History):
         return writes + [write for run in runs for write, item in run.states if "retrigger" in item]
 
     def is_repair(self, run):
-        """It is a rerun or part of `backfill --all`, or follows from one."""
+        """It is a rerun, part of `backfill --all` or a key that a repair fired, or follows one."""
         everything = {one["step"] for one in self.asked("backfill") if one["every_slot"]}
         ids = {item["id"] for write, item in self.writes["series"] if write["step"] in everything}
+        repairs = {one["step"] for one in self.asked("repair", "repair everything")}
         return any(
             one["rerunOf"]
+            or (has_fired(one) and one.created.get("step") in repairs)
             or one["series"] in ids
             or (one["parentRun"] and self.tried_again(self.runs[one["parentRun"]], one["job"]))
             for one in self.lineage(run)

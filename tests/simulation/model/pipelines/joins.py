@@ -74,7 +74,8 @@ def joins_fire_once_for_each_set(family):
         family.seen["join fired again"] += counts[join] > 1
         parents = family.parents_of(run)
         # Parents without an output cannot be told apart.
-        if None not in flat([*parents.values()]) and (join, str(parents)) in sets:
+        is_told_apart = None not in flat([*parents.values()]) and "[]" not in str(parents)
+        if is_told_apart and (join, str(parents)) in sets:
             yield f"{run.id} fired a second time for {parents}"
         sets.add((join, str(parents)))
         below = (one for one in family.runs.values() if anchor in family.descent(one))

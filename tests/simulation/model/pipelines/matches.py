@@ -52,7 +52,8 @@ def records_by_parent(family):
         else:
             for run in key.arrivals:
                 alone = sum(one["job"] == run["job"] for one in key.arrivals) == 1
-                (must if alone and family.must_lead_to(run, key.job) else may)[run.id].append(last)
+                is_sure = family.must_lead_to(run, key.job) and not _was_rerun(family, run)
+                (must if alone and is_sure else may)[run.id].append(last)
     return must, may
 
 
@@ -68,6 +69,15 @@ def matches_combine_equal_keys(family):
             roots = [parent.root for parent in parents if parent["scheduledFor"] == latest]
             if run["scheduledFor"] != latest or run.root not in roots:
                 yield f"{run.id} does not belong to its latest parent"
+
+
+def a_key_takes_no_replaced_run(family):
+    """Except the run that makes it fire, whose results the rerun's follow-up stops."""
+    for run in (run for key in keys(family).values() for run in filter(has_fired, key.records)):
+        for parent in set(family.parents_of(run).values()) - {run["parentRun"]}:
+            above = family.lineage(family.runs[parent])
+            if any("rerunBy" in one.state_at(run.created["began"]) for one in above):
+                yield f"{run.id} took {parent}, which a rerun had replaced"
 
 
 def a_key_fires_once(family):
@@ -95,7 +105,8 @@ def _may_be_repair(family, run, job):
 def every_arrival_is_accounted_for(family):
     for (job, name), key in keys(family).items():
         point = family.points[job]
-        sure = [run for run in key.arrivals if family.must_lead_to(run, job) and not run["rerunBy"]]
+        sure = [run for run in key.arrivals if family.must_lead_to(run, job)]
+        sure = [run for run in sure if not _was_rerun(family, run)]
         if firings := list(filter(has_fired, key.records)):
             yield from _unaccounted(family, key, sure, firings)
         elif sure:
@@ -106,13 +117,17 @@ def every_arrival_is_accounted_for(family):
             prompt = all(run.states[-1][0]["latest"] + 2 * family.skew < closes for run in sure)
             if in_time == set(point["parents"]) and (prompt or len(sure) == len(in_time)):
                 yield f"{job} did not fire for {name}"
-            elif len(key.records) != 1 and (key.records or not _was_emptied(key, sure)):
+            elif len(key.records) != 1 and (key.records or not _was_emptied(family, key, sure)):
                 yield f"{job} has {len(key.records)} records of giving up {name}"
 
 
-def _was_emptied(key, sure):
+def _was_rerun(family, run):
+    return any(one["rerunBy"] for one in family.lineage(run))
+
+
+def _was_emptied(family, key, sure):
     """Each gave its place to a later run of its job, which a rerun then took out of the key."""
-    replaced = [run for run in key.arrivals if run["rerunBy"]]
+    replaced = [run for run in key.arrivals if _was_rerun(family, run)]
     return all(
         any(
             one["job"] == run["job"] and one["scheduledFor"] >= run["scheduledFor"]
@@ -134,11 +149,16 @@ def _unaccounted(family, key, arrivals, firings):
         elif run.ended["index"] > first.created["index"]:
             # A repair waits for another parent's rerun, and a later one may take its place.
             others = (family.runs[one] for one in joined)
-            awaited = any(one["rerunBy"] and one["job"] != run["job"] for one in others)
+            awaited = any(_was_rerun(family, one) and one["job"] != run["job"] for one in others)
             if not (awaited and _may_be_repair(family, run, key.job)):
                 yield f"{run.id} came after {first.id}, and left no record"
         elif run["scheduledFor"] > counted["scheduledFor"]:
             yield f"{first.id} took {counted.id}, though {run.id} is later"
 
 
-RULES = [matches_combine_equal_keys, a_key_fires_once, every_arrival_is_accounted_for]
+RULES = [
+    matches_combine_equal_keys,
+    a_key_takes_no_replaced_run,
+    a_key_fires_once,
+    every_arrival_is_accounted_for,
+]
