@@ -41,7 +41,7 @@ MUTATIONS = {
         " or not set(new.limits) <= set(old.limits)",
         "",
         "no_limit_exceeds_its_concurrency",
-        47,
+        87,
     ),
     "a new per gives the runs in flight their keys": Mutation(
         holders.are_affected, "has_new_keys or ", "", "runs_have_their_keys", 7
@@ -53,14 +53,14 @@ MUTATIONS = {
         shared_limits.admits, " and not limit.waiting", "", "no_run_jumps_a_limit_s_queue", 10
     ),
     "a release wakes what was held": Mutation(
-        holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 1
+        holds.release, "Change(state, waking)", "Change(state)", "nothing_is_left_to_do", 3
     ),
     "a trigger gives way only to a later one": Mutation(
         debounce.gives_way,
         "run.key[1] < rival.key[1]",
         "True",
         "a_debounce_ends_with_the_last_input",
-        0,
+        6,
     ),
     "a debounced run looks for triggers that no worker has seen": Mutation(
         debounce.was_postponed,
@@ -70,7 +70,7 @@ MUTATIONS = {
         0,
     ),
     "a burst remembers its first trigger": Mutation(
-        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 7
+        debounce.postpone, "and same_burst else", "and False else", "a_debounce_ends_within", 17
     ),
     "a success is stored with its memory": Mutation(
         memories.remember, "change.puts.append(memory)", "pass", "previous_is_the_last_success", 0
@@ -100,14 +100,14 @@ MUTATIONS = {
         "return _take_turn(run, job, semaphore, len(older), now)",
         "pass",
         "what_was_held_is_not_skipped",
-        9,
+        12,
     ),
     "what was held keeps its order": Mutation(
         admission._take_turn,
         "ahead + semaphore",
         "semaphore",
         "what_was_held_runs_oldest_first",
-        14,
+        12,
     ),
     "a request passes only the pause in which it was made": Mutation(
         admission._passes_the_pause,

@@ -40,7 +40,10 @@ MUTATIONS = {
         6,
     ),
     "a key remembers that it has fired": Mutation(
-        joining._fire, "= True, None", "= False, None", "a_key_fires_once", 2
+        joining._fire, "tuple(one.id for one in arrived)", "()", "a_key_fires_once", 2
+    ),
+    "a key waits for the rerun of a parent's ancestor": Mutation(
+        joining._arrived, "places.upwards(engine, run)", "[run]", "a_key_takes_no_replaced_run", 34
     ),
     "a run is unfinished until its children are stored": Mutation(
         tree.is_unfinished,
