@@ -274,6 +274,20 @@ def test_the_retry_of_a_failure_s_rerun_reads_the_last_success_again(backend):
     assert backend.run("list", {"k": "a", "n": 3})["output"] == [1, 2, 3]
 
 
+def test_the_rerun_of_a_deleted_jobs_success_does_not_move_the_new_jobs_previous(backend):
+    backend.apply(LISTING % ("", "m"))
+    cancelled = backend.client.cancel(backend.client.run("list", {"k": "a", "m": 0})["id"])
+    backend.run("list", {"k": "a", "m": 1})
+    succeeded = backend.run("list", {"k": "a", "m": 2})
+    backend.client.delete("list")
+    backend.wait("1s")
+    backend.apply(LISTING % ("", "m"))
+    for old in cancelled, succeeded:
+        backend.client.rerun(old["id"])
+        backend.wait("1s")
+    assert backend.run("list", {"k": "a", "m": 3})["output"] == [0, 3]
+
+
 def test_each_key_remembers_for_ever_and_a_new_job_of_that_name_does_not(backend):
     job = """
         sum:

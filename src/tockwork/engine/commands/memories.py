@@ -13,6 +13,8 @@ def prepare_rerun(engine: Engine, run: Run, original: Run) -> dict[str, Payload]
     place = places.runs_in_place_of(engine, places.first_in_place_of(engine, original))
     if done := [one for one in place if one.status in ("succeeded", "running")]:
         run.recall = done[-1].recall
+        if done[-1].incarnation != run.incarnation and run.recall and run.recall.serial:
+            disown(run)  # It read what a deleted job of this name remembered.
         return {"previous": done[-1].data.get("previous", "null")}
     run.recall = None
     was_tried = any(one.started_at or one.status in FAILURES for one in place)
@@ -37,8 +39,8 @@ def recall(engine: Engine, run: Run) -> None:
 
 
 def disown(run: Run) -> None:
-    """For a run that is given a key after it read `$previous`. Its success must not move what the
-    key remembers, so it takes a serial that no memory has."""
+    """For a run that read another `$previous` than its own, as before it was given a key. Its
+    success must not move its own, so it takes a serial that no memory has."""
     if run.recall:
         run.recall = Recall(-1, run.recall.reader)
 
