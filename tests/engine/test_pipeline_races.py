@@ -355,3 +355,15 @@ def test_a_key_does_not_join_a_rerun_with_what_that_has_replaced(backend, mended
     assert joined == [("1", "1"), ("2", "2")][: 1 + mended]
     tree = pipeline_views.pipeline(backend.engine, backend.engine.run(root.id)).tree
     assert ("join" in {node.job for node in pipelines.walk(tree, root.id)}) == mended
+
+
+def test_a_handlers_arrival_stands_when_the_failure_is_rerun(backend):
+    jobs = {"a": {"onFailure": "alert"}, "alert": {}, "ack": {}}
+    jobs["join"] = after_all("alert", "ack", match="day")
+    root = start(backend, jobs, a=Finished("failed"))
+    del backend.outcomes["a"]
+    reruns.rerun(backend.engine, root.id)
+    backend.wait("1s")
+    control.run_now(backend.engine, "ack")
+    backend.wait("1s")
+    assert statuses(backend, "join") == ["succeeded"]

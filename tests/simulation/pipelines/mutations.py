@@ -2,6 +2,7 @@
 
 from tests.simulation.mutations import Mutation
 from tockwork.engine.commands import backfills, joining, reruns
+from tockwork.engine.queries import places
 from tockwork.engine.rules import joins, pipelines, tree
 
 MUTATIONS = {
@@ -43,7 +44,7 @@ MUTATIONS = {
         joining._fire, "tuple(one.id for one in arrived)", "()", "a_key_fires_once", 2
     ),
     "a key waits for the rerun of a parent's ancestor": Mutation(
-        joining._arrived, "places.upwards(engine, run)", "[run]", "a_key_takes_no_replaced_run", 34
+        places.is_redone, "upwards(engine, run)", "[run]", "a_key_takes_no_replaced_run", 34
     ),
     "a run is unfinished until its children are stored": Mutation(
         tree.is_unfinished,

@@ -339,9 +339,7 @@ def _arrived(engine: Engine, join: MatchedJoin, but: str = "") -> list[Run]:
     parent_of = {run: parent for parent, run in join.arrivals.items()}
     for run in runs:
         run.follow_rename(parent_of[run.id])
-    if join.match == "latest":
-        return runs
-    return [run for run in runs if not any(one.rerun_by for one in places.upwards(engine, run))]
+    return [run for run in runs if join.match == "latest" or not places.is_redone(engine, run)]
 
 
 def _result(join: MatchedJoin, job: Job, arrived: list[Run], at: int) -> Run:

@@ -53,6 +53,16 @@ def still_counts(engine: Engine, run: Run) -> bool:
     return False
 
 
+def is_redone(engine: Engine, run: Run) -> bool:
+    """It has been rerun, or a success that it follows from has. What a failure started stands."""
+    for above in upwards(engine, run):
+        if above.rerun_by and (above is run or above.status == "succeeded"):
+            return True
+        if above.trigger == "failure":
+            break
+    return False
+
+
 def _is_last(engine: Engine, run: Run) -> bool:
     if run.first_run:
         return runs_in_place_of(engine, run)[-1].id == run.id

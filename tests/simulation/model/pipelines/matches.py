@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from tests.simulation.model.history import MINUTE, duration
+from tests.simulation.model.history import MINUTE, NEVER, duration
 from tests.simulation.model.pipelines.family import has_fired, is_bad
 
 
@@ -75,8 +75,7 @@ def a_key_takes_no_replaced_run(family):
     """Except the run that makes it fire, whose results the rerun's follow-up stops."""
     for run in (run for key in keys(family).values() for run in filter(has_fired, key.records)):
         for parent in set(family.parents_of(run).values()) - {run["parentRun"]}:
-            above = family.lineage(family.runs[parent])
-            if any("rerunBy" in one.state_at(run.created["began"]) for one in above):
+            if _was_rerun(family, family.runs[parent], run.created["began"]):
                 yield f"{run.id} took {parent}, which a rerun had replaced"
 
 
@@ -121,8 +120,12 @@ def every_arrival_is_accounted_for(family):
                 yield f"{job} has {len(key.records)} records of giving up {name}"
 
 
-def _was_rerun(family, run):
-    return any(one["rerunBy"] for one in family.lineage(run))
+def _was_rerun(family, run, before=NEVER["index"]):
+    """Itself, or a success above it with no handler in between."""
+    line = list(family.lineage(run))
+    handler = next((at for at, one in enumerate(line) if one["trigger"] == "failure"), len(line))
+    successes = (one for one in line[1 : handler + 1] if one["status"] == "succeeded")
+    return any("rerunBy" in one.state_at(before) for one in (run, *successes))
 
 
 def _was_emptied(family, key, sure):
