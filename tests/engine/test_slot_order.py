@@ -245,3 +245,22 @@ def test_a_slot_that_waited_before_an_outage_goes_before_those_that_were_missed_
     backend.finish()
     backend.wait("3m")
     assert started(backend, MINUTE) == list(range(1, 17))
+
+
+@pytest.mark.parametrize("gap", ["8s", "31s"])
+@pytest.mark.parametrize("holds_in_all", [2, 3])
+def test_the_slots_between_two_holds_go_between_their_missed_ones(backend, gap, holds_in_all):
+    every = {"kind": "interval", "every": "5s"}
+    backend.apply({"a": {"schedule": every, "remember": True, "catchUp": "all"}})
+    backend.outcomes["a"] = None
+    backend.wait("9s")
+    for _ in range(holds_in_all):
+        holds.hold(backend.engine)
+        backend.wait("25s")
+        holds.release(backend.engine)
+        backend.wait(gap)
+    backend.wait("3m")
+    del backend.outcomes["a"]
+    backend.finish()
+    backend.wait("5m")
+    assert started(backend) == list(range(5, (backend.now - START) // SECOND + 1, 5))

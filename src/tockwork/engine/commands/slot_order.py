@@ -19,6 +19,7 @@ from tockwork.engine.records import (
     cursor_key,
     schedule_key,
     scope_of,
+    slot_range_key,
 )
 from tockwork.engine.rules import holds, slots, transitions
 from tockwork.schedule.timetable import Slot
@@ -44,7 +45,8 @@ def queue_earlier_slots(
         return "catching up"
 
     change, too_late, has_missed = Change(), [], False
-    for slot, earlier in _since_the_last_start(engine, cursor, run.scheduled_for, now):
+    oldest = now - cursor.timetable.jitter - max(cursor.catch_up_window, slots.MISSED_AFTER)
+    for slot, earlier in _since_the_last_start(engine, cursor, oldest, run.scheduled_for):
         if earlier is None:
             hint = slots.hint(cursor, slot)
             if slot.at <= cursor.passed_at or hint.at > now:
@@ -73,10 +75,22 @@ def queue_earlier_slots(
     return "in order"
 
 
+def waiting_before(engine: Engine, catch_up: SlotRange) -> Run | None:
+    """The last slot before the catch-up's next that was not missed, if it has yet to start. It may
+    be outside the wait queue, as it waited for earlier missed slots."""
+    for _, run in _since_the_last_start(engine, catch_up, 0, catch_up.next_at):
+        if run and run.status == "queued" and not run.slot_range:
+            return run
+    return None
+
+
 def _is_catching_up(engine: Engine, cursor: Cursor, before: int) -> bool:
     key = slots.earlier_catch_up(cursor)
-    latest = engine.store.get(key) if key else None
-    return isinstance(latest, SlotRange) and latest.expires_at is None and latest.first_at <= before
+    while key and isinstance(one := engine.store.get(key), SlotRange) and one.expires_at is None:
+        if one.next_at <= before:
+            return True
+        key = slot_range_key(one.first_name, one.predecessor) if one.predecessor else None
+    return False
 
 
 def _is_new_slot(run: Run) -> bool:
@@ -91,13 +105,12 @@ def _lacks_a_place(run: Run, now: int) -> bool:
 
 
 def _since_the_last_start(
-    engine: Engine, cursor: Cursor, before: int, now: int
+    engine: Engine, of: Cursor | SlotRange, oldest: int, before: int
 ) -> Iterator[tuple[Slot, Run | None]]:
     """Newest first, with their records. A slot that has started has seen to those before it."""
-    oldest = now - cursor.timetable.jitter - max(cursor.catch_up_window, slots.MISSED_AFTER)
     left = _SLOTS_CONSULTED
-    while left and (together := slots.latest_between(cursor, oldest - 1, before - 1)[:left]):
-        found = engine.store.get_many([slots.key_of(cursor, slot) for slot in together])
+    while left and (together := slots.latest_between(of, oldest - 1, before - 1)[:left]):
+        found = engine.store.get_many([slots.key_of(of, slot) for slot in together])
         runs = cast("list[Run | None]", found)
         yield from zip(together, runs, strict=True)
         if any(run and (run.started_at or run.status == "skipped") for run in runs):

@@ -6,10 +6,11 @@ import msgspec
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
+from tockwork.engine.commands import slot_order
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import slot_run_id
 from tockwork.engine.records import Run, SlotRange, run_key, slot_range_key
-from tockwork.engine.rules import slots, transitions
+from tockwork.engine.rules import pipelines, slots, transitions
 from tockwork.schedule.timetable import Slot
 
 
@@ -18,7 +19,14 @@ def advance(engine: Engine, slot_range: SlotRange) -> bool:
     now = engine.now()
     job, change = engine.job_of(slot_range), Change(slot_range)
     slot_range.due_at = None
-    if job and (run := _next_run(engine, slot_range)):
+    run = _next_run(engine, slot_range) if job else None
+    keeps_order = run and job and job.spec.remember
+    if keeps_order and (earlier := slot_order.waiting_before(engine, slot_range)):
+        slot_range.taken -= 1
+        if earlier.gave_back and not earlier.parked:
+            earlier.due_at = now  # It would look again only later.
+        pipelines.subscribe(change, earlier, slot_range.key, now)
+    elif job and run:
         run.slot_range = slot_range.id
         transitions.enqueue(change, run, job, now)
     else:

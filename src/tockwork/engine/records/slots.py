@@ -93,19 +93,19 @@ class SlotRange(Record, kw_only=True):
     timetable: Timetable
     next_at: int
     last_at: int
-    first_at: int = 0
-    """Where it began. For a catch-up that waits for others, where the first of them did."""
     taken: int = 0
     """How many of the slots at `next_at` are dealt with; several points may share an instant."""
     left_out: Payload = "[]"
     """JSON: the instants of the slots that it leaves out, having run already."""
     successor: str | None = None
     """The slot range that waits for this one to end."""
+    predecessor: str | None = None
     schedule: KeyedSchedule | None = None
     former_names: FormerNames = ()
 
     # The rest is for backfills.
     created_at: int = 0
+    first_at: int = 0
     total: int = 0
     parallel: int = 1
     every_slot: bool = False

@@ -66,7 +66,7 @@ class Plan(NamedTuple):
     """Due and still on time, with no record yet."""
 
 
-def key_of(cursor: Cursor, slot: Slot) -> Key:
+def key_of(cursor: Cursor | SlotRange, slot: Slot) -> Key:
     return run_key(slot_run_id(cursor, slot))
 
 
@@ -287,7 +287,6 @@ def _catch_up(
             id=slot_tail(cursor.schedule, cursor.incarnation, first.at, newest.at),
             trigger="schedule",
             timetable=timetable,
-            first_at=start,
             next_at=start,
             last_at=newest.at,
             left_out=_already_run(missed, recorded, start),
@@ -300,7 +299,7 @@ def _catch_up(
         if isinstance(earlier, SlotRange) and earlier.expires_at is None:
             # While the workers are down each tick finds more, and all must run in one order.
             earlier.successor, slot_range.due_at = slot_range.id, None
-            slot_range.first_at = earlier.first_at
+            slot_range.predecessor = earlier.id
             change.puts.append(earlier)
         too_old = last_slot(timetable, first.at - 1, start - 1)
         if too_old is None:
@@ -337,11 +336,11 @@ def _already_run(missed: list[Slot], recorded: Collection[Slot], start: int) -> 
     return str(sorted(among)[:_MOST_REMEMBERED])
 
 
-def _between(cursor: Cursor, after: int, through: int) -> Iterator[Slot]:
+def _between(cursor: Cursor | SlotRange, after: int, through: int) -> Iterator[Slot]:
     return takewhile(lambda slot: slot.at <= through, slots_after(cursor.timetable, after))
 
 
-def latest_between(cursor: Cursor, after: int, through: int) -> list[Slot]:
+def latest_between(cursor: Cursor | SlotRange, after: int, through: int) -> list[Slot]:
     """The slots of the last instant that has any in this stretch of time."""
     latest = last_slot(cursor.timetable, after, through)
     return list(_between(cursor, latest.at - 1, latest.at)) if latest else []
