@@ -13,6 +13,8 @@ import uvloop
 from testbed.waiting import eventually
 from tests.worker.harness import is_alive, output, python
 from tockwork.limits import LOG_BYTES
+from tockwork.worker.process import fork_server, process_tree
+from tockwork.worker.process.wire import INTERRUPTION
 
 TASKS = """
     import asyncio, os, pathlib, signal, subprocess, time
@@ -178,6 +180,41 @@ def test_a_stopped_run_says_where_it_was(bench, function, place):
     assert "Stopped here" in log
     assert f", in {place}\n" in log
     assert "tockwork/worker" not in log
+
+
+def test_a_stop_that_comes_during_a_native_call_lets_the_next_call_clean_up(bench):
+    bench.write(
+        """
+        import os, signal, sqlite3
+        from tockwork.worker.process.wire import INTERRUPTION
+
+        def main(ctx):
+            os.mkdir("lock")
+            os.mkdir("second")
+            holder = sqlite3.connect("db")
+            holder.execute("begin exclusive")
+            waiter = sqlite3.connect("db", timeout=0.5)
+            signal.signal(signal.SIGALRM, signal.getsignal(INTERRUPTION))
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            try:
+                waiter.execute("create table t(x)")
+            finally:
+                os.rmdir("lock")
+                os.rmdir("second")
+        """
+    )
+    assert bench.run(python("main"), grace=60_000).error == "stopped"
+    # Just as with Ctrl-C, which Python acts on when its next call returns.
+    assert [(bench.folder / name).exists() for name in ("lock", "second")] == [False, True]
+
+
+def test_a_function_is_stopped_before_its_command_is(monkeypatch):
+    sent = []
+    monkeypatch.setattr(process_tree, "tree", lambda pid: [pid, pid + 1])
+    monkeypatch.setattr(process_tree, "children_of", lambda *_, **__: [])
+    monkeypatch.setattr(os, "kill", lambda *pid_and_signal: sent.append(pid_and_signal))
+    fork_server._interrupt(fork_server._Forked(1000))
+    assert sent.index((1000, INTERRUPTION)) < sent.index((1001, signal.SIGTERM))
 
 
 def test_what_a_finished_function_leaves_running_lives_until_a_freeze(bench):

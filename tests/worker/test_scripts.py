@@ -148,3 +148,13 @@ def test_a_typer_function_never_gets_an_option_in_place_of_its_value(bench):
     assert "only Typer can fill in dry_run" in bench.run(python("main")).error
     assert bench.run(python("main") | {"with": {"dry_run": False}}).log == "False\n"
     assert bench.run(python("app")).log == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("guard", "status"), [("main()", "succeeded"), ("save(main())", "failed"), ("pass", "failed")]
+)
+def test_a_result_that_is_no_output_is_dropped_if_the_guard_drops_it(bench, guard, status):
+    bench.write(f"def main(): return object()\nif __name__ == '__main__': {guard}")
+    outcome = bench.run(python("main"))
+    assert outcome.status == status
+    assert "the output is not JSON" in (outcome.error or outcome.log)

@@ -154,6 +154,17 @@ class Child:
             return  # It is exiting already.
         self._stopped = self._spoiled = True
         subprocesses.spare(self._grace / 1000 / 2)
+        if self._calling and self._residue.is_hearing(frame):
+            # By hand no Python runs here, and the call that is being audited would be made.
+            sys.setprofile(self._interrupt_next_call)
+        else:
+            self._interrupt()
+
+    def _interrupt_next_call(self, *_: object) -> None:
+        sys.setprofile(None)
+        self._interrupt()
+
+    def _interrupt(self) -> None:
         if self._calling and callable(signal.getsignal(signal.SIGTERM)):
             signal.raise_signal(signal.SIGTERM)  # The job has its own way to stop.
         else:
@@ -206,6 +217,9 @@ class Child:
         try:
             return wire.Done(encode_output(result))
         except TockworkError as error:
+            if self._imported.top_levels.drops_result:
+                print(f"The run has no output, as {error}", file=sys.stderr)
+                return wire.Done(encode_output(None))
             return wire.Done(error=str(error))
 
     def _load(self, target: str) -> Callable[..., Any]:

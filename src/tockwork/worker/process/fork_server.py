@@ -181,8 +181,9 @@ def _interrupt(forked: _Forked) -> None:
     forked.ask_at = time.monotonic() + min(_HEAD_START_SECONDS, forked.grace / 4)
     of_threads = process_tree.children_of(forked.pid, but_thread=forked.pid)
     forked.unasked = [pid for one in of_threads for pid in process_tree.tree(one)]
-    _terminate(pid for pid in forked.stopping if pid not in forked.unasked)
+    # The function first, or it could take the end of a command for its cue to go on.
     os.kill(forked.pid, INTERRUPTION)
+    _terminate(pid for pid in forked.stopping if pid not in forked.unasked)
     os.kill(forked.pid, signal.SIGCONT)  # It may have been paused for lack of memory.
 
 

@@ -9,6 +9,8 @@ import tempfile
 import threading
 import warnings
 import weakref
+from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from tockwork.limits import KB, MB
@@ -55,9 +57,16 @@ class Residue:
         """Those that the run has set, which `os.environ` need not know of."""
         self._most_memory = 0
         # A function, as Python looks up an attribute of each hook, which is slow for a method.
-        sys.addaudithook(
-            lambda event, details: self._hear(event, details) if event in _EVENTS else None
+        self._hook: Callable[[str, tuple[Any, ...]], None] = lambda event, details: (
+            self._hear(event, details) if event in _EVENTS else None
         )
+        sys.addaudithook(self._hook)
+
+    def is_hearing(self, frame: FrameType | None) -> bool:
+        """Whether the frame is that of the audit hook, or one below it."""
+        while frame and frame.f_code is not self._hook.__code__:
+            frame = frame.f_back
+        return frame is not None
 
     def remember(self) -> None:
         """What importing the module set up, such as variables from a `.env` file, may stay."""

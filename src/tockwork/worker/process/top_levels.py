@@ -33,6 +33,8 @@ class TopLevels:
     def __init__(self, function: str, *, fresh: bool = False) -> None:
         self._is_fresh = fresh
         self.exit_expression: str | None = None
+        self.drops_result = False
+        """It is the main function of a script, whose guard only calls it."""
         self._unfound: str | None = function
         self._is_script = self._has_state = self._is_momentary = False
         self._called: set[str] = set()
@@ -62,6 +64,7 @@ class TopLevels:
             if isinstance(one, _Function) and name in _names_of(one):
                 self._unfound, self._is_script = None, _runs_by_hand(one, bool(guards))
                 if guards:
+                    self.drops_result = self._is_script and _only_calls(guards[-1], one.name)
                     self.exit_expression = exit_status.expression_in(
                         statements, guards[-1], one.name
                     )
@@ -79,6 +82,11 @@ class TopLevels:
             )
             self._called.add(last := name.rpartition(".")[2])
             self._follow(self._uncalled.pop(last, []))
+
+
+def _only_calls(guard: ast.stmt, function: str) -> bool:
+    values = (line.value for line in ast.walk(guard) if isinstance(line, ast.Expr))
+    return any(isinstance(one, ast.Call) and _dotted(one.func) == function for one in values)
 
 
 def _names_of(function: _Function) -> Iterator[str]:
