@@ -31,13 +31,14 @@ class Rig:
     def __init__(self, folder, **size):
         self.folder, self.now, self.work = folder, START, {}
         self.short_calls, self.prefetches, self.output = False, False, "null"
-        self.machine = StatedMachine(**size)
+        self.machine, self.idle = StatedMachine(**size), set()
         store, blobs = SqliteStore(folder / "db"), FileBlobs(folder / "blobs")
         self.engine = Engine(store, blobs, FairQueue(), lambda: self.now)
         executor = SimpleNamespace(
             machine=self.machine,
             execute=self._execute,
             starting=int,
+            computing_jobs=lambda: set(map(job_of, self.work)) - self.idle,
             prefetches=lambda *_: self.prefetches,
             burst_backlog=lambda *_: 0 if self.short_calls else None,
         )
@@ -158,6 +159,30 @@ def test_jobs_that_compute_start_a_few_at_a_time_and_do_not_shut_others_out(rig)
     assert rig.turns(10, computing=True).total() == 6
 
 
+def test_a_job_whose_runs_only_wait_starts_more_beside_one_that_fills_the_processors(rig):
+    rig.idle = {"poll"}
+    rig.run({"hog": SHELL, "poll": SHELL})
+    rig.turns()
+    rig.machine.computing = 8
+    for started in range(2, 6):
+        rig.now += SECOND
+        rig.run({"hog": SHELL, "poll": SHELL})
+        assert rig.turns(3) == {"hog": 1, "poll": started}
+
+
+@pytest.mark.parametrize("limit", [{"overlap": "skip"}, {"minDelay": "1s"}])
+def test_a_slot_is_skipped_on_time_while_its_own_job_fills_the_processors(rig, limit):
+    rig.run({"backup": SHELL | limit | {"schedule": "* * * * *"}})
+    rig.turns()
+    rig.machine.computing = 8
+    for _ in range(3):
+        tick.tick(rig.engine)
+        rig.now += MINUTE
+        rig.turns(3)
+    runs = run_views.runs(rig.engine, name="backup", limit=10).items
+    assert [run.status for run in runs] == ["skipped"] * 3 + ["running"]
+
+
 @pytest.mark.parametrize("short", [True, False])
 def test_only_short_calls_are_claimed_ahead_of_the_processors(rig, short):
     rig.short_calls, rig.machine.computing = short, 2
@@ -260,3 +285,18 @@ def test_a_survey_sees_descendants_compute_and_take_memory(bench):
     bench.wait_until(
         lambda: machine.survey() or (machine.computing and machine.used > before + 90 * MB)
     )
+
+
+def test_a_survey_tells_the_jobs_that_compute_from_those_that_wait(bench):
+    bench.write("import time\ndef spin(ctx):\n  while True: pass\ndef nap(ctx): time.sleep(600)")
+    steps = {
+        "spinning function": {"kind": "python", "call": "tasks:spin"},
+        "sleeping function": {"kind": "python", "call": "tasks:nap"},
+        "spinning command": {"kind": "shell", "command": "yes | cat >/dev/null"},
+        "sleeping command": {"kind": "shell", "command": "sleep 600"},
+    }
+    for job, step in steps.items():
+        bench.start(bench.attempt(step, job=job))
+
+    executor, spinning = bench.executor, {"spinning function", "spinning command"}
+    bench.wait_until(lambda: executor.machine.survey() or executor.computing_jobs() == spinning)

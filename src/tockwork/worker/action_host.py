@@ -54,7 +54,7 @@ class ActionHost:
         self.log: Log | None = None
         """Most runs print nothing, and so have none."""
         self._services = services
-        self._command: Command | None = None
+        self.command: Command | None = None
         self._secrets: dict[str, str | None] = {}
         self._hidden: set[str] = set()
         if attempt.callback_url:
@@ -126,17 +126,17 @@ class ActionHost:
             return command.beats_timer() and time.monotonic() >= self.deadline
 
         self.waiting_since, self.awaits_process = time.monotonic(), True
-        self._command = command._replace(beats_timer=beats_timer)
+        self.command = command._replace(beats_timer=beats_timer)
         try:
-            return await self._services.commands.run(self._command, stdout, stderr, begin)
+            return await self._services.commands.run(self.command, stdout, stderr, begin)
         finally:
-            self._command = None
+            self.command = None
 
     @property
     def pid(self) -> int | None:
         """Of the process that is at work on its current step."""
-        if self._command:
-            return self._services.commands.pid_of(self._command)
+        if self.command:
+            return self._services.commands.pid_of(self.command)
         return self._services.pool.pid_of(self)
 
     def postpone(self, seconds: float, latest: float) -> None:

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from tockwork.engine.changes import Hint
 from tockwork.engine.commands.dispatch import Work
+from tockwork.engine.ids import job_of
 from tockwork.engine.records import Key
 from tockwork.worker.machine import Machine
 from tockwork.worker.needs import Need, NeedFinder, Place
@@ -36,6 +37,7 @@ _BRIEF_SECONDS = 2.0
 _TRICKLE_SECONDS = 0.5
 """While long computations fill the processors, a job with nothing running may still start, once
 nothing has for this long, times the number of processes to a core."""
+_SHOWS_IN_SECONDS = 0.25
 _SURVEY_KEEPS_SECONDS = 0.25
 _BURST_LASTS_SECONDS = 0.25
 """After several of its calls ended together. Calls that wait end in waves."""
@@ -53,6 +55,8 @@ class Processes(Protocol):
     machine: Machine
 
     def starting(self) -> int: ...
+
+    def computing_jobs(self) -> set[str]: ...
 
     def burst_backlog(self, folder: str | None, module: str, /) -> int | None: ...
 
@@ -90,6 +94,9 @@ class Capacity:
         """What each line that was refused in this turn lacks."""
         self._places = dict.fromkeys(self.limits, 0)
         self._owners: dict[str, int] = {}
+        self._last_held: dict[str, float] = {}
+        self._computing: tuple[int, set[str]] = -1, set()
+        """A survey's number, and the jobs that it found computing."""
         self._families: dict[Need, int] = {}
         self._took: dict[str, float] = {}
         self._processes = 0
@@ -158,6 +165,10 @@ class Capacity:
         lacking = self._lacks(need, running, prompt)
         if lacking is None or self._needs.is_bookkeeping(hint):
             return None
+        if running and lacking == PROCESSORS and self._only_waits(owner, job_of(hint.key)):
+            return None
+        if running and self._needs.meets_a_full_job(hint):
+            return None
         line = owner if running else (need, prompt)
         self.lacking[line] = lacking
         return line
@@ -170,7 +181,7 @@ class Capacity:
         running = self._owners.get(owner, 0)
         prompt = owner in self._took and not running and self._is_prompt_now(owner, need)
         self.held[key] = owner, need, self._now
-        self._owners[owner] = running + 1
+        self._owners[owner], self._last_held[owner] = running + 1, self._now
         self._families[need] = self._families.get(need, 0) + 1
         for place in need.places:
             self._places[place] += 1
@@ -209,6 +220,8 @@ class Capacity:
         for (owner, need, since), count in ended.items():
             if left := self._owners.pop(owner) - count:
                 self._owners[owner] = left
+            else:
+                del self._last_held[owner]
             if left := self._families.pop(need) - count:
                 self._families[need] = left
             for place in need.places:
@@ -257,6 +270,15 @@ class Capacity:
             return None
         pause = _TRICKLE_SECONDS * max(machine.computing, most) / machine.cores
         return None if not running and self._now - self._last_new_job > pause else PROCESSORS
+
+    def _only_waits(self, owner: str, job: str) -> bool:
+        """Its runs use no processor, and the newest has had time to show that it would."""
+        if self._now - self._last_held[owner] < _SHOWS_IN_SECONDS:
+            return False
+        self._machine.survey()
+        if self._computing[0] != self._machine.surveys:
+            self._computing = self._machine.surveys, self._executor.computing_jobs()
+        return job not in self._computing[1]
 
     def _has_room_for_prompt(self) -> bool:
         """Many jobs that were prompt may fall due together, or turn slow."""

@@ -66,6 +66,18 @@ class Executor:
         segments = (running.segment for running in self._running.values())
         return max(0, sum(one.awaits_process for one in segments) - self.waiting)
 
+    def computing_jobs(self) -> set[str]:
+        """As of the last survey. A run that has yet to get its process may be about to."""
+        pids, commands = self.machine.computing_actions, self._services.commands
+        callers = {id(caller) for caller, pid in self._pool.at_work() if pid in pids}
+        callers.update(id(command) for command, pid in commands.at_work() if pid in pids)
+        segments = (running.segment for running in self._running.values())
+        return {
+            one.attempt.job
+            for one in segments
+            if one.awaits_process or id(one.command or one) in callers
+        }
+
     def burst_backlog(self, folder: str | None, function: str) -> int | None:
         return self._pool.burst_backlog(folder, function)
 

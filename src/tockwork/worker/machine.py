@@ -53,6 +53,8 @@ class Machine:
         """How many of our descendants are on a processor, or waiting for one."""
         self.still_computing = 0
         """Those of them that were the time before too."""
+        self.computing_actions: set[int] = set()
+        """The processes of the actions that they belong to."""
         self.used = 0
         """Bytes of memory, in this process and its descendants."""
         self.surveys = 0
@@ -125,6 +127,7 @@ class Machine:
                 self._rotation.append(pid)
                 due.add(pid)
         self.computing = self.still_computing = 0
+        self.computing_actions = set()
         for pid in due:
             process = self._ours[pid]
             if status := self._status(pid):
@@ -135,6 +138,7 @@ class Machine:
                 if process.computing:
                     self.computing += 1
                     self.still_computing += before
+                    self.computing_actions.add(int(process.root or pid))
                     process.watched_until = now + _WATCHED_SECONDS
                 process.ticks, process.memory = ticks, self._memory_of(pid)
         self.used = self._memory_of("self") + sum(one.memory for one in self._ours.values())

@@ -8,11 +8,21 @@ from msgspec import Struct
 from tockwork import actions
 from tockwork.actions import Needs
 from tockwork.engine.changes import Hint
+from tockwork.engine.commands.cursors import schedule_of
 from tockwork.engine.commands.dispatch import Work
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine, T
 from tockwork.engine.ids import is_run_key, job_of
-from tockwork.engine.records import UNFINISHED, Job, Key, Notice, Run, job_key
+from tockwork.engine.records import (
+    UNFINISHED,
+    Job,
+    Key,
+    Notice,
+    Run,
+    Semaphore,
+    job_key,
+    semaphore_key,
+)
 
 Place = Literal["Python processes", "commands", "connections", "runs", "notices", "polls"]
 """Each kind has places of its own. They are named as `status` shows them."""
@@ -69,6 +79,22 @@ class NeedFinder:
 
     def is_bookkeeping(self, hint: Hint) -> bool:
         return self.key_of(hint) is None
+
+    def meets_a_full_job(self, hint: Hint) -> bool:
+        """Its job's own limits will skip or queue it. That verdict must not wait for room."""
+        job = self._read(Job, job_key(job_of(hint.key))) if is_run_key(hint.key) else None
+        if job is None or not job.spec.uses_semaphore:
+            return False
+        run, spec = self._read(Run, hint.key), job.spec
+        if run is None and (spec.per or schedule_of(hint.schedule_version or "")):
+            return False  # Its key is known once it has been stored as waiting.
+        if run and run.holds_semaphore:
+            return False
+        key = semaphore_key(job.first_name, job.incarnation, run.per if run else None)
+        taken = semaphore.taken if (semaphore := self._read(Semaphore, key)) else 0
+        if taken and spec.min_delay is not None and not (run and run.run_now):
+            return True
+        return spec.overlap != "allow" and taken >= spec.concurrency
 
     def key_of(self, hint: Hint) -> str | None:
         """Its run's key, or empty text. None if the run has ended, or is at work already."""

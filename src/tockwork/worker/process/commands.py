@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -217,8 +217,11 @@ class Commands:
         return started.status
 
     def pid_of(self, command: Command) -> int | None:
+        return next((pid for one, pid in self.at_work() if one is command), None)
+
+    def at_work(self) -> Iterator[tuple[Command, int]]:
         running = self._supervisor.commands.values() if self._supervisor else ()
-        return next((one.pid for one in running if one.command is command), None)
+        return ((one.command, one.pid) for one in running if one.pid)
 
     async def settle_leftovers(self, pids: Iterable[int], grace: float) -> str | None:
         """Treats what a function has left running as it does a command's. Gives the log's line."""
