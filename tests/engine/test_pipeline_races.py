@@ -367,3 +367,59 @@ def test_a_handlers_arrival_stands_when_the_failure_is_rerun(backend):
     control.run_now(backend.engine, "ack")
     backend.wait("1s")
     assert statuses(backend, "join") == ["succeeded"]
+
+
+def gives(backend, job, output):
+    backend.outcomes[job] = Finished("succeeded", str(output))
+
+
+def run_giving(backend, job, output):
+    gives(backend, job, output)
+    run = control.run_now(backend.engine, job)
+    backend.wait("1s")
+    return run
+
+
+def joined_by(backend, job, *parents):
+    runs = backend.runs(job)
+    return [tuple(int(run.data[f"parents.{one}"]) for one in parents) for run in runs]
+
+
+@pytest.mark.parametrize("rerun", ["a", "top"])
+@pytest.mark.parametrize("meanwhile", [False, True])
+def test_under_latest_a_rerun_takes_the_old_runs_place(backend, rerun, meanwhile):
+    jobs = {"top": {}, "a": after("top"), "b": {}, "join": after_all("a", "b", match="latest")}
+    backend.apply(jobs)
+    gives(backend, "a", 1)
+    run_giving(backend, "top", 0)
+    if not meanwhile:
+        run_giving(backend, "b", 10)
+    for output in 2, 3:
+        backend.outcomes["a"] = None
+        reruns.rerun(backend.engine, backend.runs(rerun)[0].id)
+        backend.wait("1s")
+        if meanwhile and output == 2:
+            run_giving(backend, "b", 10)
+        backend.finish(output=str(output))
+        backend.wait("1s")
+    run_giving(backend, "b", 20)
+    gives(backend, "a", 4)
+    run_giving(backend, "top", 0)
+    assert joined_by(backend, "join", "a", "b") == [(1, 10), (2, 10), (3, 10), (4, 20)][meanwhile:]
+
+
+@pytest.mark.parametrize("rerun", ["a", "b"])
+@pytest.mark.parametrize("match", [{"match": "day"}, {}])
+def test_a_key_waits_for_a_join_that_any_parents_rerun_will_fire_again(backend, rerun, match):
+    jobs = {"top": {}, "a": after("top"), "b": after("top"), "c": {}}
+    jobs |= {"inner": after_all("a", "b", **match), "outer": after_all("inner", "c", match="day")}
+    backend.apply(jobs)
+    gives(backend, "inner", 1)
+    run_giving(backend, "top", 0)
+    backend.outcomes[rerun] = None
+    reruns.rerun(backend.engine, backend.runs(rerun)[0].id)
+    run_giving(backend, "c", 10)
+    gives(backend, "inner", 2)
+    backend.finish()
+    backend.wait("1s")
+    assert joined_by(backend, "outer", "inner", "c") == [(2, 10)]

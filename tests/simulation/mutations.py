@@ -184,7 +184,7 @@ MUTATIONS = {
         "events.deliver(engine, job, wanted)",
         "try: events.deliver(engine, job, wanted)\n            except Exception: pass",
         "watchers_miss_nothing_after_their_baseline",
-        75,
+        84,
     ),
     "a transaction conflict is not a win": Mutation(
         store.DynamoStore._write,

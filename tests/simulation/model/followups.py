@@ -175,9 +175,10 @@ def joins_fire_once_for_each_meeting(history):
             if (names := [name for name in run.data if name.startswith("parents.")])
         ]
         history.seen["afterAll"] += len(firings)
-        uses = Counter()
+        uses, reruns = Counter(), defaultdict(set)
         for run, met in firings:
-            finishes = [parent["finishedAt"] for parent in met]
+            # A rerun takes the old run's place, however late, beside the same other runs.
+            finishes = [parent["finishedAt"] for parent in met if not parent["repair"]] or [0]
             if not any(
                 edge["parents"] == [parent.incarnation.name for parent in met]
                 and max(finishes) - min(finishes) <= duration(edge["within"])
@@ -186,8 +187,11 @@ def joins_fire_once_for_each_meeting(history):
             ):
                 yield f"{run.id} joined runs that do not meet"
             uses.update(parent.id for parent in met)
+            for parent in met:
+                reruns[parent.id] |= {one for one in met if one["repair"] and one is not parent}
         for parent, count in ((history.runs[one], count) for one, count in uses.items()):
-            if count > sum(parent.incarnation.name in edge["parents"] for edge, _ in edges):
+            points = sum(parent.incarnation.name in edge["parents"] for edge, _ in edges)
+            if count > points * (1 + len(reruns[parent.id])):
                 yield f"{parent.id} was joined {count} times by {incarnation.name}"
         last_firing = max((run.created["latest"] for run, _ in firings), default=0)
         for edge, span in edges:

@@ -154,7 +154,10 @@ class History:
     def stopped_by_rerun(self, run):
         """By the request for one, or by its follow-up, which stops what the request left."""
 
-        firsts = {one["firstRun"] or one.id for one in self.lineage(run)}
+        above = [run]
+        for one in above:
+            above += {*self._started_by(one)} - {*above}
+        firsts = {one["firstRun"] or one.id for one in above}
         attempts = [one for one in self.runs.values() if (one["firstRun"] or one.id) in firsts]
 
         def was_replaced(index):
@@ -165,6 +168,11 @@ class History:
             for write, item in run.states
             if "replaced" in (item.get("reason"), item.get("stopReason"))
         )
+
+    def _started_by(self, run):
+        outputs = (run.value(name) for name in run.data if name.startswith("parents."))
+        ids = [run["parentRun"], *(one["run"] for one in outputs if isinstance(one, dict))]
+        return filter(None, map(self.runs.get, ids))
 
     def _take(self, event):
         match event["kind"]:

@@ -1,7 +1,7 @@
 """The safeguards of pipeline runs."""
 
 from tests.simulation.mutations import Mutation
-from tockwork.engine.commands import backfills, joining, reruns
+from tockwork.engine.commands import backfills, joining, matching, reruns
 from tockwork.engine.queries import places
 from tockwork.engine.rules import joins, pipelines, tree
 
@@ -41,10 +41,10 @@ MUTATIONS = {
         6,
     ),
     "a key remembers that it has fired": Mutation(
-        joining._fire, "tuple(one.id for one in arrived)", "()", "a_key_fires_once", 2
+        matching._fire, "tuple(one.id for one in arrived)", "()", "a_key_fires_once", 2
     ),
     "a key waits for the rerun of a parent's ancestor": Mutation(
-        places.is_redone, "upwards(engine, run)", "[run]", "a_key_takes_no_replaced_run", 34
+        places.is_redone, "if above else []", "if False else []", "a_key_takes_no_replaced_run", 34
     ),
     "a run is unfinished until its children are stored": Mutation(
         tree.is_unfinished,

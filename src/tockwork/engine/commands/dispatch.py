@@ -13,6 +13,7 @@ from tockwork.engine.commands import (
     joining,
     leases,
     limit_queues,
+    matching,
     schedules,
     settle,
     slot_ranges,
@@ -122,7 +123,7 @@ def _advance(engine: Engine, due: SlotRange | Join | MatchedJoin | FanOut | Limi
             case Join():
                 stored = joining.advance(engine, item)
             case MatchedJoin():
-                stored = joining.give_up(engine, item)
+                stored = matching.give_up(engine, item)
             case Limit():
                 stored = limit_queues.call_next(engine, item.name)
             case FanOut():

@@ -13,7 +13,7 @@ from typing import Any
 from tockwork import limits
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import fan_outs, joining, keys, replacing, wait_queue
+from tockwork.engine.commands import fan_outs, joining, keys, matching, replacing, wait_queue
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered
 from tockwork.engine.queries import old_runs, pipeline_views, places, run_views
@@ -229,7 +229,7 @@ class _FollowUp:
         )
         try:
             if edge.is_join:
-                link = joining.arrive(self.engine, self.change, run, job, edge, tail)
+                link = matching.arrive(self.engine, self.change, run, job, edge, tail)
                 self.pieces += len(edge.parents)
             elif edge.for_each is None:
                 link = children.link_to(run, job, "child", tail)

@@ -2,7 +2,14 @@
 
 from tockwork.engine import payloads
 from tockwork.engine.changes import Change
-from tockwork.engine.commands import followups, joining, keys, memories, replacing, requests
+from tockwork.engine.commands import (
+    followups,
+    keys,
+    matching,
+    memories,
+    replacing,
+    requests,
+)
 from tockwork.engine.commands.requests import Request
 from tockwork.engine.core import Engine
 from tockwork.engine.ids import digest, numbered, run_id
@@ -64,7 +71,7 @@ def repair(engine: Engine, root: Run, token: str, *, backfill: bool = False) -> 
         if not one.fired and replaced.isdisjoint(one.arrivals.values())
     ]
     with engine.store.batch():
-        late = [joining.fire_if_complete(engine, key, token) for key in open_keys]
+        late = [matching.fire_if_complete(engine, key, token) for key in open_keys]
         return list(filter(None, late + engine.each(again, broken)))
 
 

@@ -55,11 +55,14 @@ def still_counts(engine: Engine, run: Run) -> bool:
 
 def is_redone(engine: Engine, run: Run) -> bool:
     """It has been rerun, or a success that it follows from has. What a failure started stands."""
-    for above in upwards(engine, run):
-        if above.rerun_by and (above is run or above.status == "succeeded"):
+    level, seen = [run], {run.id}
+    while level:
+        if any(one.rerun_by and (one is run or one.status == "succeeded") for one in level):
             return True
-        if above.trigger == "failure":
-            break
+        led_on = (one for one in level if one.parent_run and one.trigger != "failure")
+        above = {each for one in led_on for each in (one.parent_run, *one.joined) if each} - seen
+        seen |= above
+        level = engine.read_many(Run, list(map(run_key, sorted(above)))) if above else []
     return False
 
 

@@ -143,6 +143,8 @@ class Run(Record, kw_only=True):
     """It is kept as long as the runs above it, or their pipeline run would have gaps."""
     anchors: tuple[str, ...] | None = None
     """The jobs further down whose runs anchor a join. None until they have been looked up."""
+    joined: tuple[str, ...] = ()
+    """For a join: its other parents' runs, beside `parent_run`. Gathered items are left out."""
     fan_out: str | None = None
     """The run that made the outermost `forEach` list above it."""
     backfill: bool = False

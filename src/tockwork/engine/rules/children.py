@@ -35,6 +35,7 @@ def in_place_of(run: Run, new_id: str, trigger: str, ready_at: int) -> Run:
     again = new_run(run, new_id, trigger, run.scheduled_for)
     again.ready_at, again.parent_run, again.depth = ready_at, run.parent_run, run.depth
     again.per, again.schedule, again.reminder = run.per, run.schedule, run.reminder
+    again.joined = run.joined
     again.recall = run.recall if run.repeats_success else None
     _inherit(again, run)
     return again

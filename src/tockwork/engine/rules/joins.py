@@ -21,6 +21,7 @@ from tockwork.parsing.spelling import listed
 from tockwork.schedule.durations import format_duration
 from tockwork.schedule.instants import DAY
 
+RESULTS_REMEMBERED = 10
 _PERIODS = {"week": 7 * DAY, "month": 31 * DAY}
 _ENDINGS = {"timedOut": "timed out", "failed": "failed"}
 
@@ -55,6 +56,10 @@ class Gathered:
     def failures(self) -> list[Run]:
         return [run for run in self.passed.values() if run.status in {*FAILURES, "cancelled"}]
 
+    def others_than(self, run_id: str) -> tuple[str, ...]:
+        found = self.parents.values()
+        return tuple(one.id for one in found if isinstance(one, Run) and one.id != run_id)
+
 
 def runs_in(found: Found) -> Iterator[Run]:
     if isinstance(found, list):
@@ -62,6 +67,10 @@ def runs_in(found: Found) -> Iterator[Run]:
             yield from runs_in(one)
     elif found:
         yield found
+
+
+def finish_of(run: Run) -> int:
+    return run.finished_at or 0
 
 
 def gather(tree: Tree, anchor: Run, routes: Mapping[str, list[str]]) -> Gathered:
@@ -113,7 +122,7 @@ def outdated_join(tree: Tree) -> Join | None:
 def too_far_apart(edge: Edge, runs: list[Run], hold: Hold | None = None) -> str | None:
     """Format 1 stored a day as `within` where none was written."""
     within = edge.within if edge.all or edge.within != DAY else None
-    finishes = [run.finished_at or 0 for run in runs]
+    finishes = list(map(finish_of, runs))
     if within is None or not runs or any(run.repair for run in runs):
         return None
     if holds.elapsed(hold, min(finishes), max(finishes)) <= within:

@@ -122,10 +122,18 @@ def every_arrival_is_accounted_for(family):
 
 def _was_rerun(family, run, before=NEVER["index"]):
     """Itself, or a success above it with no handler in between."""
-    line = list(family.lineage(run))
-    handler = next((at for at, one in enumerate(line) if one["trigger"] == "failure"), len(line))
-    successes = (one for one in line[1 : handler + 1] if one["status"] == "succeeded")
+    above, waiting = set(), [run]
+    for one in waiting:
+        new = set() if one["trigger"] == "failure" else _sources(family, one) - above
+        above |= new
+        waiting += new
+    successes = (one for one in above if one["status"] == "succeeded")
     return any("rerunBy" in one.state_at(before) for one in (run, *successes))
+
+
+def _sources(family, run):
+    joined = family.parents_of(run).values() if has_fired(run) else ()
+    return {family.runs[one] for one in (run["parentRun"], *joined) if isinstance(one, str)}
 
 
 def _was_emptied(family, key, sure):
