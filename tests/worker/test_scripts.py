@@ -151,7 +151,13 @@ def test_a_typer_function_never_gets_an_option_in_place_of_its_value(bench):
 
 
 @pytest.mark.parametrize(
-    ("guard", "status"), [("main()", "succeeded"), ("save(main())", "failed"), ("pass", "failed")]
+    ("guard", "status"),
+    [
+        ("main()", "succeeded"),
+        ("asyncio.run(main())", "succeeded"),
+        ("save(main())", "failed"),
+        ("pass", "failed"),
+    ],
 )
 def test_a_result_that_is_no_output_is_dropped_if_the_guard_drops_it(bench, guard, status):
     bench.write(f"def main(): return object()\nif __name__ == '__main__': {guard}")

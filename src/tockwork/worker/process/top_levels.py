@@ -85,8 +85,8 @@ class TopLevels:
 
 
 def _only_calls(guard: ast.stmt, function: str) -> bool:
-    values = (line.value for line in ast.walk(guard) if isinstance(line, ast.Expr))
-    return any(isinstance(one, ast.Call) and _dotted(one.func) == function for one in values)
+    lines = (ast.unparse(line) for line in ast.walk(guard) if isinstance(line, ast.Expr))
+    return any(line.removeprefix("asyncio.run(").startswith(f"{function}(") for line in lines)
 
 
 def _names_of(function: _Function) -> Iterator[str]:
