@@ -423,3 +423,33 @@ def test_a_key_waits_for_a_join_that_any_parents_rerun_will_fire_again(backend, 
     backend.finish()
     backend.wait("1s")
     assert joined_by(backend, "outer", "inner", "c") == [(2, 10)]
+
+
+@pytest.mark.parametrize("has_fired", [False, True])
+def test_under_latest_the_repair_of_an_earlier_cycle_is_not_taken_for_the_next(backend, has_fired):
+    backend.apply({"a": {}, "b": {}, "join": after_all("a", "b", match="latest")})
+    backend.outcomes["a"] = Finished("failed")
+    failed = control.run_now(backend.engine, "a")
+    backend.wait("1s")
+    run_giving(backend, "a", 2)
+    if has_fired:
+        run_giving(backend, "b", 2)
+    gives(backend, "a", 1)
+    reruns.rerun(backend.engine, failed.id)
+    backend.wait("1s")
+    if not has_fired:
+        run_giving(backend, "b", 2)
+    run_giving(backend, "b", 3)
+    run_giving(backend, "a", 3)
+    assert joined_by(backend, "join", "a", "b") == [(2, 2), (3, 3)]
+
+
+def test_under_latest_a_backfill_does_not_displace_todays_run(backend):
+    daily = {"schedule": "0 0 * * *"}
+    backend.apply({"a": daily, "b": {}, "join": after_all("a", "b", match="latest")})
+    run_giving(backend, "a", 2)
+    gives(backend, "a", 1)
+    backfills.start(backend.engine, "a", backend.now - DAY, backend.now - HOUR)
+    backend.wait("1s")
+    run_giving(backend, "b", 2)
+    assert len(backend.runs("a")) == 2 and joined_by(backend, "join", "a", "b") == [(2, 2)]

@@ -205,7 +205,10 @@ def _have_met(history, edge, span, since):
         if run["status"] == "succeeded" and run.incarnation.name in edge["parents"]:
             known = newest.setdefault(run.incarnation.name, run)
             newest[run.incarnation.name] = max(known, run, key=lambda run: run["finishedAt"])
-    arrived = (run for run in newest.values() if not run.was_rerun_before_its_children)
+    # A rerun or a backfill may belong to an earlier cycle.
+    arrived = (
+        run for run in newest.values() if not (run["rerunBy"] or run["repair"] or run["backfill"])
+    )
     finishes = [run["finishedAt"] for run in arrived if _must_see(history, span, run)]
     if len(finishes) < len(edge["parents"]) or min(finishes) <= since + history.skew:
         return False

@@ -19,6 +19,8 @@ class LatestJoin(Record, kw_only=True):
     arrivals: dict[str, Arrival] = {}
     fired_at: int = 0
     firings: int = 0
+    cycles: dict[str, int] = {}
+    """For each parent, the latest `scheduledFor` that has ever arrived."""
 
     @property
     def key(self) -> Key:

@@ -169,6 +169,10 @@ def arrive_latest(
 ) -> dict[str, str] | None:
     """Notes a parent's run. If that completes the join, empties it and gives the runs by job."""
     assert run.finished_at is not None
+    cycle = join.cycles.get(run.job, 0)
+    if (run.repair or run.backfill) and run.scheduled_for < cycle:
+        return None  # It would be taken for the next cycle's run, and so would each one after it.
+    join.cycles = join.cycles | {run.job: max(cycle, run.scheduled_for)}
     known = join.arrivals.get(run.job)
     if run.finished_at < max(join.fired_at, known.finished_at if known else 0):
         return None
