@@ -1,7 +1,10 @@
 """The local table's columns, and how an item becomes a row and a row an item."""
 
+import os
+import shutil
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +32,8 @@ CREATE INDEX by_expiry ON items (expires_at) WHERE expires_at IS NOT NULL;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_LOG_PAGES = 4000
+_LOG_BYTES = _LOG_PAGES * (4096 + 24)
 _ADD_KEYED_INDEX = """
 BEGIN;
 ALTER TABLE items ADD COLUMN keyed_group TEXT;
@@ -84,7 +89,7 @@ def open_table(path: Path | None) -> sqlite3.Connection:
         )
     db.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-        "PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000;"
+        f"PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = {_LOG_PAGES};"
     )
     if not found:
         db.executescript(_SCHEMA)
@@ -94,6 +99,17 @@ def open_table(path: Path | None) -> sqlite3.Connection:
     if all(column[1] != "keyed_group" for column in db.execute("PRAGMA table_info(items)")):
         db.executescript(_ADD_KEYED_INDEX)
     return db
+
+
+def fill_log(path: Path) -> None:
+    """Brings the write-ahead log to its full size, since a commit that makes the file grow takes
+    twice as long to sync. SQLite reads no further than the last whole frame.
+    Nothing else may be writing."""
+    if shutil.disk_usage(path).free > 10 * _LOG_BYTES:
+        with suppress(OSError), Path(f"{path}-wal").open("r+b") as log:
+            log.write(bytes(max(0, _LOG_BYTES - log.seek(0, os.SEEK_END))))
+            log.flush()
+            os.fsync(log.fileno())
 
 
 def body_of(item: Item) -> str:

@@ -28,6 +28,7 @@ from tockwork.backends.local.monitoring import Monitoring
 from tockwork.backends.local.observer import Observer
 from tockwork.backends.local.reloading import Reloader
 from tockwork.backends.local.restarting import taking_over
+from tockwork.backends.local.rows import fill_log
 from tockwork.backends.local.state import StateFolder
 from tockwork.backends.local.store import SqliteStore
 from tockwork.engine.commands import control
@@ -73,6 +74,7 @@ def serve(
         store = stack.enter_context(
             closing(SqliteStore(folder.database, partial(_report, observer, metrics), blobs.sync))
         )
+        fill_log(folder.database)
         queue, secrets = FairQueue(), FileSecrets(folder.secrets)
         engine = Engine(store, blobs, queue, wall_clock, LOOK_AHEAD)
         journal = stack.enter_context(closing(ClaimJournal(folder.journal)))
