@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.rivals import take_all
+from testbed.rivals import before_next_commit, take_all
 from tests.engine.test_races import deliver
 from tockwork.engine.commands import control, holds, reruns
 from tockwork.schedule.instants import SECOND
@@ -60,6 +60,25 @@ def test_under_replace_a_newer_run_goes_after_those_that_were_held(backend):
     newest = ask(backend)
     backend.wait()
     assert drain(backend) == [*held, newest.id]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_run_that_is_held_while_the_release_is_slow_to_be_stored_keeps_its_turn(backend, job):
+    backend.apply({"a": job})
+    backend.outcomes["a"], held = None, []
+    holds.hold(backend.engine)
+
+    def meanwhile():
+        backend.now += 20 * SECOND
+        held.append(ask(backend))
+        deliver(backend, held[0])
+
+    before_next_commit(backend, meanwhile)
+    holds.release(backend.engine)
+    if work := deliver(backend, ask(backend)):
+        backend.work(work)
+    backend.wait()
+    assert drain(backend)[0] == held[0].id
 
 
 def test_held_runs_go_on_when_the_cooldown_is_taken_away(backend):

@@ -1,6 +1,6 @@
 """Claiming a run: the one write that lets an attempt start."""
 
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tockwork import actions
 from tockwork.actions.attempt import Attempt
 from tockwork.engine import payloads
-from tockwork.engine.changes import SKEW, Change, Hint
+from tockwork.engine.changes import Change, Hint
 from tockwork.engine.commands import (
     cursors,
     debouncing,
@@ -25,7 +25,7 @@ from tockwork.engine.commands import (
 )
 from tockwork.engine.commands.settle import Claim
 from tockwork.engine.core import Engine
-from tockwork.engine.ids import job_of, stamp
+from tockwork.engine.ids import job_of
 from tockwork.engine.queries import step_views
 from tockwork.engine.records import (
     HOLD_KEY,
@@ -33,15 +33,19 @@ from tockwork.engine.records import (
     Job,
     Key,
     Missed,
-    QueueEntry,
     Run,
-    Semaphore,
     health_key,
     job_key,
-    wait_queue_of,
 )
 from tockwork.engine.rules import holds, slots, transitions
-from tockwork.engine.rules.admission import Refuse, Turns, Wait, admit, awaits_grants, takes_turns
+from tockwork.engine.rules.admission import (
+    NO_TURNS,
+    Refuse,
+    Wait,
+    admit,
+    awaits_grants,
+    takes_turns,
+)
 from tockwork.engine.rules.transitions import Related
 from tockwork.errors import NotFound
 from tockwork.jobs.spec import Spec
@@ -51,7 +55,6 @@ LEASE_MARGIN = 45 * SECOND
 """Beyond its timeout and grace, for a run to be settled before it is given up for dead."""
 
 CALLBACKS = "/hooks/callbacks/"
-_NO_TURNS = Turns()
 
 
 class NoTime(Exception):
@@ -159,10 +162,10 @@ def _decide(
         return _start(engine, run, related, token, now)
     if job and job.had_runs_to_key and keys.may_pass_an_older_run(engine, run, job):
         return waiting.for_older_runs(run, related, now), None
-    semaphore, turns, rivals = related.semaphore, _NO_TURNS, []
+    semaphore, turns, rivals = related.semaphore, NO_TURNS, []
     seen = semaphore
     if job and semaphore and not run.holds_semaphore:
-        turns = _turns(engine, run, job, semaphore, hold)
+        turns = wait_queue.turns(engine, run, job, semaphore, hold)
         rivals = wait_queue.rivals(engine, run, job, semaphore)
         seen = wait_queue.with_holders_named(engine, job, semaphore)
     verdict = admit(run, job, seen, rivals, turns, now)
@@ -202,19 +205,6 @@ def _give_key(engine: Engine, run: Run, job: Job, now: int) -> Change | None:
     if change and keeps_turn and not run.error:
         transitions.join_wait_queue(change, run)
     return change
-
-
-def _turns(engine: Engine, run: Run, job: Job, semaphore: Semaphore, hold: Hold | None) -> Turns:
-    if job.spec.overlap == "queue" or not (semaphore.has_turns or takes_turns(run, job)):
-        return _NO_TURNS
-    backlog_end = stamp(max(holds.held_until(hold) + SKEW, job.queue_ended_at))
-    entries = engine.store.partition(
-        wait_queue_of(job.first_name, job.incarnation, run.per),
-        # Under `replace` every new run joins the queue. Otherwise only those that waited are in it.
-        below=backlog_end if job.spec.overlap == "replace" else "~",
-        limit=job.spec.concurrency + 1,
-    )
-    return Turns(cast("list[QueueEntry]", entries), backlog_end)
 
 
 def _start(

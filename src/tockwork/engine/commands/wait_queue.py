@@ -13,6 +13,7 @@ from tockwork.engine.ids import job_of, stamp
 from tockwork.engine.queries import indexes
 from tockwork.engine.records import (
     HOLD_KEY,
+    Hold,
     Job,
     Key,
     QueueEntry,
@@ -24,6 +25,7 @@ from tockwork.engine.records import (
     wait_queue_of,
 )
 from tockwork.engine.rules import holds
+from tockwork.engine.rules.admission import NO_TURNS, Turns, takes_turns
 from tockwork.schedule.instants import HOUR, NEVER
 
 _PAGE = 100
@@ -90,6 +92,26 @@ def rivals(engine: Engine, run: Run, job: Job, semaphore: Semaphore) -> list[Que
         return cast("list[QueueEntry]", newest)
     free = places - semaphore.taken
     return grants.entries_ahead(engine, run, semaphore, free) if free > 0 else []
+
+
+def turns(engine: Engine, run: Run, job: Job, semaphore: Semaphore, hold: Hold | None) -> Turns:
+    if job.spec.overlap == "queue" or not (semaphore.has_turns or takes_turns(run, job)):
+        return NO_TURNS
+    released_at, replaces = holds.held_until(hold), job.spec.overlap == "replace"
+    end = stamp(max(released_at + SKEW, job.queue_ended_at))
+    # Runs go on being held for as long as the release takes to be stored.
+    surely_after = max(end, stamp(released_at + holds.SLOWEST_WRITE))
+    found = engine.store.partition(
+        wait_queue_of(job.first_name, job.incarnation, run.per),
+        below=surely_after if replaces else "~",
+        limit=job.spec.concurrency + 1,
+    )
+    entries = cast("list[QueueEntry]", found)
+    if doubtful := [run_key(one.run) for one in entries if end <= one.key[1] < surely_after]:
+        held = (one for one in engine.read_many(Run, doubtful) if one.was_held)
+        end = max((f"{one.key[1]}~" for one in held), default=end)
+    # Under `replace` every new run joins the queue. Otherwise only those that waited are in it.
+    return Turns([one for one in entries if one.key[1] < end] if replaces else entries, end)
 
 
 def with_holders_named(engine: Engine, job: Job, semaphore: Semaphore) -> Semaphore:

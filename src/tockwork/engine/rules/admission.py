@@ -46,6 +46,7 @@ class Turns(NamedTuple):
     """The place in the queue at which the last hold ended, or the job stopped being a queue."""
 
 
+NO_TURNS = Turns()
 _START = Start()
 
 

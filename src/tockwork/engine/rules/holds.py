@@ -3,8 +3,8 @@
 from tockwork.engine.records import Hold
 from tockwork.schedule.instants import MINUTE, NEVER, SECOND
 
-_CLAIMS_GO_ON = 80 * SECOND
-"""After a hold's start: it may be slow to be stored, and so may a claim that did not see it."""
+SLOWEST_WRITE = 80 * SECOND
+"""A hold or a release may be slow to be stored, and so may a claim that did not see it."""
 
 
 def is_held(hold: Hold | None) -> bool:
@@ -26,7 +26,7 @@ def slots_held_until(hold: Hold | None, now: int) -> int:
 def claims_may_go_on(hold: Hold | None, now: int) -> bool:
     """Whether the last hold began so lately that a worker may be claiming a slot in spite of it."""
     starts = [hold.since_at, *(since for since, _ in hold.past[-1:])] if hold else []
-    return any(since is not None and 0 <= now - since < _CLAIMS_GO_ON for since in starts)
+    return any(since is not None and 0 <= now - since < SLOWEST_WRITE for since in starts)
 
 
 def elapsed(hold: Hold | None, start: int, end: int) -> int:
