@@ -106,6 +106,12 @@ def bench(tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1024")
     bench = Bench(tmp_path, asyncio.new_event_loop())
     bench.write(TASKS)
+    # The guard's thresholds are shares of the whole, which would grow with what earlier tests left
+    # in this process. So it counts for as much as a worker's.
+    machine = bench.executor.machine
+    for name in ("_weight_of", "_memory_of"):
+        real = getattr(machine, name)
+        setattr(machine, name, lambda pid, real=real: 60 * MB if pid == "self" else real(pid))
     yield bench
     bench.finish(bench.executor.close())
     bench.loop.close()
@@ -113,7 +119,7 @@ def bench(tmp_path, monkeypatch):
 
 @pytest.fixture
 def start(bench):
-    """Leaves the runs 250 MB beside this process, whatever its size."""
+    """Leaves the runs 250 MB beside this process."""
     machine = bench.executor.machine
     assert machine.memory == 1024 * MB
     machine.survey()
